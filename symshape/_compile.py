@@ -1,0 +1,13 @@
+"""`compile`, which joins the graphs that users hold to the back ends."""
+
+from __future__ import annotations
+
+from symshape.dsl.graph import Graph, unwrap
+from symshape.infer import infer
+from symshape.lower.backends import compile_graph
+from symshape.runtime.program import Program
+
+
+def compile(graph: Graph, backend: str = "auto", threads: int | None = None) -> Program:
+    """Compile a graph once, for every size."""
+    return compile_graph(infer(unwrap(graph)), backend, threads)

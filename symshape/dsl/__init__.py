@@ -1,0 +1,1 @@
+"""Building graphs in Python, and their gradients."""

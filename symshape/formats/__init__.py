@@ -1,0 +1,1 @@
+"""Model files: ONNX in and out, Paddle in."""

@@ -1,0 +1,78 @@
+"""The types that a model declares for its inputs: one name is one size."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+import onnx
+
+from symshape.formats.onnx.tensors import dtype_of
+from symshape.infer.symbols import Symbols
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.errors import Error, LimitError
+from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, TensorType, Type
+
+_NAMELESS = ("", "?", "-1")
+
+
+def input_types(inputs: Sequence[onnx.ValueInfoProto]) -> list[Type]:
+    """A dim's text is a formula if it parses and each of its names stands alone on some input."""
+    texts = {dim.dim_param.strip() for info in inputs for dim in info.type.tensor_type.shape.dim}
+    alone = {d.symbol(text) for text in texts}
+    symbols = Symbols()
+    symbols.reserve(alone)
+
+    def read(name: str, axis: int, dim: onnx.TensorShapeProto.Dimension) -> Dim:
+        text = dim.dim_param.strip()
+        if dim.HasField("dim_value") and dim.dim_value >= 0:
+            return dim.dim_value
+        if text in _NAMELESS:
+            stem = re.sub(r"\W+", "_", name, flags=re.ASCII)[-16:]
+            return symbols.fresh(f"{stem}_{axis}" if stem.strip("_0123456789") else f"dim_{axis}")
+        if d.is_plain_name(text):
+            return d.symbol(text)
+        try:
+            formula = d.parse(text)
+        except LimitError:
+            raise
+        except Error:
+            return d.symbol(text)
+        usable = d.symbols_in(formula) <= alone and d.ge(formula, 0) is not False
+        return formula if usable else d.symbol(text)
+
+    return [
+        type_of(info.type, lambda axis, dim, name=info.name: read(name, axis, dim))  # type: ignore[misc]
+        for info in inputs
+    ]
+
+
+def type_of(
+    proto: onnx.TypeProto, read: Callable[[int, onnx.TensorShapeProto.Dimension], Dim] | None = None
+) -> Type:
+    """Without `read`, and inside a sequence or an optional, only the sizes that are numbers count."""
+    kind = proto.WhichOneof("value")
+    if kind == "optional_type":
+        element = type_of(proto.optional_type.elem_type)
+        return element if isinstance(element, OptionalType) else OptionalType(element)
+    if kind == "sequence_type":
+        item = proto.sequence_type.elem_type.tensor_type
+        return SequenceType(dtype_of(item.elem_type), _numbers(item))
+    if kind != "tensor_type":
+        return UNKNOWN
+    tensor = proto.tensor_type
+    shape = _numbers(tensor)
+    if shape is not None and read is not None:
+        shape = tuple(read(axis, dim) for axis, dim in enumerate(tensor.shape.dim))
+    complete = shape is not None and all(dim is not None for dim in shape)
+    return TensorType(dtype_of(tensor.elem_type), shape if complete else None)
+
+
+def _numbers(tensor: onnx.TypeProto.Tensor) -> tuple[Dim | None, ...] | None:
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
+        for dim in tensor.shape.dim
+    )

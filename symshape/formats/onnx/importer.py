@@ -1,0 +1,239 @@
+"""An ONNX model as an untyped graph. Only its inputs' types are read; the rest are inferred."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import AttributeProto
+
+from symshape.formats.onnx.declared import input_types, type_of
+from symshape.formats.onnx.order import in_run_order
+from symshape.formats.onnx.tensors import dtype_of, sparse_tensor_of, tensor_of
+from symshape.formats.onnx.upgrade import Draft, upgrade
+from symshape.ir import limits
+from symshape.ir.errors import Error, LimitError
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import OPS
+from symshape.ir.ops.registry import slot_at
+from symshape.ir.requirements import Origin
+
+OLDEST_OPSET = 7
+
+
+class _UndefinedError(Error):
+    """A name is read before it is defined, which is no fault if the nodes are only out of order."""
+
+
+@dataclass(frozen=True)
+class _Scope:
+    graph: Graph
+    values: MutableMapping[str, Value | None]
+    own: set[str]  # the names that this scope defines
+    opset: int
+    depth: int = 0
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)  # of an inlined function
+    prefix: str = ""
+
+
+def import_model(model: onnx.ModelProto, folder: Path = Path()) -> Graph:
+    """`folder` is where external data lies."""
+    opsets = _opsets(model.opset_import)
+    if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
+        raise Error(f"opset {opsets['']} is too old: convert the model to {OLDEST_OPSET} or later")
+    opset = opsets.get("", onnx.defs.onnx_opset_version())
+    try:
+        graph = _Importer(model, folder, sort=False).graph(model.graph, None, opset)
+    except _UndefinedError:
+        graph = _Importer(model, folder, sort=True).graph(model.graph, None, opset)
+    graph.metadata = {
+        "opsets": opsets,
+        "ir_version": model.ir_version,
+        "properties": {entry.key: entry.value for entry in model.metadata_props},
+        **{key: getattr(model, key) for key in MODEL_FIELDS},
+    }
+    return graph
+
+
+MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(imports: Sequence[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+class _Importer:
+    def __init__(self, model: onnx.ModelProto, folder: Path, sort: bool) -> None:
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self.folder, self.sort = folder, sort
+        self.count = 0
+
+    def graph(self, proto: onnx.GraphProto, outer: _Scope | None, opset: int) -> Graph:
+        graph = Graph(proto.name)
+        scope = _Scope(graph, {}, set(), opset)
+        if outer is not None:
+            scope = replace(outer, graph=graph, values=ChainMap({}, outer.values), own=set())
+            scope = _deeper(scope)
+        weights = [(t.name, tensor_of(t, self.folder)) for t in proto.initializer]
+        weights += [
+            (t.values.name, sparse_tensor_of(t, self.folder)) for t in proto.sparse_initializer
+        ]
+        for name, tensor in weights:
+            result = _define(scope, name)
+            graph.nodes.append(
+                Node("Constant", (), (result,), {"value": tensor}, Origin(name, "Constant"))
+            )
+        inputs = [info for info in proto.input if info.name not in scope.own]
+        types = input_types(inputs) if outer is None else [type_of(info.type) for info in inputs]
+        for info, type_ in zip(inputs, types, strict=True):
+            value = _define(scope, info.name)
+            value.type = value.declared = type_
+            graph.inputs.append(value)
+        self.nodes(proto.node, scope)
+        for info in proto.output:
+            if (output := scope.values.get(info.name)) is None:
+                raise _UndefinedError(f"the output {info.name!r} is never defined")
+            graph.outputs.append(output)
+            graph.output_names.append(info.name)
+        return graph
+
+    def nodes(self, protos: Sequence[onnx.NodeProto], scope: _Scope) -> None:
+        self.count += len(protos)
+        if self.count > limits.NODES:
+            raise LimitError(f"the model has more than the limit of {limits.NODES} nodes")
+        for proto in in_run_order(protos) if self.sort else protos:
+            self.node(proto, scope)
+
+    def node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
+        domain, names = _domain(proto.domain), list(proto.output)
+        op = f"{domain}.{proto.op_type}" if domain else proto.op_type
+        origin = Origin(scope.prefix + (proto.name or next(filter(None, names), "")), op)
+        try:
+            inputs = [scope.values[name] if name else None for name in proto.input]
+        except KeyError as error:
+            raise _UndefinedError(f"{origin} reads {error}, which is never defined") from None
+        attributes = {
+            attribute.name: given
+            for attribute in proto.attribute
+            if (
+                given := scope.arguments.get(attribute.ref_attr_name)
+                if attribute.ref_attr_name
+                else attribute
+            )
+        }
+        if self.functions and (f := self.functions.get((domain, proto.op_type, proto.overload))):
+            self.inline(f, inputs, attributes, names, origin, scope)
+            return
+        bodies = {
+            key: self.graph(attributes.pop(key).g, scope, scope.opset)
+            for key in [key for key, x in attributes.items() if x.type == AttributeProto.GRAPH]
+        }
+        draft = Draft(op, inputs, {}, partial(_add_helper, scope.graph, origin))
+        try:
+            draft.attrs = {key: self.attribute(op, key, x) for key, x in attributes.items()}
+            upgrade(draft, scope.opset)
+        except Error as error:
+            raise type(error)(f"{origin}: {error}") from None
+        while (
+            draft.inputs and draft.inputs[-1] is None and _optional(draft.op, len(draft.inputs) - 1)
+        ):
+            draft.inputs.pop()
+        while len(names) > 1 and not names[-1] and not _variadic_results(draft.op):
+            names.pop()
+        outputs = tuple(_define(scope, name) for name in names)
+        scope.graph.nodes.append(
+            Node(draft.op, tuple(draft.inputs), outputs, draft.attrs, origin, bodies)
+        )
+
+    def inline(
+        self,
+        function: onnx.FunctionProto,
+        inputs: Sequence[Value | None],
+        attributes: Mapping[str, AttributeProto],
+        names: Sequence[str],
+        origin: Origin,
+        outer: _Scope,
+    ) -> None:
+        values: dict[str, Value | None] = dict.fromkeys(function.input)
+        values.update(zip(function.input, inputs, strict=False))
+        arguments = {default.name: default for default in function.attribute_proto} | dict(
+            attributes
+        )
+        opset = _opsets(function.opset_import).get("", outer.opset)
+        scope = _Scope(
+            outer.graph, values, set(values), opset, outer.depth, arguments, f"{origin.name}/"
+        )
+        self.nodes(function.node, _deeper(scope))
+        if len(names) > len(function.output):
+            raise Error(f"{origin} has more results than its function")
+        for name, inner in zip(names, function.output, strict=False):
+            if (result := values.get(inner)) is None:
+                raise _UndefinedError(f"{origin}: its function never defines {inner!r}")
+            outer.graph.nodes.append(
+                Node("Identity", (result,), (_define(outer, name),), {}, origin)
+            )
+
+    def attribute(self, op: str, key: str, proto: AttributeProto) -> Any:
+        match proto.type:
+            case AttributeProto.INT:
+                spec = OPS[op].attributes.get(key) if op in OPS else None
+                if spec is not None and spec.kind == "dtype":
+                    return dtype_of(proto.i) if proto.i else None
+                return proto.i
+            case AttributeProto.TENSOR:
+                return tensor_of(proto.t, self.folder)
+            case AttributeProto.INTS:
+                return tuple(proto.ints)
+            case AttributeProto.FLOAT:
+                return proto.f
+            case AttributeProto.FLOATS:
+                return tuple(proto.floats)
+            case AttributeProto.STRING:
+                return proto.s.decode(errors="surrogateescape")
+            case AttributeProto.STRINGS:
+                return tuple(text.decode(errors="surrogateescape") for text in proto.strings)
+            case AttributeProto.SPARSE_TENSOR:
+                return sparse_tensor_of(proto.sparse_tensor, self.folder)
+            case AttributeProto.TYPE_PROTO:
+                return type_of(proto.tp)
+        raise Error(f"the attribute {key!r} is of a kind that no op takes")
+
+
+def _deeper(scope: _Scope) -> _Scope:
+    if scope.depth >= limits.NESTING:
+        raise LimitError(f"bodies or functions are nested past the limit of {limits.NESTING}")
+    return replace(scope, depth=scope.depth + 1)
+
+
+def _define(scope: _Scope, name: str) -> Value:
+    if not name:
+        return Value("")
+    if name in scope.own:
+        raise Error(f"the name {name!r} is defined twice")
+    scope.own.add(name)
+    value = scope.values[name] = Value(scope.prefix + name)
+    return value
+
+
+def _add_helper(
+    graph: Graph, origin: Origin, op: str, *operands: Value | None, **attrs: Any
+) -> Value:
+    graph.nodes.append(Node(op, operands, (Value(""),), attrs, origin))
+    return graph.nodes[-1].output
+
+
+def _optional(op: str, index: int) -> bool:
+    return op in OPS and bool(OPS[op].operands) and slot_at(OPS[op].operands, index).optional
+
+
+def _variadic_results(op: str) -> bool:
+    return op in OPS and OPS[op].results[-1].variadic

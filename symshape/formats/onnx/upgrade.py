@@ -1,0 +1,123 @@
+"""What changed between opsets, settled at import so that the IR has one form of each op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from symshape.ir.errors import Error
+from symshape.ir.graph import Value
+from symshape.ir.ops import OPS
+from symshape.ir.types import Tensor
+
+
+@dataclass
+class Draft:
+    """A node on its way in. `add(op, *operands, **attrs)` puts a helper node before it."""
+
+    op: str
+    inputs: list[Value | None]
+    attrs: dict[str, Any]
+    add: Callable[..., Value]
+
+    def constant(self, elements: Any, dtype: str) -> Value:
+        return self.add("Constant", value=Tensor.of(elements, dtype))
+
+    def set_input(self, index: int, value: Value | None) -> None:
+        self.inputs += [None] * (index + 1 - len(self.inputs))
+        self.inputs[index] = value
+
+
+class Moved(NamedTuple):
+    """An attribute that became operand `index` in opset `since`. No dtype means the data's."""
+
+    since: int
+    attribute: str
+    index: int
+    dtype: str | None = "int64"
+
+
+MOVED: dict[str, list[Moved]] = {
+    **{op: [Moved(18, "axes", 1)] for op in OPS if op.startswith("Reduce")},
+    "ReduceSum": [Moved(13, "axes", 1)],
+    "Squeeze": [Moved(13, "axes", 1)],
+    "Unsqueeze": [Moved(13, "axes", 1)],
+    "Split": [Moved(13, "split", 1)],
+    "Slice": [Moved(10, "starts", 1), Moved(10, "ends", 2), Moved(10, "axes", 3)],
+    "Pad": [Moved(11, "pads", 1), Moved(11, "value", 2, None)],
+    "Clip": [Moved(11, "min", 1, None), Moved(11, "max", 2, None)],
+    "TopK": [Moved(10, "k", 1)],
+    "Dropout": [Moved(12, "ratio", 1, "float32")],
+    "Upsample": [Moved(9, "scales", 1, "float32")],
+}
+
+Change = Callable[[Draft], None]
+_CHANGES: dict[str, list[tuple[int, Change]]] = {}
+ALWAYS = 1 << 30
+
+
+def before(opset: int, ops: str) -> Callable[[Change], Change]:
+    """Register a change for these ops in models older than `opset`."""
+
+    def register(change: Change) -> Change:
+        for op in ops.split():
+            _CHANGES.setdefault(op, []).append((opset, change))
+        return change
+
+    return register
+
+
+def upgrade(draft: Draft, opset: int) -> None:
+    try:
+        for since, attribute, index, dtype in MOVED.get(draft.op, ()):
+            if opset < since and attribute in draft.attrs:
+                given = draft.attrs.pop(attribute)
+                value = draft.constant([given] if attribute == "k" else given, dtype or "float32")
+                draft.set_input(
+                    index, value if dtype else draft.add("CastLike", value, draft.inputs[0])
+                )
+        for since, change in _CHANGES.get(draft.op, ()):
+            if opset < since:
+                change(draft)
+    except (ValueError, TypeError, LookupError, OverflowError):
+        raise Error(f"its attributes or operands do not fit opset {opset}") from None
+
+
+_CONSTANT_DTYPES = {"value_int": "int64", "value_flo": "float32", "value_str": "string"}
+
+
+@before(ALWAYS, "Constant")
+def _one_kind_of_constant(draft: Draft) -> None:
+    ((key, value),) = draft.attrs.items()
+    if not isinstance(value, Tensor):
+        value = Tensor.of(value, _CONSTANT_DTYPES[key[:9]])
+    draft.attrs = {"value": value}
+
+
+@before(13, "Softmax LogSoftmax Hardmax")
+def _over_trailing_axes(draft: Draft) -> None:
+    axis = draft.attrs.setdefault("axis", 1)
+    draft.attrs["trailing"] = int(axis != -1)
+
+
+@before(ALWAYS, "Scatter")
+def _renamed_scatter(draft: Draft) -> None:
+    draft.op = "ScatterElements"
+
+
+@before(9, "BatchNormalization")
+def _always_spatial(draft: Draft) -> None:
+    if not draft.attrs.pop("spatial", 1):
+        raise Error("spatial=0 is not supported")
+
+
+@before(21, "GroupNormalization")
+def _weights_for_each_channel(draft: Draft) -> None:
+    x, *weights = draft.inputs
+    channels = draft.add("Shape", x, start=1, end=2)
+    each = draft.add("Div", channels, draft.constant([draft.attrs["num_groups"]], "int64"))
+    for index, weight in enumerate(weights, start=1):
+        column = draft.add("Unsqueeze", weight, draft.constant([1], "int64"))
+        repeated = draft.add("Expand", column, each)
+        draft.inputs[index] = draft.add("Reshape", repeated, channels, allowzero=1)

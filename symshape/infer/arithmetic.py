@@ -1,0 +1,232 @@
+"""Elementwise ops on the symbolic elements of small tensors. None is always a safe answer."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from symshape.infer.contents import Ratio
+from symshape.infer.site import Site
+from symshape.ir import dims as d
+from symshape.ir.dims import Cond, Dim
+from symshape.ir.dims.transform import power
+from symshape.ir.types import NUMPY_DTYPES, is_float, is_integer
+
+_COMPARISONS = {
+    "Equal": (d.eq, operator.eq),
+    "Less": (d.lt, operator.lt),
+    "LessOrEqual": (d.le, operator.le),
+    "Greater": (d.gt, operator.gt),
+    "GreaterOrEqual": (d.ge, operator.ge),
+}
+
+
+def _choose(test: Cond, a: Cond, b: Cond) -> Cond:
+    return d.any_of([d.all_of([test, a]), d.all_of([d.negate(test), b])])
+
+
+_LOGIC: dict[str, Callable[..., Cond]] = {
+    "And": lambda a, b: d.all_of([a, b]),
+    "Or": lambda a, b: d.any_of([a, b]),
+    "Not": d.negate,
+    "Xor": lambda a, b: _choose(a, d.negate(b), b),
+    "Equal": lambda a, b: _choose(a, b, d.negate(b)),
+}
+_INTEGER: dict[str, Callable[..., Dim]] = {
+    "Add": d.add,
+    "Sub": d.sub,
+    "Mul": d.mul,
+    "Neg": d.neg,
+    "Min": d.minimum,
+    "Max": d.maximum,
+    "Sum": lambda *parts: d.total(parts),
+    "Abs": lambda a: d.maximum(a, d.neg(a)),
+    "Relu": lambda a: d.maximum(a, 0),
+    "Sign": lambda a: d.maximum(d.minimum(a, 1), -1),
+}
+# IEEE 754 fixes these to the last bit, so NumPy's answer is every runtime's.
+_EXACT_FLOAT: dict[str, Callable[..., Any]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Neg": np.negative,
+    "Abs": np.abs,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Round": np.rint,
+    "Min": lambda *parts: reduce(np.minimum, parts),
+    "Max": lambda *parts: reduce(np.maximum, parts),
+}
+OPS = frozenset([*_COMPARISONS, *_LOGIC, *_INTEGER, *_EXACT_FLOAT, "Mod", "Pow", "Where", "Cast"])
+
+
+def apply(
+    site: Site, op: str, dtype: str, elements: Sequence[Any], attrs: Mapping[str, Any]
+) -> Any:
+    """One element of the result. `dtype` is that of the operands (for Where, of the branches)."""
+    if op == "Where":
+        return _where(dtype, *elements)
+    if dtype not in NUMPY_DTYPES or any(element is None for element in elements):
+        return None
+    if op == "Cast":
+        return cast(site, elements[0], dtype, attrs["to"])
+    if dtype == "bool":
+        return _LOGIC[op](*elements) if op in _LOGIC else None
+    if is_float(dtype):
+        return _float(site, op, dtype, elements)
+    if op in _COMPARISONS:
+        return _COMPARISONS[op][0](*elements)
+    result = _integer(site, op, elements, attrs)
+    return None if result is None else _fitted(site, result, dtype)
+
+
+def _where(dtype: str, test: Cond | None, a: Any, b: Any) -> Any:
+    if isinstance(test, int):
+        return a if test else b
+    if test is None or a is None or b is None or is_float(dtype):
+        return a if a == b else None
+    return _choose(test, a, b) if dtype == "bool" else d.select(test, a, b)
+
+
+def _integer(site: Site, op: str, elements: Sequence[Any], attrs: Mapping[str, Any]) -> Dim | None:
+    if op in _INTEGER:
+        return _INTEGER[op](*elements)
+    if op == "Pow":
+        base, exponent = elements
+        whole = isinstance(exponent, int | float) and exponent in range(9)
+        return power(base, int(exponent)) if whole else None
+    if op not in ("Div", "Mod") or elements[1] == 0:
+        return None
+    a, b = elements
+    site.require(d.ne(b, 0), "an integer divisor must not be 0", b)
+    if op == "Mod" and not attrs["fmod"]:
+        return d.mod(a, b)
+    a_sign, b_sign = d.ge(a, 0), d.ge(b, 0)
+    if site.facts.proves(d.le(a, 0)):
+        a_sign = False
+
+    def truncated(top: Dim, bottom: Dim) -> Dim:
+        return d.floordiv(top, bottom) if op == "Div" else d.mod(top, bottom)
+
+    def by_positive(bottom: Dim) -> Dim:
+        return d.select(a_sign, truncated(a, bottom), d.neg(truncated(d.neg(a), bottom)))
+
+    if (quotient := d.divide_exactly(a, b)) is not None:
+        return quotient if op == "Div" else 0
+    return d.select(b_sign, by_positive(b), d.mul(-1 if op == "Div" else 1, by_positive(d.neg(b))))
+
+
+def _fitted(site: Site, value: Dim, dtype: str) -> Dim | None:
+    """`value` as an element of an integer dtype, which wraps around."""
+    info = np.iinfo(dtype)
+    if isinstance(value, int):
+        return (value - info.min) % (1 << info.bits) + info.min
+    fits = d.all_of([d.ge(value, info.min), d.le(value, info.max)])
+    if dtype == "int32":
+        site.rely_on(fits, "a size that passes through int32 must fit it")
+    elif dtype != "int64" and not site.facts.proves(fits):
+        return None
+    return value
+
+
+def cast(site: Site, element: Any, source: str, target: str) -> Any:
+    if target not in NUMPY_DTYPES or "complex" in target:
+        return None
+    if source == "bool" and target != "bool":
+        element, source = d.select(element, 1, 0), "int64"
+    if source == target:
+        return element
+    if isinstance(element, Ratio):
+        if is_float(target):
+            return None if element.rounded else _ratio(element.top, element.bottom, target, element)
+        site.rely_on(element.proviso, "a size that passes through a float must be exact in it")
+        top, bottom = element.top, element.bottom
+        if target == "bool":
+            return d.ne(top, 0)
+        down, up = d.floordiv(top, bottom), d.ceildiv(top, bottom)
+        return _fitted(site, d.select(d.ge(top, 0), down, up), target)
+    if target == "bool":
+        return element != 0 if isinstance(element, float) else d.ne(element, 0)
+    if is_float(target):
+        if not isinstance(element, int | float):
+            return _ratio(element, 1, target)
+        with np.errstate(all="ignore"):
+            return float(np.asarray(element, source).astype(target))
+    if isinstance(element, float):
+        info = np.iinfo(target)
+        return int(element) if info.min <= element <= info.max else None
+    return _fitted(site, element, target) if is_integer(target) else None
+
+
+def _ratio(top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> Ratio | None:
+    if dtype == "float16":  # exact only up to 2048, which real sizes pass
+        return None
+    if isinstance(bottom, int):
+        while bottom % 2 == 0 and (half := d.divide_exactly(top, 2)) is not None:
+            top, bottom = half, bottom // 2
+    if (quotient := d.divide_exactly(top, bottom)) is not None:
+        top, bottom = quotient, 1
+    largest = 1 << (np.finfo(dtype).nmant + 1)
+    fits = [d.le(top, largest), d.ge(top, -largest), *(source.proviso for source in sources)]
+    exact = isinstance(bottom, int) and bottom & (bottom - 1) == 0
+    return Ratio(top, bottom, not exact, d.all_of(fits))
+
+
+def as_ratio(element: float | Ratio) -> Ratio | None:
+    """A float as a fraction, unless its digits are so many that products with it will round."""
+    if isinstance(element, Ratio):
+        return element
+    if not math.isfinite(element):
+        return None
+    fraction = Fraction(element)
+    short = fraction.denominator <= 1024 and abs(fraction.numerator) <= 1 << 16
+    return Ratio(fraction.numerator, fraction.denominator) if short else None
+
+
+def _float(site: Site, op: str, dtype: str, elements: Sequence[Any]) -> Any:
+    if op == "Pow":
+        base, exponent = elements
+        if exponent == 2:
+            return _float(site, "Mul", dtype, [base, base])
+        root = (
+            math.sqrt(base) if exponent == 0.5 and isinstance(base, float) and base >= 0 else None
+        )
+        return root if root is not None and root.is_integer() else None
+    if all(isinstance(element, float) for element in elements):
+        if op in _COMPARISONS:
+            return _COMPARISONS[op][1](*elements)
+        if op not in _EXACT_FLOAT:
+            return None
+        with np.errstate(all="ignore"):
+            return float(_EXACT_FLOAT[op](*(np.asarray(element, dtype) for element in elements)))
+    ratios = [ratio for element in elements if (ratio := as_ratio(element))]
+    if len(ratios) < len(elements):
+        return None
+    a, b = ratios[0], ratios[-1]
+    if op in ("Floor", "Ceil"):
+        return _ratio((d.floordiv if op == "Floor" else d.ceildiv)(a.top, a.bottom), 1, dtype, a)
+    if op == "Neg":
+        return Ratio(d.neg(a.top), a.bottom, a.rounded, a.proviso)
+    if any(ratio.rounded for ratio in ratios) or len(ratios) != 2:
+        return None
+    left, right, bottom = d.mul(a.top, b.bottom), d.mul(b.top, a.bottom), d.mul(a.bottom, b.bottom)
+    if op in _COMPARISONS:
+        proviso = d.all_of([a.proviso, b.proviso])
+        site.rely_on(proviso, "a size that passes through a float must be exact in it")
+        return _COMPARISONS[op][0](left, right)
+    if op in ("Add", "Sub", "Min", "Max"):
+        return _ratio(_INTEGER[op](left, right), bottom, dtype, a, b)
+    if op == "Mul":
+        return _ratio(d.mul(a.top, b.top), bottom, dtype, a, b)
+    if op == "Div" and site.facts.proves(d.ge(right, 1)):
+        return _ratio(left, right, dtype, a, b)
+    return None

@@ -1,0 +1,223 @@
+"""Building a typed graph: each node's rule runs as the node is added."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from symshape.infer import contents
+from symshape.infer.facts import Facts
+from symshape.infer.numbering import Numbering
+from symshape.infer.site import RULES, Result, Site
+from symshape.infer.symbols import Symbols
+from symshape.ir import dims as d
+from symshape.ir import limits
+from symshape.ir.dims import Cond, Dim
+from symshape.ir.errors import Error, LimitError, Notice, ShapeError
+from symshape.ir.graph import Binding, Dims, Graph, Node, Value
+from symshape.ir.ops import OPS
+from symshape.ir.requirements import Origin, Requirement
+from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, symbols_of
+
+
+class Builder:
+    """A graph under construction, and the facts that hold at its end."""
+
+    def __init__(self, name: str = "main", outer: Builder | None = None) -> None:
+        self.graph = Graph(name)
+        self.outer = outer
+        self.root: Builder = outer.root if outer else self
+        self.facts: Facts = outer.facts.fork() if outer else Facts()
+        self.symbols: Symbols = outer.symbols if outer else Symbols()
+        self.numbering: Numbering = outer.numbering if outer else Numbering()
+        # While a graph is copied: what its values and its symbols have become.
+        self.copies: dict[Value, Value] = outer.copies if outer else {}
+        self.renamed: dict[d.Symbol, Dim] = outer.renamed if outer else {}
+        self.nesting: int = outer.nesting + 1 if outer else 0
+        self.gave_up = False  # some rule lacked a rank or a value
+        self._nodes_added = 0
+        self._unknown_ops: set[str] = set()
+        self._relied_on: set[Cond] = set()
+        self._data_dependent: dict[Hashable, list[Type]] = {}
+        self._types: dict[Value, Type] = {}
+        self._types_version = -1
+
+    def input(self, name: str, declared: Type) -> Value:
+        self.symbols.reserve(symbols_of(declared))
+        value = Value(name, declared, declared)
+        self.graph.inputs.append(value)
+        return value
+
+    def output(self, value: Value, name: str) -> None:
+        self.graph.outputs.append(value)
+        self.graph.output_names.append(name)
+
+    def type_of(self, value: Value) -> Type:
+        """A value's type in the light of all that is known by now."""
+        if self._types_version != self.facts.version:
+            self._types, self._types_version = {}, self.facts.version
+        if (type_ := self._types.get(value)) is None:
+            type_ = self._types[value] = contents.map_dims(value.type, self.facts.simplify)
+        return type_
+
+    def require(self, requirement: Requirement) -> None:
+        """Proved is dropped, refuted is an error, and unknown is kept and learnt from."""
+        condition = self.facts.simplify(requirement.condition)
+        if condition is True:
+            return
+        if condition is False:
+            raise requirement.violation()
+        if requirement.kind != "exactness":
+            self.facts.assume(condition)
+            if self.facts.impossible:
+                self._forget_last_fact()
+                raise requirement.violation()
+        elif condition in self._relied_on:
+            return
+        self._relied_on.add(condition)
+        self.graph.requirements.append(replace(requirement, condition=condition))
+
+    def _forget_last_fact(self) -> None:
+        """Rebuild the facts from the graph, so that work can go on after a refused node."""
+        version = self.facts.version
+        self.facts = self.outer.facts.fork() if self.outer else Facts()
+        self.facts.assume(self.graph.path is None or self.graph.path)
+        for binding in (*self.graph.binds, *(b for node in self.graph.nodes for b in node.binds)):
+            self.facts.bind(binding)
+        for requirement in self.graph.requirements:
+            if requirement.kind != "exactness":
+                self.facts.assume(requirement.condition)
+        self.facts.version += version
+
+    def add(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        attrs: Mapping[str, Any],
+        origin: Origin,
+        names: Sequence[str] = ("",),
+        bodies: Mapping[str, Graph] | None = None,
+    ) -> Node:
+        """Append a node with one result for each of `names`. An error leaves the graph as it was."""
+        self.root._nodes_added += 1
+        if self.root._nodes_added > limits.NODES:
+            raise LimitError(f"the model takes more than the limit of {limits.NODES} nodes")
+        types = [value and self.type_of(value) for value in inputs]
+        if op not in RULES:
+            return self._add_unknown(op, inputs, attrs, origin, names, bodies or {})
+        definition = OPS[op]
+        try:
+            attrs = definition.complete(attrs)
+            definition.check_counts(inputs, len(names))
+            dtypes = definition.result_dtypes(types, attrs, len(names))
+            if set(bodies or ()) != set(definition.bodies):
+                raise Error(f"its bodies must be {list(definition.bodies)}")
+        except Error as error:
+            raise type(error)(f"{origin}: {error}") from None
+        for key, attribute in attrs.items():
+            if isinstance(attribute, Dims):
+                attrs[key] = Dims(map(self.facts.simplify, attribute))
+        stem = origin.name or next(filter(None, names), op)
+        site = Site(self, op, origin, inputs, types, dtypes, dict(bodies or {}), stem, {})
+        results = self._run_rule(site, attrs)
+        key = None if definition.random or bodies else self.numbering.key(op, inputs, attrs)
+        if site.created and key is not None:  # the same work on the same data has the same sizes
+            earlier = self._earlier_results((key, len(names)))
+            if earlier is not None:
+                results, site.created = earlier, {}
+            self._data_dependent[key, len(names)] = results
+        outputs = tuple(map(Value, names, results))
+        self.numbering.record(key, outputs)
+        node = Node(
+            op, tuple(inputs), outputs, attrs, origin, site.bodies, _bindings(site, results)
+        )
+        for binding in node.binds:
+            self.facts.bind(binding)
+        self.graph.nodes.append(node)
+        return node
+
+    def _earlier_results(self, key: Hashable) -> list[Type] | None:
+        found = self._data_dependent.get(key)
+        return self.outer._earlier_results(key) if found is None and self.outer else found
+
+    def _run_rule(self, site: Site, attrs: Mapping[str, Any]) -> list[Type]:
+        function, tracks_contents = RULES[site.op]
+        required_before = len(self.graph.requirements)
+        try:
+            found = function(site, *site.types, **attrs)
+            listed = found if isinstance(found, list) else [found]
+            if len(listed) < len(site.dtypes):
+                site.fail(f"it has {len(listed)} results here, not {len(site.dtypes)}")
+            pairs = zip(listed, site.dtypes, strict=False)
+            return [self._as_type(site, *pair, tracks_contents) for pair in pairs]
+        except UnknownShapeError:
+            self.root.gave_up = True
+        except ShapeError as error:
+            if self.outer is None:
+                if len(self.graph.requirements) > required_before:
+                    del self.graph.requirements[required_before:]
+                    self._forget_last_fact()
+                raise
+            # A body that cannot run is an error only for the inputs that reach it.
+            reason = str(error).removeprefix(str(site.origin)).lstrip(": ")
+            self.graph.requirements.append(Requirement(False, site.origin, reason))
+        except LimitError as error:
+            raise LimitError(f"{site.origin}: {error}") from None
+        except (ValueError, IndexError, ArithmeticError) as error:
+            raise Error(f"{site.origin}: its attributes do not fit its operands") from error
+        site.created.clear()
+        return [TensorType(dtype, None) for dtype in site.dtypes]
+
+    def _as_type(self, site: Site, result: Result, dtype: str, tracks_contents: bool) -> Type:
+        if isinstance(result, tuple):
+            result = TensorType(
+                dtype, tuple(site.fresh() if dim is None else dim for dim in result)
+            )
+        elif isinstance(result, TensorType) and not tracks_contents:
+            dtype = result.dtype if dtype == UNKNOWN.dtype else dtype
+            result = TensorType(dtype, result.shape, result.count)
+        if isinstance(result, TensorType) and len(result.shape or ()) > limits.RANK:
+            raise LimitError(f"its rank is above the limit of {limits.RANK}")
+        return contents.map_dims(result, self.facts.simplify)
+
+    def _add_unknown(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        attrs: Mapping[str, Any],
+        origin: Origin,
+        names: Sequence[str],
+        bodies: Mapping[str, Graph],
+    ) -> Node:
+        if op not in self.root._unknown_ops:
+            self.root._unknown_ops.add(op)
+            message = f"no shape rule for the op {op!r}: its results have unknown rank"
+            warnings.warn(message, Notice, stacklevel=2)
+        # Its bodies are not inferred, but the values that they read must stay alive.
+        captured = [self.copies[value] for body in bodies.values() for value in body.captures()]
+        outputs = tuple(Value(name, UNKNOWN) for name in names)
+        node = Node(op, (*inputs, *captured), outputs, attrs, origin)
+        self.graph.nodes.append(node)
+        return node
+
+
+def _bindings(site: Site, results: Sequence[Type]) -> tuple[Binding, ...]:
+    """Where a run finds each fresh symbol of the results."""
+    if not site.created:
+        return ()
+    places = {
+        dim: (index, axis)
+        for index, result in reversed(list(enumerate(results)))
+        if isinstance(result, TensorType)
+        for axis, dim in reversed(list(enumerate(result.shape or ())))
+    }
+    used = frozenset[d.Symbol]().union(*map(symbols_of, results))
+    if unbound := (used & site.created.keys()) - places.keys():
+        raise Error(f"{site.origin}: its rule leaves {min(unbound, key=str)} on no axis of its own")
+    return tuple(
+        Binding(symbol, *places[symbol], *bounds)
+        for symbol, bounds in site.created.items()
+        if symbol in places
+    )

@@ -1,0 +1,53 @@
+"""The registry of composite ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from symshape.infer.builder import Builder
+from symshape.infer.writer import Writer
+from symshape.ir.graph import Node, Value
+from symshape.ir.types import NUMPY_DTYPES
+
+W: TypeAlias = Writer[Builder]
+Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value] | None])
+
+COMPOSITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {}
+
+
+def composite(ops: str) -> Callable[[Function], Function]:
+    """Register `function(writer, node, *operands, **attributes)`.
+
+    It gives the node's results, which may use other composites, or None for a case it leaves alone.
+    """
+
+    def register(function: Function) -> Function:
+        COMPOSITES.update(dict.fromkeys(ops.split(), function))
+        return function
+
+    return register
+
+
+def expand(w: W, node: Node) -> list[Value] | None:
+    """One step of expansion. Every operand and result must be a plain tensor of known rank."""
+    values = [value for value in (*node.inputs, *node.outputs) if value is not None]
+    if node.op not in COMPOSITES or node.binds:
+        return None
+    if any(value.shape is None or value.dtype not in NUMPY_DTYPES for value in values):
+        return None
+    results = COMPOSITES[node.op](w, node, *node.inputs, **node.attrs)
+    return None if results is None else [results] if isinstance(results, Value) else list(results)
+
+
+def elements(value: Value) -> list[Any] | None:
+    """The elements of a small operand, if every one is known."""
+    if value.tensor.size == 0:
+        return []
+    known = value.tensor.contents
+    return None if known is None or any(e is None for e in known.flat) else known.ravel().tolist()
+
+
+def integers(value: Value) -> list[int] | None:
+    known = elements(value)
+    return known if known is not None and all(isinstance(e, int) for e in known) else None

@@ -1,0 +1,152 @@
+"""The symbolic elements of small tensors, so that `Shape -> Gather -> Reshape` chains resolve.
+
+An element of `TensorType.contents` is None (unknown), a dim (integer tensors), a condition (bool
+tensors), or a `float` or a `Ratio` (float tensors).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from symshape.ir import dims as d
+from symshape.ir import limits
+from symshape.ir.dims import Cond, Dim
+from symshape.ir.errors import Error
+from symshape.ir.types import (
+    NUMPY_DTYPES,
+    Array,
+    OptionalType,
+    SequenceType,
+    Shape,
+    Span,
+    Tensor,
+    TensorType,
+    Type,
+    is_float,
+)
+
+_TRACKED_FLOATS = 16  # scales and bounds; anything longer is a weight
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A float computed from sizes: `top / bottom`, with `bottom` positive.
+
+    It is that exactly, or, if `rounded`, the nearest float; then only its floor and ceiling are
+    known. Either holds provided that no numerator on the way was too large for the dtype, which is
+    what `proviso` says.
+    """
+
+    top: Dim
+    bottom: Dim = 1
+    rounded: bool = False
+    proviso: Cond = True
+
+
+def is_small(shape: Shape | None) -> bool:
+    if shape is None or not all(isinstance(dim, int) for dim in shape):
+        return False
+    return all(dim <= limits.TRACKED_ELEMENTS for dim in (*shape, math.prod(shape)))
+
+
+def array(elements: Iterable[Any], shape: Shape | None = None) -> Array:
+    result = np.fromiter(elements, object)
+    return result if shape is None else result.reshape(shape)
+
+
+def known(dtype: str, elements: Iterable[Any], shape: Shape | None = None) -> TensorType:
+    """The type of a tensor with these elements: a vector, unless `shape` says otherwise."""
+    contents = array(elements, shape)
+    return TensorType(dtype, contents.shape, contents=contents)
+
+
+def of_constant(tensor: Tensor) -> TensorType:
+    contents = None
+    most = _TRACKED_FLOATS if is_float(tensor.dtype) else limits.TRACKED_ELEMENTS
+    plain = tensor.dtype in NUMPY_DTYPES and "complex" not in tensor.dtype
+    if plain and tensor.size <= most and is_small(tensor.shape):
+        try:
+            contents = tensor.array.astype(object)
+        except Error:  # its file is absent; analysis goes on without it
+            contents = None
+    return TensorType(tensor.dtype, tensor.shape, contents=contents, constant=tensor)
+
+
+def elements_of(x: TensorType) -> Array | None:
+    """The contents of a small tensor, with None for each element if none is known."""
+    if x.contents is None and is_small(x.shape):
+        return np.full(x.dims, None, object)
+    return x.contents
+
+
+def span_of(x: TensorType) -> Span | None:
+    if x.span is not None or x.dtype not in ("int32", "int64"):
+        return x.span
+    if x.contents is not None:
+        values = list(x.contents.flat)
+        if not values or any(value is None for value in values):
+            return None
+        return Span(d.minimum(*values), d.maximum(*values))
+    if x.constant is None or not x.constant.size:
+        return None
+    try:
+        return Span(int(x.constant.array.min()), int(x.constant.array.max()))
+    except Error:
+        return None
+
+
+def moved(
+    x: TensorType, shape: Shape, move: Callable[[Array], Any], whole: bool = True
+) -> TensorType:
+    """The type of `x` rearranged into `shape`; `whole` if no element is left out."""
+    if x.contents is not None and is_small(shape):
+        return TensorType(x.dtype, shape, contents=np.asarray(move(x.contents), object))
+    span = x.span if x.contents is None else span_of(x)
+    uniform = span is not None and span.low == span.high
+    return TensorType(x.dtype, shape, span=span if whole or uniform else None)
+
+
+def reshaped(x: TensorType, shape: Shape) -> TensorType:
+    return moved(x, shape, lambda contents: contents.reshape(shape))
+
+
+def map_dims(type_: Type, change: Callable[[Dim], Dim]) -> Type:
+    """The type with `change` applied to every formula in it; the same object if none changes."""
+    if isinstance(type_, OptionalType):
+        return replace(type_, element=map_dims(type_.element, change))  # type: ignore[arg-type]
+
+    def optional(dim: Dim | None) -> Dim | None:
+        return None if dim is None else change(dim)
+
+    if isinstance(type_, SequenceType):
+        items: Any = type_.items and tuple(map_dims(item, change) for item in type_.items)
+        shared = type_.shape and tuple(map(optional, type_.shape))
+        return SequenceType(type_.dtype, shared, optional(type_.length), items)
+    shape = type_.shape and tuple(map(change, type_.shape))
+    span = type_.span and Span(*map(change, type_.span))
+    count, contents = optional(type_.count), type_.contents
+    if contents is not None and type_.constant is None:
+        before = contents.ravel().tolist()
+        after = [_map_element(element, change) for element in before]
+        contents = contents if after == before else array(after, contents.shape)
+    if (shape, span, count) == (
+        type_.shape,
+        type_.span,
+        type_.count,
+    ) and contents is type_.contents:
+        return type_
+    return TensorType(type_.dtype, shape, count, contents, span, type_.constant)
+
+
+def _map_element(element: Any, change: Callable[[Dim], Dim]) -> Any:
+    if element is None or isinstance(element, int | float):
+        return element
+    if isinstance(element, Ratio):
+        top, bottom, proviso = map(change, (element.top, element.bottom, element.proviso))
+        return Ratio(top, bottom, element.rounded, proviso)
+    return change(element)

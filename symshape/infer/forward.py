@@ -1,0 +1,175 @@
+"""Inference over a whole graph: one forward pass, then what was learnt late is applied early."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+
+from symshape.infer import contents
+from symshape.infer.builder import Builder
+from symshape.infer.facts import Facts
+from symshape.ir import dims as d
+from symshape.ir import limits
+from symshape.ir.dims import Cond, Dim, Symbol
+from symshape.ir.errors import LimitError, Notice, ShapeError
+from symshape.ir.graph import Binding, Dims, Graph, Node
+from symshape.ir.requirements import Origin, Requirement
+from symshape.ir.types import TensorType, Type
+
+ASSUMPTION = Origin("", "an assumption")
+
+
+def infer(
+    source: Graph,
+    *,
+    dims: Mapping[Symbol, Dim] | None = None,
+    inputs: Mapping[str, Type] | None = None,
+    assume: Iterable[Cond] = (),
+) -> Graph:
+    """A typed copy of `source`, node for node. Of its types, only the inputs' are trusted.
+
+    `inputs` overrides declared types, and `dims` then replaces symbols everywhere.
+    """
+    builder = _forward(source, dims or {}, inputs or {}, assume)
+    if builder.gave_up and builder.graph.requirements:
+        # A rank may follow from a requirement that came after it was needed.
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            builder = _forward(builder.graph, {}, {}, ())
+    _settle(builder.graph, Facts())
+    return builder.graph
+
+
+def _forward(
+    source: Graph, dims: Mapping[Symbol, Dim], inputs: Mapping[str, Type], assume: Iterable[Cond]
+) -> Builder:
+    builder = Builder(source.name)
+    builder.graph.metadata = source.metadata
+    builder.renamed.update(dims)
+    for value in source.inputs:
+        declared = inputs.get(value.name) or value.declared or value.type
+        declared = contents.map_dims(declared, lambda dim: d.substitute(dim, dims))
+        builder.copies[value] = builder.input(value.name, declared)
+    for condition in assume:
+        reason = f"{d.show(condition)} was assumed"
+        builder.require(
+            Requirement(d.substitute(condition, dims), ASSUMPTION, reason, (), "assumed")
+        )
+    _copy(source, builder)
+    return builder
+
+
+def infer_body(
+    outer: Builder,
+    source: Graph,
+    inputs: Sequence[Type],
+    path: Cond | None = None,
+    binds: Sequence[Binding] = (),
+) -> Builder:
+    """A builder that holds a typed copy of a body, and the facts at that body's end.
+
+    `path` is when the body runs, or None if data decides; `binds` are its inputs' own symbols. A
+    body that cannot run is no error here: it gets the requirement False.
+    """
+    builder = Builder(source.name, outer)
+    if builder.nesting > limits.NESTING:
+        raise LimitError(f"bodies are nested deeper than the limit of {limits.NESTING}")
+    if len(inputs) != len(source.inputs):
+        raise ShapeError(f"the body {source.name!r} must have {len(inputs)} inputs")
+    builder.graph.path, builder.graph.binds = path, tuple(binds)
+    _enter(builder.graph, builder.facts)
+    if builder.facts.impossible:
+        builder.facts = outer.facts.fork()
+        builder.graph.path, builder.graph.binds = None, ()
+    for value, type_ in zip(source.inputs, inputs, strict=True):
+        builder.copies[value] = builder.input(value.name, type_)
+    _rename(builder, source.binds, inputs)
+    _copy(source, builder)
+    return builder
+
+
+def _rename(builder: Builder, binds: Iterable[Binding], types: Sequence[Type]) -> None:
+    """Note what the source's data-dependent symbols are called, or equal, in the copy."""
+    for symbol, index, axis, _, _ in binds:
+        type_ = types[index]
+        if not isinstance(type_, TensorType):
+            continue
+        if axis is None and type_.contents is not None:
+            builder.renamed[symbol] = type_.contents.item()
+        elif axis is not None and axis < len(type_.shape or ()):
+            builder.renamed[symbol] = type_.dims[axis]
+
+
+def _copy(source: Graph, builder: Builder) -> None:
+    copies, renamed, checks = builder.copies, builder.renamed, source.checks()
+
+    def carry(requirements: Iterable[Requirement]) -> None:
+        for requirement in requirements:
+            try:
+                builder.require(requirement.substituted(renamed))
+            except ShapeError:
+                if builder.outer is None:
+                    numbers = {s: size for s, size in renamed.items() if isinstance(size, int)}
+                    raise requirement.violation(numbers) from None
+                builder.graph.requirements.append(requirement.substituted(renamed))
+
+    carry(checks[None])
+    for node in source.nodes:
+        attrs = node.attrs
+        if renamed:
+            attrs = {
+                key: Dims(d.substitute(dim, renamed) for dim in x) if isinstance(x, Dims) else x
+                for key, x in attrs.items()
+            }
+        operands = [value and copies[value] for value in node.inputs]
+        names = [value.name for value in node.outputs]
+        copy = builder.add(node.op, operands, attrs, node.origin, names, node.bodies)
+        copies.update(zip(node.outputs, copy.outputs, strict=True))
+        if node.binds:
+            _rename(builder, node.binds, [value.type for value in copy.outputs])
+            carry(checks.get(node, ()))
+    builder.graph.outputs = [copies[value] for value in source.outputs]
+    builder.graph.output_names = list(source.output_names)
+
+
+def _enter(body: Graph, facts: Facts) -> None:
+    facts.assume(body.path is None or body.path)
+    for binding in body.binds:
+        facts.bind(binding)
+
+
+class Replay:
+    """The facts that a run has checked by the time it reaches each node of a typed graph.
+
+    Only these may simplify a node's dims: a later check comes too late to guard a kernel.
+    """
+
+    def __init__(self, graph: Graph, outer: Facts) -> None:
+        self.facts = outer.fork()
+        self._outer, self._checks = outer, graph.checks()
+        _enter(graph, self.facts)
+        self._learn(self._checks[None])
+
+    def after(self, node: Node) -> None:
+        for binding in node.binds:
+            self.facts.bind(binding)
+        if node.binds:
+            self._learn(self._checks.get(node, ()))
+
+    def _learn(self, requirements: Iterable[Requirement]) -> None:
+        for requirement in requirements:
+            if requirement.kind != "exactness":
+                self.facts.assume(requirement.condition)
+        if self.facts.impossible:  # no run gets here, and contradictory facts prove anything
+            self.facts = self._outer.fork()
+
+
+def _settle(graph: Graph, outer: Facts) -> None:
+    replay = Replay(graph, outer)
+    for value in graph.inputs:
+        value.type = contents.map_dims(value.type, replay.facts.simplify)
+    for node in graph.nodes:
+        for body in node.bodies.values():
+            _settle(body, replay.facts)
+        replay.after(node)
+        for value in node.outputs:
+            value.type = contents.map_dims(value.type, replay.facts.simplify)

@@ -1,0 +1,116 @@
+"""Constants, shapes and ranges."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from symshape.infer import arithmetic, contents
+from symshape.infer.site import Results, Site, rule
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.graph import Dims
+from symshape.ir.types import NUMPY_DTYPES, Shape, Span, Tensor, TensorType, is_float
+
+
+def sizes_in(site: Site, shape: TensorType) -> Shape:
+    """The dims that an operand lists, with a fresh symbol for each that is unknown."""
+    dims = site.elements(shape)
+    for dim in dims:
+        site.require(dim is None or d.ge(dim, 0), "a size must not be negative", dim)
+    return tuple(site.fresh() if dim is None else site.facts.simplify(dim) for dim in dims)
+
+
+def _filled(dtype: str, shape: Shape, value: Any) -> TensorType:
+    if value is not None and contents.is_small(shape):
+        return contents.known(dtype, [value] * math.prod(shape), shape)
+    return TensorType(
+        dtype, shape, span=Span(value, value) if dtype in ("int32", "int64") else None
+    )
+
+
+@rule("Constant", tracks_contents=True)
+def constant(site: Site, *, value: Tensor) -> Results:
+    return contents.of_constant(value)
+
+
+@rule("ConstantOfShape", tracks_contents=True)
+def constant_of_shape(site: Site, shape: TensorType, *, value: Tensor | None) -> Results:
+    element = contents.of_constant(value or Tensor.of(0, "float32"))
+    if element.size != 1:
+        site.fail("its value must be a single number")
+    if not contents.is_small(shape.shape):
+        return TensorType(element.dtype, None)
+    if element.contents is None:
+        return TensorType(element.dtype, sizes_in(site, shape))
+    return _filled(element.dtype, sizes_in(site, shape), element.contents.item())
+
+
+@rule("Fill", tracks_contents=True)
+def fill(site: Site, *, shape: Dims, value: float, dtype: str) -> Results:
+    for dim in shape:
+        site.require(d.ge(dim, 0), "a size must not be negative", dim)
+    plain = dtype in NUMPY_DTYPES and "complex" not in dtype
+    return _filled(dtype, tuple(shape), np.asarray(value, dtype).item() if plain else None)
+
+
+@rule("Sizes", tracks_contents=True)
+def sizes(site: Site, *, values: Dims, shape: tuple[int, ...], dtype: str) -> Results:
+    if is_float(dtype) or any(d.is_condition(value) != (dtype == "bool") for value in values):
+        site.fail("its values must be dims with an integer dtype, or conditions with bool")
+    return contents.known(dtype, values, shape)
+
+
+@rule("Shape", tracks_contents=True)
+def shape_of(site: Site, x: TensorType, *, start: int, end: int | None) -> Results:
+    if x.shape is None:
+        return (None,)
+    return contents.known("int64", x.dims[start:end])
+
+
+@rule("Size", tracks_contents=True)
+def size_of(site: Site, x: TensorType) -> Results:
+    return () if x.shape is None and x.count is None else contents.known("int64", [x.size], ())
+
+
+@rule("Range", tracks_contents=True)
+def range_(site: Site, *operands: TensorType, stash_type: int) -> Results:
+    dtype = site.dtypes[0]
+    start, limit, delta = map(site.scalar, operands)
+    if start is None or limit is None or delta is None:
+        return (None,)
+    if is_float(dtype):
+        return (_float_range_length(site, start, limit, delta),)
+    site.require(d.ne(delta, 0), "the step must not be 0", delta)
+    length = site.facts.simplify(_range_length(start, limit, delta))
+    if contents.is_small((length,)):
+        return contents.known(dtype, (d.add(start, d.mul(i, delta)) for i in range(length)))
+    last = d.add(start, d.mul(d.sub(length, 1), delta))
+    rising = site.facts.decide(d.ge(delta, 0))
+    span = None if rising is None else Span(start, last) if rising else Span(last, start)
+    return TensorType(dtype, (length,), span=span)
+
+
+def _range_length(start: Dim, limit: Dim, delta: Dim) -> Dim:
+    up, down = d.ceildiv(d.sub(limit, start), delta), d.ceildiv(d.sub(start, limit), d.neg(delta))
+    return d.maximum(d.select(d.ge(delta, 0), up, down), 0)
+
+
+def _float_range_length(site: Site, *bounds: Any) -> Dim | None:
+    site.require(bounds[2] != 0, "the step must not be 0")
+    ratios = [ratio for bound in bounds if (ratio := arithmetic.as_ratio(bound))]
+    if len(ratios) < 3 or any(ratio.rounded for ratio in ratios):
+        return None
+    scale = max(ratio.bottom for ratio in ratios)  # each is a power of two
+    start, limit, delta = (d.mul(ratio.top, scale // ratio.bottom) for ratio in ratios)
+    site.require(d.ne(delta, 0), "the step must not be 0", delta)
+    proviso = d.all_of(ratio.proviso for ratio in ratios)
+    site.rely_on(proviso, "a size that passes through a float must be exact in it")
+    return _range_length(start, limit, delta)
+
+
+@rule("EyeLike")
+def eye_like(site: Site, x: TensorType, **_: Any) -> Results:
+    return (None, None) if x.shape is None else site.ranked(x, "the operand", 2)

@@ -1,0 +1,168 @@
+"""Broadcasting, and the ops whose shapes are equal unless empty."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from symshape.infer import arithmetic, contents
+from symshape.infer.site import Axis, Results, Site, rule
+from symshape.ir import dims as d
+from symshape.ir.dims import Cond, Dim, nodes
+from symshape.ir.dims.conditions import parts_of
+from symshape.ir.errors import LimitError
+from symshape.ir.ops import OPS
+from symshape.ir.types import Array, Shape, Span, TensorType, bits_of
+
+
+def _compatible(a: Dim, b: Dim) -> Cond:
+    return d.any_of([d.eq(a, b), d.eq(a, 1), d.eq(b, 1)])
+
+
+def broadcast_dim(site: Site, a: Dim, b: Dim, *sizes: Dim | Axis) -> Dim:
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    left, right = parts_of(nodes.Broadcast, a), parts_of(nodes.Broadcast, b)
+    pairs = [(p, q) for p in left for q in right]
+    if not all(site.facts.proves(_compatible(*pair)) for pair in pairs):
+        site.require(
+            _compatible(a, b), "the sizes must be equal, or one of them 1", *sizes or (a, b)
+        )
+    a, b = sorted(
+        map(site.facts.simplify, (a, b)), key=lambda x: (not isinstance(x, int), d.size(x))
+    )
+    for this, other in ((a, b), (b, a)):
+        if site.facts.proves(d.implies(d.eq(this, 1), d.eq(other, 1))):
+            return this
+    # The order is free now that the two agree; a fixed one lets later broadcasts cancel.
+    return d.broadcast(*sorted((a, b), key=lambda x: (-d.size(x), nodes.order_key(x))))
+
+
+def broadcast(site: Site, *operands: TensorType, skip: int = 0) -> Shape:
+    """The broadcast of the operands' dims, but for the last `skip` of each."""
+    shapes = [x.dims[: max(x.rank - skip, 0)] for x in operands]
+    result: list[Dim] = []
+    for axis in range(-max(map(len, shapes)), 0):
+        dim: Dim = 1
+        source: Dim | Axis = 1
+        for x, shape in zip(operands, shapes, strict=True):
+            if len(shape) >= -axis and shape[axis] != dim:
+                dim = broadcast_dim(site, dim, shape[axis], source, (x, axis - skip))
+                source = (x, axis - skip) if dim == shape[axis] else source
+        result.append(dim)
+    return tuple(result)
+
+
+def broadcast_onto(site: Site, x: TensorType, shape: Sequence[Dim], what: str) -> None:
+    """Require that `x` broadcasts to `shape` without enlarging it."""
+    if x.shape is None:
+        return
+    site.ranked(x, what, 0, len(shape))
+    for axis in range(-x.rank, 0):
+        fits = d.any_of([d.eq(x.dims[axis], shape[axis]), d.eq(x.dims[axis], 1)])
+        site.require(fits, f"{what} must broadcast to the result", (x, axis), shape[axis])
+
+
+def equal_unless_empty(site: Site, x: TensorType, y: TensorType) -> Shape:
+    """Require equal dims on each axis where neither is 0. Gives `x`'s, unless only `y` is empty."""
+    site.ranked(y, "the second operand", x.rank)
+    for axis, (a, b) in enumerate(zip(x.dims, y.dims, strict=True)):
+        excused = d.any_of([d.eq(a, b), d.eq(a, 0), d.eq(b, 0)])
+        site.require(excused, "the sizes must be equal, or one of them 0", (x, axis), (y, axis))
+    only_y_is_empty = d.all_of([d.ge(x.size, 1), d.eq(y.size, 0)])
+    return tuple(d.select(only_y_is_empty, b, a) for a, b in zip(x.dims, y.dims, strict=True))
+
+
+@rule(" ".join(name for name, op in OPS.items() if op.elementwise), tracks_contents=True)
+def elementwise(site: Site, *operands: TensorType | None, **attrs: Any) -> Results:
+    given = [x for x in operands if x is not None]
+    dtype, first = site.dtypes[0], given[0]
+    if site.op == "BitCast" and first.dtype != "?" and bits_of(first.dtype) != bits_of(dtype):
+        site.fail(f"{first.dtype} and {dtype} differ in width")
+    if site.op in ("Clip", "PRelu"):
+        for other in given[1:]:
+            if site.op == "PRelu":
+                broadcast_onto(site, other, first.dims, "the slope")
+            else:
+                site.scalar(other)
+        return _clip(site, *operands) if site.op == "Clip" else first.bare()
+    if all(x.shape == () for x in given[1:]) and first.shape is None:
+        return TensorType(dtype, None, first.count)
+    shape = broadcast(site, *given)
+    known = _contents(site, site.op, given, shape, attrs)
+    span = _span(site, given, dtype) if known is None and dtype in ("int32", "int64") else None
+    return TensorType(dtype, shape, contents=known, span=span)
+
+
+def _clip(
+    site: Site, x: Any, low: TensorType | None = None, high: TensorType | None = None
+) -> TensorType:
+    for op, bound in (("Max", low), ("Min", high)):
+        if bound is not None:
+            scalar = contents.reshaped(bound, ())
+            known = None if x.shape is None else _contents(site, op, [x, scalar], x.shape, {})
+            x = TensorType(x.dtype, x.shape, x.count, known)
+    return x  # type: ignore[no-any-return]
+
+
+def _contents(
+    site: Site, op: str, operands: Sequence[TensorType], shape: Shape, attrs: Mapping[str, Any]
+) -> Array | None:
+    needed = operands[:1] if op == "Where" else operands
+    if op not in arithmetic.OPS or any(x.contents is None for x in needed):
+        return None
+    arrays = [contents.elements_of(x) for x in operands]
+    if not contents.is_small(shape) or any(array is None for array in arrays):
+        return None
+    dtype = operands[op == "Where"].dtype
+    rows = np.broadcast(*arrays) if len(arrays) > 1 else zip(np.ravel(arrays[0]))  # type: ignore[arg-type]
+    try:
+        return contents.array(
+            (arithmetic.apply(site, op, dtype, row, attrs) for row in rows), shape
+        )
+    except LimitError:
+        return None
+
+
+def _span(site: Site, operands: Sequence[TensorType], dtype: str) -> Span | None:
+    """The ends stay exact under a shift or a scaling by one value."""
+    if site.op not in ("Add", "Sub", "Mul", "Cast") or all(x.span is None for x in operands):
+        return None
+    a, b = contents.span_of(operands[0]), contents.span_of(operands[-1])
+    if a is None or b is None:
+        return None
+    if site.op == "Cast":
+        return a if dtype == "int64" else None
+    if a.low != a.high and b.low != b.high:
+        return None
+    if site.op == "Add":
+        return Span(d.add(a.low, b.low), d.add(a.high, b.high))
+    if site.op == "Sub":
+        return Span(d.sub(a.low, b.high), d.sub(a.high, b.low))
+    growing = site.facts.proves(d.all_of([d.ge(a.low, 0), d.ge(b.low, 0)]))
+    return Span(d.mul(a.low, b.low), d.mul(a.high, b.high)) if growing else None
+
+
+@rule("CastLike", tracks_contents=True)
+def cast_like(site: Site, x: TensorType, like: TensorType, **_: Any) -> Results:
+    known = None if x.shape is None else _contents(site, "Cast", [x], x.shape, {"to": like.dtype})
+    return TensorType(like.dtype, x.shape, x.count, known)
+
+
+@rule("Swiglu")
+def swiglu(site: Site, x: TensorType, y: TensorType | None = None) -> Results:
+    if y is not None:
+        return equal_unless_empty(site, x, y)
+    *leading, last = site.ranked(x, "a single operand", 1, 64)
+    site.require(d.eq(d.mod(last, 2), 0), "the last axis must be even", (x, -1))
+    return (*leading, d.floordiv(last, 2))
+
+
+@rule("SwiGLU GeGLU")
+def gated(site: Site, a: TensorType, b: TensorType, **_: Any) -> Results:
+    site.ranked(b, "the second operand", a.rank)
+    return tuple(site.same((a, i), (b, i), "the shapes must be equal") for i in range(a.rank))

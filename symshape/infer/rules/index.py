@@ -1,0 +1,101 @@
+"""Gathers and scatters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symshape.infer import contents
+from symshape.infer.site import Results, Site, rule
+from symshape.ir import dims as d
+from symshape.ir.types import TensorType, UnknownShapeError
+
+
+def require_in_range(site: Site, x: TensorType, axis: int, indices: TensorType) -> None:
+    """Indices whose ends are known bound the axis; any index at all needs an element."""
+    if indices.shape is None:
+        return
+    some, size = d.ge(indices.size, 1), x.dims[axis]
+    span = contents.span_of(indices)
+    if span is None:
+        site.require(d.implies(some, d.ge(size, 1)), "an empty axis has no index", (x, axis))
+        return
+    inside = d.all_of([d.lt(span.high, size), d.ge(span.low, d.neg(size))])
+    extreme = span.low if site.facts.proves(d.lt(span.high, 0)) else span.high
+    site.require(d.implies(some, inside), "every index must be in range", extreme, (x, axis))
+
+
+@rule("Gather", tracks_contents=True)
+def gather(site: Site, x: TensorType, indices: TensorType, *, axis: int) -> Results:
+    axis = site.axis(axis, x.rank)
+    shape = (*x.dims[:axis], *indices.dims, *x.dims[axis + 1 :])
+    positions = site.integers(indices) if x.contents is not None else None
+    if positions is None or not all(-x.dims[axis] <= at < x.dims[axis] for at in positions):
+        require_in_range(site, x, axis, indices)
+        return shape
+    return contents.moved(
+        x, shape, lambda array: array.take(positions, axis).reshape(shape), whole=False
+    )
+
+
+def _require_inside(site: Site, x: TensorType, indices: TensorType, axis: int) -> None:
+    site.ranked(indices, "the indices", x.rank)
+    axis = site.axis(axis, x.rank)
+    require_in_range(site, x, axis, indices)
+    for other in range(x.rank):
+        if other != axis:
+            fits = d.implies(d.ge(indices.size, 1), d.le(indices.dims[other], x.dims[other]))
+            site.require(
+                fits, "the indices must not outgrow the data", (indices, other), (x, other)
+            )
+
+
+@rule("GatherElements")
+def gather_elements(site: Site, x: TensorType, indices: TensorType, *, axis: int) -> Results:
+    if x.shape is not None and indices.shape is not None:
+        _require_inside(site, x, indices, axis)
+    return indices
+
+
+def _addressed(site: Site, x: TensorType, indices: TensorType, batch: int) -> tuple[Any, ...]:
+    """The shape of what the rows of `indices` pick from `x`."""
+    *leading, depth = site.ranked(indices, "the indices", batch + 1, 64)
+    if not isinstance(depth, int):
+        raise UnknownShapeError
+    site.ranked(x, "the data", batch + depth, 64)
+    for axis in range(batch):
+        leading[axis] = site.same((x, axis), (indices, axis), "the batch sizes must be equal")
+    for axis in range(batch, batch + depth):
+        occupied = d.implies(d.ge(indices.size, 1), d.ge(x.dims[axis], 1))
+        site.require(occupied, "an empty axis has no index", (x, axis))
+    return (*leading, *x.dims[batch + depth :])
+
+
+@rule("GatherND")
+def gather_nd(site: Site, x: TensorType, indices: TensorType, *, batch_dims: int) -> Results:
+    return _addressed(site, x, indices, batch_dims)
+
+
+def _require_updates(site: Site, updates: TensorType, shape: tuple[Any, ...]) -> None:
+    site.ranked(updates, "the updates", len(shape))
+    for axis, dim in enumerate(shape):
+        site.same((updates, axis), dim, "there must be one update for each index")
+
+
+@rule("ScatterElements")
+def scatter_elements(
+    site: Site, x: TensorType, indices: TensorType, updates: TensorType, *, axis: int, **_: Any
+) -> Results:
+    if None not in (x.shape, indices.shape, updates.shape):
+        _require_inside(site, x, indices, axis)
+        _require_updates(site, updates, indices.dims)
+    return x
+
+
+@rule("ScatterND")
+def scatter_nd(
+    site: Site, x: TensorType, indices: TensorType, updates: TensorType, **_: Any
+) -> Results:
+    ranked = None not in (x.shape, indices.shape, updates.shape)
+    if ranked and (not indices.dims or isinstance(indices.dims[-1], int)):
+        _require_updates(site, updates, _addressed(site, x, indices, 0))
+    return x

@@ -1,0 +1,65 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symshape.infer.rules.elementwise import broadcast, broadcast_dim, broadcast_onto
+from symshape.infer.site import Results, Site, rule
+from symshape.ir.dims import Dim
+from symshape.ir.einsum import labels_of
+from symshape.ir.types import Shape, TensorType
+
+_INNER = "the inner sizes must be equal"
+
+
+@rule("MatMul")
+def matmul(site: Site, a: TensorType, b: TensorType) -> Shape:
+    site.ranked(a, "the left operand", 1, 64)
+    site.ranked(b, "the right operand", 1, 64)
+    site.same((a, -1), (b, -min(b.rank, 2)), _INNER)
+    return (*broadcast(site, a, b, skip=2), *a.dims[-2:-1], *(b.dims[-1:] if b.rank > 1 else ()))
+
+
+@rule("Gemm")
+def gemm(
+    site: Site,
+    a: TensorType,
+    b: TensorType,
+    c: TensorType | None = None,
+    *,
+    transA: int,
+    transB: int,
+    **_: Any,
+) -> Results:
+    left, right = int(bool(transA)), int(bool(transB))
+    rows = site.fresh() if a.shape is None else site.ranked(a, "the left operand", 2)[left]
+    columns = site.fresh() if b.shape is None else site.ranked(b, "the right operand", 2)[1 - right]
+    if a.shape is not None and b.shape is not None:
+        site.same((a, 1 - left), (b, right), _INNER)
+        if c is not None:
+            broadcast_onto(site, c, (rows, columns), "the bias")
+    return rows, columns
+
+
+@rule("Einsum")
+def einsum(site: Site, *operands: TensorType, equation: str) -> Results:
+    try:
+        *terms, result = labels_of(equation, [x.rank for x in operands])
+    except ValueError as error:
+        site.fail(str(error))
+    sizes: dict[str, Dim] = {}
+    for x, labels in zip(operands, terms, strict=True):
+        for axis, label in enumerate(labels):
+            if labels.index(label) < axis:
+                site.same((x, labels.index(label)), (x, axis), "a diagonal needs equal sizes")
+            so_far = sizes.get(label, 1)
+            sizes[label] = broadcast_dim(site, so_far, x.dims[axis], so_far, (x, axis))
+    return tuple(sizes[label] for label in result)
+
+
+@rule("Det")
+def det(site: Site, x: TensorType) -> Results:
+    site.ranked(x, "the operand", 2, 64)
+    site.same((x, -2), (x, -1), "the matrices must be square")
+    return x.dims[:-2]

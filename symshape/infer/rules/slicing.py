@@ -1,0 +1,95 @@
+"""Slice, whose bounds count from either end and are clamped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symshape.infer import contents
+from symshape.infer.facts import Facts
+from symshape.infer.site import Results, Site, rule
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.types import Array, TensorType
+
+FAR = (1 << 31) - 1  # exporters write this, or anything larger, for "to the end"
+
+
+class Window(NamedTuple):
+    """The positions `first + step*i` for `i` below `length`."""
+
+    first: Dim
+    length: Dim
+    step: Dim
+
+
+def _from_either_end(facts: Facts, bound: Dim, size: Dim, then: Callable[[Dim], Dim]) -> Dim:
+    if isinstance(bound, int) and abs(bound) >= FAR:
+        return then(size if bound > 0 else -1)
+    negative = facts.simplify(d.lt(bound, 0))
+    if isinstance(negative, int):
+        return then(d.add(bound, size) if negative else bound)
+    return d.select(negative, then(d.add(bound, size)), then(bound))
+
+
+def window(facts: Facts, size: Dim, start: Dim, end: Dim, step: Dim, forward: bool) -> Window:
+    def first(at: Dim) -> Dim:
+        return d.maximum(at, 0) if forward else d.minimum(d.maximum(at, 0), d.sub(size, 1))
+
+    def length(at: Dim, stop: Dim) -> Dim:
+        if forward:
+            reach = d.minimum(d.sub(stop, at), stop, d.sub(size, at), size)
+        else:
+            reach = d.minimum(d.sub(first(at), stop), d.add(first(at), 1))
+        return d.maximum(d.ceildiv(facts.simplify(reach), step if forward else d.neg(step)), 0)
+
+    def length_from(at: Dim) -> Dim:
+        return _from_either_end(facts, end, size, lambda stop: length(at, stop))
+
+    found = (_from_either_end(facts, start, size, part) for part in (first, length_from))
+    return Window(*map(facts.simplify, found), step)  # type: ignore[call-arg]
+
+
+@rule("Slice", tracks_contents=True)
+def slice_(
+    site: Site,
+    x: TensorType,
+    starts: TensorType,
+    ends: TensorType,
+    axes: TensorType | None = None,
+    steps: TensorType | None = None,
+) -> Results:
+    if not contents.is_small(starts.shape) or not contents.is_small(ends.shape):
+        return tuple(site.fresh(dim) for dim in x.dims)
+    begins = site.elements(starts)
+    listed = list(range(len(begins))) if axes is None else site.integers(axes)
+    if listed is None:
+        return tuple(site.fresh(dim) for dim in x.dims)
+    strides = [1] * len(begins) if steps is None else site.elements(steps)
+    if not len(begins) == ends.size == len(listed) == len(strides):
+        site.fail("starts, ends, axes and steps must be equally long")
+    shape = list(x.dims)
+    windows: dict[int, Any] = {}
+    bounds = zip(site.axes(listed, x.rank), begins, site.elements(ends), strides, strict=True)
+    for axis, start, end, step in bounds:
+        site.require(step is None or d.ne(step, 0), "a step must not be 0", step)
+        forward = None if step is None else site.facts.decide(d.ge(step, 0))
+        if start is None or end is None or forward is None:
+            shape[axis], windows[axis] = site.fresh(shape[axis]), (None,)
+            continue
+        for bound in (start, end):
+            if isinstance(bound, int) and FAR <= abs(bound) < 1 << 62:
+                site.rely_on(d.lt(shape[axis], abs(bound)), f"{bound} is taken as the axis's end")
+        windows[axis] = window(site.facts, shape[axis], start, end, step, forward)
+        shape[axis] = windows[axis].length
+
+    def take(array: Array) -> Array:
+        for axis, (first, length, step) in windows.items():
+            array = array.take(first + step * np.arange(length), axis)
+        return array
+
+    if not all(isinstance(part, int) for parts in windows.values() for part in parts):
+        x = TensorType(x.dtype, x.shape, span=x.span)
+    return contents.moved(x, tuple(shape), take, whole=False)

@@ -1,0 +1,153 @@
+"""What a shape rule sees of its node, and the registry of rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
+
+from symshape.infer import contents
+from symshape.ir import dims as d
+from symshape.ir.dims import Cond, Dim, Symbol
+from symshape.ir.graph import Graph, Value
+from symshape.ir.requirements import Origin, Requirement, Size
+from symshape.ir.types import TensorType, Type, UnknownShapeError
+
+if TYPE_CHECKING:
+    from symshape.infer.builder import Builder
+    from symshape.infer.facts import Facts
+
+# A rule gives each result as a type, or as dims alone, whose dtype comes from the op's signature.
+# A dim of None becomes a fresh symbol. Several results make a list; any beyond the node's are unused.
+Result: TypeAlias = Type | tuple[Dim | None, ...]
+Results: TypeAlias = Result | list[Result]
+Axis: TypeAlias = tuple[TensorType, int]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Results]
+    tracks_contents: bool
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(ops: str, *, tracks_contents: bool = False) -> Callable[[Function], Function]:
+    """Register `function(site, *operand_types, **attributes)` for each word of `ops`.
+
+    Only a rule that `tracks_contents` says anything about elements, so any other may return an
+    operand's type as its own. Reading `.dims` of a tensor of unknown rank ends the rule, and gives
+    results of unknown rank.
+    """
+
+    def register(function: Function) -> Function:
+        RULES.update(dict.fromkeys(ops.split(), Rule(function, tracks_contents)))
+        return function
+
+    return register
+
+
+@dataclass(slots=True)
+class Site:
+    """One node, while its rule runs."""
+
+    builder: Builder
+    op: str
+    origin: Origin
+    inputs: Sequence[Value | None]
+    types: Sequence[Type | None]
+    dtypes: list[str]  # of the results, so its length is their number
+    bodies: dict[str, Graph]  # the rule of a control-flow op replaces each with its inferred copy
+    stem: str  # what fresh symbols are named after
+    created: dict[Symbol, tuple[Dim, Dim | None]]
+
+    @property
+    def facts(self) -> Facts:
+        return self.builder.facts
+
+    def require(self, condition: Cond, reason: str, *sizes: Dim | Axis) -> None:
+        """The op cannot run unless `condition` holds. `sizes` are shown when it does not."""
+        if condition is not True and not self.facts.proves(condition):
+            described = tuple(map(self._describe, sizes, range(len(sizes))))
+            self.builder.require(Requirement(condition, self.origin, reason, described))
+
+    def _describe(self, size: Dim | Axis, position: int) -> Size:
+        if not isinstance(size, tuple):
+            return Size(size)
+        tensor, axis = size
+        owners = [v for v, t in zip(self.inputs, self.types, strict=True) if v and t is tensor]
+        if not owners:
+            return Size(tensor.dims[axis])
+        return Size(
+            tensor.dims[axis], owners[min(position, len(owners) - 1)].name, axis % tensor.rank
+        )
+
+    def rely_on(self, condition: Cond, reason: str) -> None:
+        """The formulas are exact only if `condition` holds. A run checks it; it teaches nothing."""
+        if condition is not True:
+            self.builder.require(Requirement(condition, self.origin, reason, kind="exactness"))
+
+    def fail(self, reason: str) -> NoReturn:
+        raise Requirement(False, self.origin, reason).violation()
+
+    def same(self, a: Dim | Axis, b: Dim | Axis, reason: str) -> Dim:
+        """Require two sizes to be equal, and give the simpler."""
+        left, right = (
+            size[0].dims[size[1]] if isinstance(size, tuple) else size for size in (a, b)
+        )
+        if left == right:
+            return left
+        self.require(d.eq(left, right), reason, a, b)
+        left, right = self.facts.simplify(left), self.facts.simplify(right)
+        return right if isinstance(right, int) else min(left, right, key=d.size)
+
+    def ranked(
+        self, x: TensorType, what: str, low: int, high: int | None = None
+    ) -> tuple[Dim, ...]:
+        """The dims of an operand whose rank must be `low`, or from `low` to `high`."""
+        if not low <= x.rank <= (low if high is None else high):
+            wanted = (
+                low if high is None else f"at least {low}" if high >= 64 else f"{low} to {high}"
+            )
+            self.fail(f"{what} must have rank {wanted}, but is {x}")
+        return x.dims
+
+    def axis(self, axis: int, rank: int) -> int:
+        """A possibly negative axis, counted from the front."""
+        if not -rank <= axis < rank:
+            self.fail(f"axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def axes(self, axes: Sequence[int], rank: int) -> list[int]:
+        result = [self.axis(axis, rank) for axis in axes]
+        if len(set(result)) < len(result):
+            self.fail(f"the axes {list(axes)} name one axis twice")
+        return result
+
+    def fresh(self, high: Dim | None = None, low: Dim = 0) -> Dim:
+        """A size that only a run can tell. It must stand alone as a dim of some result."""
+        if high is not None and self.facts.equal(low, high):
+            return low
+        symbol = self.builder.symbols.fresh(self.stem)
+        self.created[symbol] = low, high
+        return symbol
+
+    def elements(self, x: TensorType) -> list[Any]:
+        """The elements of a small operand, in order; None for each that is unknown."""
+        if (array := contents.elements_of(x)) is None:
+            raise UnknownShapeError
+        return array.ravel().tolist()  # type: ignore[no-any-return]
+
+    def scalar(self, x: TensorType) -> Any:
+        """The one element of an operand, or None if it is unknown."""
+        if x.shape is not None:
+            self.require(d.eq(x.size, 1), "the operand must be a single number", x.size)
+        return None if x.contents is None else x.contents.item()
+
+    def integers(self, x: TensorType) -> list[int] | None:
+        """The elements of an operand, if all of them are known numbers."""
+        if x.shape is not None and x.size == 0:
+            return []
+        values = [] if x.contents is None else x.contents.ravel().tolist()
+        return values if values and all(isinstance(value, int) for value in values) else None

@@ -1,0 +1,34 @@
+"""Names for the sizes that only a run can tell."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from symshape.ir import dims as d
+from symshape.ir.dims import Symbol
+
+_LONGEST_STEM = 20
+
+
+class Symbols:
+    """The names in use in one model, bodies included."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._issued: Counter[str] = Counter()
+
+    def reserve(self, symbols: Iterable[Symbol]) -> None:
+        self._taken.update(symbol.name for symbol in symbols)
+
+    def fresh(self, hint: str) -> Symbol:
+        """A new symbol named after the last part of a node's name."""
+        words = re.findall(r"[A-Za-z]\w*", hint.rstrip("/").rpartition("/")[2], re.ASCII)
+        stem = "_".join(words).removeprefix("node_").lower()[:_LONGEST_STEM].rstrip("_") or "size"
+        name = stem
+        while name in self._taken or not d.is_plain_name(name):
+            self._issued[stem] += 1
+            name = f"{stem}_{self._issued[stem]}"
+        self._taken.add(name)
+        return d.symbol(name)

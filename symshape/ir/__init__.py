@@ -1,0 +1,1 @@
+"""The IR: dim algebra, types, op definitions, graphs and their text form."""

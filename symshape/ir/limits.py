@@ -1,0 +1,12 @@
+"""Bounds on what one model may ask of us, each far above what real models need."""
+
+NODES = 2_000_000  # after local functions are inlined
+NESTING = 32  # bodies inside bodies, and functions that call functions
+RANK = 64  # NumPy's own limit
+OUTPUTS = 100_000  # results of one node
+FORMULA_SIZE = 2_000  # symbols, numbers and operators in one dim
+FORMULA_DEPTH = 48  # functions inside functions in one dim
+FORMULA_TEXT = 20_000  # characters
+INTEGER_BITS = 256  # of a number in a dim
+TRACKED_ELEMENTS = 128  # tensors up to this size carry symbolic contents
+FOLDED_BYTES = 1 << 20  # folding may grow the constants of a node by this much

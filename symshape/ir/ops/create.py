@@ -1,0 +1,29 @@
+"""Ops that make a tensor from attributes or sizes."""
+
+from symshape.ir.ops.empty import NO_OPERAND, PROPAGATES
+from symshape.ir.ops.registry import DTYPE, INT, TENSOR, Attribute, define, required
+
+define("Constant", "-> y:_", NO_OPERAND, value=required("tensor"))
+define("ConstantOfShape", "shape:int64 -> y:_", NO_OPERAND, value=TENSOR)
+define("Shape", "x -> shape:int64", NO_OPERAND, start=0, end=INT)
+define("Size", "x -> size:int64", NO_OPERAND)
+define("Range", "start limit delta -> y", NO_OPERAND, stash_type=1)
+define("EyeLike", "x -> y:dtype|T", PROPAGATES, dtype=DTYPE, k=0)
+
+# Ours: one value in a symbolic shape, and a small tensor of formulas (conditions, if it is bool).
+define(
+    "Fill",
+    "-> y:dtype",
+    NO_OPERAND,
+    shape=required("dims"),
+    value=Attribute("number", 0),
+    dtype=required("dtype"),
+)
+define(
+    "Sizes",
+    "-> y:dtype",
+    NO_OPERAND,
+    values=required("dims"),
+    shape=required("ints"),
+    dtype=Attribute("dtype", "int64"),
+)

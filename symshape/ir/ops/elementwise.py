@@ -1,0 +1,49 @@
+"""Ops that work element by element, with NumPy's broadcasting."""
+
+from functools import partial
+
+from symshape.ir.ops import registry
+from symshape.ir.ops.empty import PROPAGATES
+from symshape.ir.ops.registry import Attribute, choice, required
+
+define = partial(registry.define, elementwise=True)
+
+define("Abs Neg Sign Relu Erf", "x -> y", PROPAGATES)
+define("Ceil Floor Round Reciprocal Sqrt Exp Expm1 Log Log1p", "x:F -> y:F", PROPAGATES)
+define("Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh", "x:F -> y:F", PROPAGATES)
+define("Sigmoid Softplus Softsign Mish HardSwish", "x:F -> y:F", PROPAGATES)
+define("Celu Elu Swish ThresholdedRelu", "x:F -> y:F", PROPAGATES, alpha=1.0)
+define("LeakyRelu", "x:F -> y:F", PROPAGATES, alpha=0.01)
+define("HardSigmoid", "x:F -> y:F", PROPAGATES, alpha=0.2, beta=0.5)
+define("Selu", "x:F -> y:F", PROPAGATES, alpha=1.6732631921768188, gamma=1.0507010221481323)
+define("Gelu", "x:F -> y:F", PROPAGATES, approximate=choice("none", "tanh"))
+define("Shrink", "x -> y", PROPAGATES, bias=0.0, lambd=0.5)
+define("IsNaN", "x:F -> y:bool", PROPAGATES)
+define("IsInf", "x:F -> y:bool", PROPAGATES, detect_negative=1, detect_positive=1)
+define("Not", "x:bool -> y:bool", PROPAGATES)
+define("BitwiseNot", "x:I -> y:I", PROPAGATES)
+define("Cast", "x -> y:to", PROPAGATES, to=required("dtype"), saturate=1, round_mode="up")
+define("BitCast", "x -> y:to", PROPAGATES, to=required("dtype"))
+
+define("Add Sub Mul Div", "a b -> y", PROPAGATES)
+define("Mod", "a b -> y", PROPAGATES, fmod=0)
+define("Pow", "base exponent:U -> y", PROPAGATES)
+define("PRelu", "x slope -> y", PROPAGATES)
+define("And Or Xor", "a:bool b:bool -> y:bool", PROPAGATES)
+define("BitwiseAnd BitwiseOr BitwiseXor", "a:I b:I -> y:I", PROPAGATES)
+define(
+    "BitShift",
+    "a:I b:I -> y:I",
+    PROPAGATES,
+    direction=Attribute("str", registry.REQUIRED, ("LEFT", "RIGHT")),
+)
+define("Equal Less LessOrEqual Greater GreaterOrEqual", "a b -> y:bool", PROPAGATES)
+define("Min Max Sum Mean", "xs* -> y", PROPAGATES)
+define("Where", "condition:bool a b -> y", PROPAGATES)
+define("Clip", "x low? high? -> y", PROPAGATES)
+
+registry.define("CastLike", "x like:U -> y:U", PROPAGATES, saturate=1, round_mode="up")
+# The seed op: shapes are equal unless empty, and one operand stands for its two halves.
+registry.define("Swiglu", "x:F y?:F -> z:F", PROPAGATES)
+registry.define("SwiGLU", "a:F b:F -> y:F", PROPAGATES, alpha=1.0)
+registry.define("GeGLU", "a:F b:F -> y:F", PROPAGATES, approximate=choice("none", "tanh"))

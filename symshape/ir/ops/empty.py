@@ -1,0 +1,66 @@
+"""What an op gives when an operand is empty and its result is not.
+
+An empty *result* needs no statement: it is never computed, whatever the op.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from symshape.ir.types import is_float
+
+Identity = float | Literal["lowest", "highest"]
+
+
+@dataclass(frozen=True)
+class Empty:
+    """`kind` is for the pruner and `text` for the docs. `operands` are those it is about."""
+
+    kind: Literal["propagates", "fills", "keeps", "bias", "drops", "refuses", "computes"]
+    text: str
+    operands: tuple[int, ...] = (0,)
+    value: Identity = 0
+    source: int = 0  # the operand that is the result, for "keeps" and "bias"
+
+    def identity(self, dtype: str) -> float:
+        """The value that fills a result of this dtype."""
+        if isinstance(self.value, str):
+            lowest = self.value == "lowest"
+            if is_float(dtype):
+                return -math.inf if lowest else math.inf
+            if dtype == "bool":
+                return not lowest
+            return np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
+        return self.value if is_float(dtype) or math.isfinite(self.value) else 0
+
+
+PROPAGATES = Empty("propagates", "The result is empty too.")
+NO_OPERAND = Empty("computes", "It reads no tensor's elements.", ())
+DROPS = Empty("drops", "Empty parts are left out.")
+
+
+def fills(value: Identity, operands: tuple[int, ...] = (0,)) -> Empty:
+    text = f"the dtype's {value} value" if isinstance(value, str) else f"{value:g}"
+    return Empty("fills", f"Every element is {text}.", operands, value)
+
+
+def keeps(source: int, operands: tuple[int, ...], text: str) -> Empty:
+    return Empty("keeps", text, operands, source=source)
+
+
+def bias(source: int, operands: tuple[int, ...] = (0, 1)) -> Empty:
+    """A sum over nothing, plus the optional operand `source`."""
+    return Empty("bias", "The bias alone, or 0 without one.", operands, source=source)
+
+
+def refuses(text: str) -> Empty:
+    return Empty("refuses", f"An error: {text}")
+
+
+def computes(text: str) -> Empty:
+    """No shortcut: the kernel runs, and `text` says what it gives."""
+    return Empty("computes", text)

@@ -1,0 +1,210 @@
+"""Op definitions: operands, dtypes, attributes, and what the op does on empty input.
+
+A signature reads `"x:F bias?:F -> y:F"`. `?` marks an optional operand or result and `*` any number
+of them. After the colon comes a dtype or a variable, `T` if none is given:
+
+    T U V W   any dtype      F G   a float      I J   an integer      _   any, with no agreement
+    seq       a sequence     any   a value of any kind
+
+Operands that share a variable must agree. A result may instead name a dtype attribute, and list
+fallbacks: `y:dtype|T`. Results of kind `seq`, `any` or `_` get their whole type from the rule.
+"""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from symshape.ir import dims as d
+from symshape.ir import limits
+from symshape.ir.errors import Error
+from symshape.ir.graph import Dims
+from symshape.ir.ops.empty import Empty
+from symshape.ir.types import DTYPES, UNKNOWN_DTYPE, Tensor, TensorType, Type, is_float, is_integer
+
+REQUIRED: Any = object()
+_VARIABLES = {"F": (is_float, "a float"), "G": (is_float, "a float")} | dict.fromkeys(
+    "IJ", (is_integer, "an integer")
+)
+
+
+class Attribute(NamedTuple):
+    """An attribute's kind (a key of `_CONVERTERS`), its default, and the values it may take."""
+
+    kind: str
+    default: Any = None
+    choices: tuple[Any, ...] = ()
+
+
+def required(kind: str) -> Attribute:
+    return Attribute(kind, REQUIRED)
+
+
+def choice(*choices: str | int) -> Attribute:
+    """One of these, the first by default."""
+    return Attribute(type(choices[0]).__name__, choices[0], choices)
+
+
+# Attributes that are None unless given. Any other default stands for itself: `axis=-1`.
+INT, INTS, FLOAT, FLOATS, STR, STRS, DTYPE, TENSOR = map(
+    Attribute, ("int", "ints", "float", "floats", "str", "strs", "dtype", "tensor")
+)
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value
+
+
+def _dtype(value: Any) -> str:
+    if _checked(value, str) not in DTYPES:
+        raise TypeError
+    return str(value)
+
+
+def _listed(kind: str) -> Any:
+    return lambda value: tuple(map(_CONVERTERS[kind], _checked(value, list | tuple)))
+
+
+_CONVERTERS: dict[str, Any] = {
+    "int": lambda value: int(_checked(value, numbers.Integral)),
+    "float": lambda value: float(_checked(value, numbers.Real)),
+    "number": lambda value: _checked(value, int | float),
+    "str": lambda value: _checked(value, str),
+    "dtype": _dtype,
+    "tensor": lambda value: _checked(value, Tensor),
+    "type": lambda value: _checked(value, Type),
+    "dims": lambda value: value if isinstance(value, Dims) else Dims(_listed("dim")(value)),
+    "dim": lambda value: value if d.is_condition(value) else d.normalize(value),
+    **{f"{kind}s": _listed(kind) for kind in ("int", "float", "str")},
+}
+
+
+class Slot(NamedTuple):
+    name: str
+    dtype: str
+    optional: bool
+    variadic: bool
+
+
+def _slots(text: str) -> tuple[Slot, ...]:
+    pairs = (word.partition(":")[::2] for word in text.split())
+    return tuple(Slot(n.rstrip("?*"), dtype or "T", "?" in n, "*" in n) for n, dtype in pairs)
+
+
+def slot_at(slots: Sequence[Slot], index: int) -> Slot:
+    return slots[min(index, len(slots) - 1)]
+
+
+def _fits(slots: Sequence[Slot], count: int) -> bool:
+    least = sum(not slot.optional for slot in slots)
+    return count >= least and (count <= len(slots) or any(slot.variadic for slot in slots))
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    operands: tuple[Slot, ...]
+    results: tuple[Slot, ...]
+    attributes: Mapping[str, Attribute]
+    empty: Empty
+    bodies: tuple[str, ...] = ()
+    random: bool = False  # two runs may differ, so it is neither folded nor merged
+    elementwise: bool = False  # each result element depends on the same, broadcast, position
+
+    def complete(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        """`attrs` checked, converted and filled up with the defaults."""
+        if unknown := attrs.keys() - self.attributes.keys():
+            raise Error(f"there is no attribute {min(unknown)!r}")
+        result = {}
+        for name, (kind, default, choices) in self.attributes.items():
+            value = attrs.get(name)
+            if value is None:
+                if default is REQUIRED:
+                    raise Error(f"the attribute {name!r} is missing")
+                result[name] = default
+                continue
+            try:
+                result[name] = _CONVERTERS[kind](value)
+            except (TypeError, OverflowError):
+                raise Error(f"the attribute {name!r} must be {kind}, not {value!r:.60}") from None
+            if choices and result[name] not in choices:
+                raise Error(f"the attribute {name!r} must be one of {choices}, not {value!r:.60}")
+        return result
+
+    def check_counts(self, operands: Sequence[object], results: int) -> None:
+        if not _fits(self.operands, len(operands)):
+            names = ", ".join(slot.name for slot in self.operands) or "none"
+            raise Error(f"{len(operands)} operands do not fit its own ({names})")
+        if not _fits(self.results, results) or results > limits.OUTPUTS:
+            raise Error(f"it cannot have {results} results")
+        for index, operand in enumerate(operands):
+            if operand is None and not (slot := slot_at(self.operands, index)).optional:
+                raise Error(f"the operand {slot.name!r} is missing")
+
+    def result_dtypes(
+        self, operands: Sequence[Type | None], attrs: Mapping[str, Any], count: int
+    ) -> list[str]:
+        """Check the operands' kinds and dtypes, and give those of the results."""
+        bound: dict[str, str] = {}
+        for index, operand in enumerate(operands):
+            name, wanted, _, _ = slot_at(self.operands, index)
+            if operand is None or operand.dtype == UNKNOWN_DTYPE or wanted == "any":
+                continue
+            if isinstance(operand, TensorType) == (wanted == "seq"):
+                raise Error(f"{name} must be a {'sequence' if wanted == 'seq' else 'tensor'}")
+            if wanted in ("seq", "_"):
+                continue
+            if wanted in _VARIABLES and not _VARIABLES[wanted][0](operand.dtype):
+                raise Error(f"{name} must have {_VARIABLES[wanted][1]} dtype, not {operand.dtype}")
+            expected = wanted if wanted in DTYPES else bound.setdefault(wanted, operand.dtype)
+            if operand.dtype != expected:
+                raise Error(f"{name} must have dtype {expected}, not {operand.dtype}")
+        # A variable whose operands are all of unknown dtype must not fall through to a default.
+        for index, operand in enumerate(operands):
+            if operand is not None and len(variable := slot_at(self.operands, index).dtype) == 1:
+                bound.setdefault(variable, UNKNOWN_DTYPE)
+        return [
+            _first_dtype(slot_at(self.results, index).dtype, bound, attrs) for index in range(count)
+        ]
+
+
+def _first_dtype(options: str, bound: Mapping[str, str], attrs: Mapping[str, Any]) -> str:
+    for option in options.split("|"):
+        if dtype := option if option in DTYPES else bound.get(option) or attrs.get(option):
+            return dtype
+    return UNKNOWN_DTYPE
+
+
+OPS: dict[str, Op] = {}
+
+
+def define(
+    names: str,
+    signature: str,
+    empty: Empty,
+    /,
+    *,
+    bodies: tuple[str, ...] = (),
+    random: bool = False,
+    elementwise: bool = False,
+    **attributes: Any,
+) -> None:
+    """Define one op for each word of `names`. Outside ONNX's own domain, a name is `domain.Op`."""
+    operands, results = map(_slots, signature.split("->"))
+    specs = {key: _attribute(value) for key, value in attributes.items()}
+    for name in names.split():
+        if name in OPS:
+            raise Error(f"the op {name} is already defined")
+        OPS[name] = Op(name, operands, results, specs, empty, bodies, random, elementwise)
+
+
+def _attribute(default: Any) -> Attribute:
+    if isinstance(default, Attribute):
+        return default
+    if isinstance(default, tuple):
+        return Attribute(f"{type(default[0]).__name__}s", default)
+    return Attribute(type(default).__name__, default)

@@ -1,0 +1,74 @@
+"""Where a node came from, and what it requires of the sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from symshape.ir import dims as d
+from symshape.ir.dims import Cond, Dim, Symbol
+from symshape.ir.errors import ShapeError
+
+
+class Origin(NamedTuple):
+    """The user's node: its name and op in their model, or the line of Python that built it."""
+
+    name: str
+    op: str
+    location: str = ""
+
+    def __str__(self) -> str:
+        node = f"node {self.name!r} ({self.op})" if self.name else self.op
+        return f"{node} at {self.location}" if self.location else node
+
+
+class Size(NamedTuple):
+    """One of the sizes that a requirement is about, and the operand and axis that have it."""
+
+    dim: Dim
+    tensor: str = ""
+    axis: int | None = None
+
+    def describe(self, sizes: Mapping[Symbol, int]) -> str:
+        value = d.show(d.substitute(self.dim, sizes))
+        formula = d.show(self.dim)
+        text = value if value == formula else f"{value} ({formula})"
+        return text if self.axis is None else f"{text} on axis {self.axis} of {self.tensor!r}"
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """A condition on sizes that a run checks.
+
+    `kind` says whose it is: the "model" cannot run without it, the user "assumed" it, or the
+    formulas rest on it for "exactness" (that sizes fit the float or int32 they pass through).
+    """
+
+    condition: Cond
+    origin: Origin
+    reason: str = ""
+    sizes: tuple[Size, ...] = ()
+    kind: Literal["model", "assumed", "exactness"] = "model"
+
+    def symbols(self) -> frozenset[Symbol]:
+        return d.symbols_in(self.condition)
+
+    def substituted(self, replacements: Mapping[Symbol, Dim]) -> Requirement:
+        sizes = tuple(s._replace(dim=d.substitute(s.dim, replacements)) for s in self.sizes)
+        return replace(self, condition=d.substitute(self.condition, replacements), sizes=sizes)
+
+    def violation(self, sizes: Mapping[Symbol, int] | None = None) -> ShapeError:
+        """The error for sizes that break this requirement, or for a model that no sizes fit."""
+        sizes = sizes or {}
+        text = str(self.origin)
+        if not isinstance(self.condition, int):
+            text += f" requires {d.show(self.condition)}"
+            known = sorted(self.symbols() & sizes.keys(), key=str)
+            if known:
+                text += ", but " + " and ".join(f"{d.show(s)} = {sizes[s]}" for s in known)
+        if self.reason:
+            text += f": {self.reason}"
+        if self.sizes:
+            text += "; got " + " and ".join(size.describe(sizes) for size in self.sizes)
+        return ShapeError(text)

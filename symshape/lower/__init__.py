@@ -1,0 +1,1 @@
+"""Lowering: the passes, and the emitters of each back end."""

@@ -1,0 +1,31 @@
+"""Common subexpression elimination."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from symshape.infer.builder import Builder
+from symshape.infer.numbering import attribute_key
+from symshape.infer.rewriter import Replacement, Rewriter, rewrite
+from symshape.infer.writer import Writer
+from symshape.ir.graph import Graph, Node
+from symshape.ir.ops import OPS
+
+
+def cse(graph: Graph) -> Graph:
+    """Compute once what several nodes compute alike."""
+    seen: dict[tuple[Builder, Hashable], Node] = {}
+
+    def merge(w: Writer[Rewriter], node: Node) -> Replacement:
+        if node.op not in OPS or node.bodies or OPS[node.op].random:
+            return None
+        work = node.op, node.inputs, len(node.outputs), *map(attribute_key, node.attrs.values())
+        scope: Builder | None = w.builder
+        while scope is not None:
+            if (earlier := seen.get((scope, work))) and not node.binds:
+                return earlier.outputs
+            scope = scope.outer
+        seen[w.builder, work] = node
+        return None
+
+    return rewrite(graph, merge)

@@ -1,0 +1,36 @@
+"""Dead code elimination."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from symshape.ir import dims as d
+from symshape.ir.graph import Graph, Node
+from symshape.ir.types import symbols_of
+
+
+def dce(graph: Graph) -> Graph:
+    """Drop the nodes that no output needs. Using a symbol is a use of the node that binds it."""
+    live = set(graph.outputs)
+    symbols = {symbol for requirement in graph.requirements for symbol in requirement.symbols()}
+    symbols.update(*(symbols_of(value.type) for value in graph.outputs))
+    any_bound = any(node.binds for node in graph.nodes)
+    kept: list[Node] = []
+    for node in reversed(graph.nodes):
+        if live.isdisjoint(node.outputs) and symbols.isdisjoint(b.symbol for b in node.binds):
+            # A body's own requirements are checked only if it runs.
+            if not any(_has_requirements(body) for body in node.bodies.values()):
+                continue
+        if node.bodies:
+            node = replace(node, bodies={key: dce(body) for key, body in node.bodies.items()})
+        kept.append(node)
+        live.update(node.reads())
+        if any_bound:
+            symbols |= node.symbols()
+            symbols.update(*(d.symbols_in(binding.bounds) for binding in node.binds))
+    return replace(graph, nodes=kept[::-1])
+
+
+def _has_requirements(body: Graph) -> bool:
+    inner = (nested for node in body.nodes for nested in node.bodies.values())
+    return bool(body.requirements) or any(map(_has_requirements, inner))

@@ -1,0 +1,27 @@
+"""The passes by name, and the order in which each back end runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from symshape.ir.errors import Error
+from symshape.ir.graph import Graph
+from symshape.lower.passes.cse import cse
+from symshape.lower.passes.dce import dce
+from symshape.lower.passes.fold import fold
+
+PASSES: dict[str, Callable[[Graph], Graph]] = {
+    "fold": fold,
+    "cse": cse,
+    "dce": dce,
+}
+# The reference back end keeps ops whole, so that it shares no formula with the others.
+REFERENCE = ("fold", "cse", "dce")
+
+
+def run_passes(graph: Graph, names: Iterable[str]) -> Graph:
+    for name in names:
+        if name not in PASSES:
+            raise Error(f"there is no pass {name!r}; the passes are {', '.join(PASSES)}")
+        graph = PASSES[name](graph)
+    return graph

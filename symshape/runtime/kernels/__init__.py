@@ -1,0 +1,8 @@
+"""A NumPy kernel for each op, one family to a module. They are the reference for the other back ends."""
+
+from symshape.ir.families import import_families
+from symshape.runtime.kernels.registry import KERNELS
+
+import_families(__name__)
+
+__all__ = ["KERNELS"]

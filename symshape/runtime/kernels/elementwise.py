@@ -1,0 +1,166 @@
+"""Elementwise kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from symshape.ir.types import Array, numpy_dtype
+from symshape.runtime.kernels.registry import kernel, widened
+from symshape.runtime.kernels.special import erf, sigmoid
+
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Neg": np.negative,
+    "Sign": np.sign,
+    "Ceil": np.ceil,
+    "Floor": np.floor,
+    "Round": np.rint,
+    "Reciprocal": np.reciprocal,
+    "Sqrt": np.sqrt,
+    "Exp": np.exp,
+    "Expm1": np.expm1,
+    "Log": np.log,
+    "Log1p": np.log1p,
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Tan": np.tan,
+    "Asin": np.arcsin,
+    "Acos": np.arccos,
+    "Atan": np.arctan,
+    "Sinh": np.sinh,
+    "Cosh": np.cosh,
+    "Tanh": np.tanh,
+    "Asinh": np.arcsinh,
+    "Acosh": np.arccosh,
+    "Atanh": np.arctanh,
+    "Erf": erf,
+    "Sigmoid": sigmoid,
+    "IsNaN": np.isnan,
+    "Not": np.logical_not,
+    "BitwiseNot": np.invert,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "And": np.logical_and,
+    "Or": np.logical_or,
+    "Xor": np.logical_xor,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
+    "BitwiseXor": np.bitwise_xor,
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Where": np.where,
+    "Min": lambda *xs: reduce(np.minimum, xs),
+    "Max": lambda *xs: reduce(np.maximum, xs),
+    "Sum": lambda *xs: reduce(np.add, xs),
+    "Mean": lambda *xs: reduce(np.add, xs) / len(xs),
+    "Relu": lambda x: np.maximum(x, 0),
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Softsign": lambda x: x / (1 + np.abs(x)),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "HardSigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+    "Celu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x / alpha)),
+    "Elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
+    "Selu": lambda x, alpha, gamma: gamma * np.where(x > 0, x, alpha * np.expm1(x)),
+    "Swish": lambda x, alpha: x * sigmoid(alpha * x),
+    "ThresholdedRelu": lambda x, alpha: np.where(x > alpha, x, 0),
+    "LeakyRelu": lambda x, alpha: np.where(x < 0, alpha * x, x),
+    "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
+    "SwiGLU": lambda a, b, alpha: a * sigmoid(alpha * a) * b,
+    "GeGLU": lambda a, b, approximate: gelu(a, approximate=approximate) * b,
+    "BitCast": lambda x, to: np.asarray(x).view(numpy_dtype(to)),
+    "BitShift": lambda a, b, direction: a << b if direction == "LEFT" else a >> b,
+}
+for _op, _formula in _FORMULAS.items():
+    kernel(_op)(_formula)
+
+
+@kernel("Gelu")
+def gelu(x: Array, *, approximate: str) -> Array:
+    wide = widened(x)
+    if approximate == "tanh":
+        gate = np.tanh(math.sqrt(2 / math.pi) * (wide + 0.044715 * wide * wide * wide))
+    else:
+        gate = erf(wide * math.sqrt(0.5))
+    return np.asarray(0.5 * wide * (1 + gate), x.dtype)
+
+
+@kernel("Shrink")
+def shrink(x: Array, *, bias: float, lambd: float) -> Array:
+    return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)).astype(x.dtype)
+
+
+@kernel("IsInf")
+def is_inf(x: Array, *, detect_negative: int, detect_positive: int) -> Any:
+    return (x == -np.inf) & bool(detect_negative) | (x == np.inf) & bool(detect_positive)
+
+
+@kernel("Cast")
+def cast(x: Array, *, to: str, **_: Any) -> Array:
+    if to == "string":
+        return np.asarray(x).astype(str).astype(object)
+    if x.dtype == object:
+        x = x.astype(str).astype(to if "int" in to else np.float64)
+    return x.astype(numpy_dtype(to), copy=False)
+
+
+@kernel("CastLike")
+def cast_like(x: Array, like: Array, **_: Any) -> Array:
+    return cast(x, to="string" if like.dtype == object else like.dtype.name)
+
+
+def _check_divisor(a: Array, b: Array) -> None:
+    if a.size and not np.all(b):
+        raise ValueError("integer division by zero")
+
+
+@kernel("Div")
+def divide(a: Array, b: Array) -> Any:
+    if a.dtype.kind not in "iu":
+        return a / b
+    _check_divisor(a, b)
+    return (a - np.fmod(a, b)) // b  # towards zero
+
+
+@kernel("Mod")
+def modulo(a: Array, b: Array, *, fmod: int) -> Any:
+    if a.dtype.kind in "iu":
+        _check_divisor(a, b)
+    return np.fmod(a, b) if fmod else np.mod(a, b)
+
+
+@kernel("Pow")
+def power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind == "f":
+        if exponent.shape == () and exponent == 2:
+            return base * base
+        return np.asarray(np.power(widened(base), exponent.astype(widened(base).dtype)), base.dtype)
+    if exponent.dtype.kind == "f" or np.any(exponent < 0):
+        exponent = exponent.astype(np.float64)
+    return np.asarray(np.power(base, exponent)).astype(base.dtype)
+
+
+@kernel("Clip")
+def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
+    x = x if low is None else np.maximum(x, low.reshape(()))
+    return x if high is None else np.minimum(x, high.reshape(()))
+
+
+@kernel("Swiglu")
+def swiglu(x: Array, y: Array | None = None) -> Array:
+    if y is None:
+        x, y = np.split(x, 2, axis=-1)
+    if not x.size or not y.size:
+        return np.empty_like(y if x.size else x)
+    if x.shape != y.shape:
+        raise ValueError(f"the shapes {x.shape} and {y.shape} differ")
+    return np.asarray(x * sigmoid(x) * y)

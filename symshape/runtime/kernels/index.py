@@ -1,0 +1,63 @@
+"""Gather and scatter kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from symshape.ir.types import Array
+from symshape.runtime.kernels.registry import kernel
+
+_COMBINE: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+
+
+@kernel("Gather")
+def gather(x: Array, indices: Array, *, axis: int) -> Array:
+    return np.asarray(np.take(x, indices, axis), x.dtype)
+
+
+def _along(indices: Array, axis: int) -> tuple[Array, ...]:
+    index = list(np.indices(indices.shape, sparse=True))
+    index[axis] = indices
+    return tuple(index)
+
+
+def _rows(indices: Array, batch: int = 0) -> tuple[Array, ...]:
+    return (*np.indices(indices.shape[:-1], sparse=True)[:batch], *np.moveaxis(indices, -1, 0))
+
+
+@kernel("GatherElements")
+def gather_elements(x: Array, indices: Array, *, axis: int) -> Array:
+    return x[_along(indices, axis)]
+
+
+@kernel("GatherND")
+def gather_nd(x: Array, indices: Array, *, batch_dims: int) -> Array:
+    return np.asarray(x[_rows(indices, batch_dims)], x.dtype)
+
+
+def _scatter(x: Array, index: Any, updates: Array, reduction: str) -> Array:
+    result = np.array(x)
+    if reduction == "none":
+        result[index] = updates
+    else:
+        _COMBINE[reduction].at(result, index, updates)
+    return result
+
+
+@kernel("ScatterElements")
+def scatter_elements(
+    x: Array, indices: Array, updates: Array, *, axis: int, reduction: str
+) -> Array:
+    return _scatter(x, _along(indices, axis), updates, reduction)
+
+
+@kernel("ScatterND")
+def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
+    return _scatter(x, _rows(indices), updates, reduction)

@@ -1,0 +1,63 @@
+"""The registry of NumPy kernels, and helpers that several families share."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from symshape.ir.ops import OPS
+from symshape.ir.ops.registry import REQUIRED
+from symshape.ir.types import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Kernel(NamedTuple):
+    call: Callable[..., Any]  # with the op's default attributes bound
+    counts_results: bool
+
+
+KERNELS: dict[str, Kernel] = {}
+
+
+def kernel(ops: str) -> Callable[[Function], Function]:
+    """Register `function(*arrays, **attributes)` for each word of `ops`.
+
+    An op that can have several results returns them all, in a tuple; a keyword `results` is told
+    how many the node has. A body arrives as a function that returns a tuple. A sequence is a list,
+    and an absent operand or an empty optional is None. A kernel never writes to its operands, and
+    reports bad data as a ValueError or an IndexError.
+    """
+
+    def register(function: Function) -> Function:
+        counts = (
+            inspect.isfunction(function) and "results" in inspect.signature(function).parameters
+        )
+        for op in ops.split():
+            attributes = OPS[op].attributes.items()
+            defaults = {
+                key: spec.default for key, spec in attributes if spec.default is not REQUIRED
+            }
+            KERNELS[op] = Kernel(partial(function, **defaults) if defaults else function, counts)
+        return function
+
+    return register
+
+
+def attribute_name(op: str) -> str:
+    """How emitted code spells an op: `ops.MatMul`, `ops.com_microsoft_Gelu`."""
+    return re.sub(r"\W|^(?=\d)", "_", op, flags=re.ASCII)
+
+
+def widened(x: Array) -> Array:
+    """float16 has too few digits to accumulate in."""
+    return x.astype(np.float32) if x.dtype == np.float16 else x
+
+
+def integers(x: Array) -> list[int]:
+    return [int(value) for value in np.ravel(x)]

@@ -1,0 +1,15 @@
+import os
+import shutil
+import tempfile
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Compiled kernels go to a cache of this run's own, which its workers and children share."""
+    if "SYMSHAPE_CACHE" not in os.environ:
+        folder = os.environ["SYMSHAPE_CACHE"] = tempfile.mkdtemp(prefix="symshape-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
