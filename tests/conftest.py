@@ -2,6 +2,7 @@ import os
 import shutil
 import tempfile
 
+import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,3 +14,11 @@ def pytest_configure(config):
     if "SYMSHAPE_CACHE" not in os.environ:
         folder = os.environ["SYMSHAPE_CACHE"] = tempfile.mkdtemp(prefix="symshape-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.fixture(scope="session")
+def published():
+    """A function from "minilm", "piper" or "kokoro" to the model's path."""
+    from published import fetch
+
+    return fetch

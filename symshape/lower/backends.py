@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from symshape.ir.errors import Error
 from symshape.ir.graph import Graph
 from symshape.lower.demand import demand, sizes_first
@@ -25,3 +27,11 @@ def compile_graph(graph: Graph, backend: str = "auto", threads: int | None = Non
     if backend not in BACKENDS:
         raise Error(f"there is no back end {backend!r}; choose from {', '.join(BACKENDS)}")
     return numpy_program(run_passes(graph, REFERENCE))
+
+
+def lowered(graph: Graph, passes: Sequence[str] | None, target: str = "ir") -> Graph:
+    return run_passes(graph, REFERENCE if passes is None else passes)
+
+
+def emit(graph: Graph, passes: Sequence[str] | None, target: str) -> str:
+    return numpy_program(lowered(graph, passes, target)).source

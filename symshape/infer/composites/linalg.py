@@ -1,0 +1,29 @@
+"""Matrix products in terms of MatMul."""
+
+from __future__ import annotations
+
+from symshape.infer.composites.registry import W, composite
+from symshape.ir.graph import Node, Value
+from symshape.ir.types import is_float
+
+
+@composite("Gemm")
+def gemm(
+    w: W,
+    node: Node,
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float,
+    beta: float,
+    transA: int,
+    transB: int,
+) -> Value | None:
+    if not is_float(a.dtype):
+        return None
+    result = w.MatMul(w.Transpose(a) if transA else a, w.Transpose(b) if transB else b)
+    result = result if alpha == 1 else w.Mul(result, alpha)
+    if c is None or beta == 0:
+        return result
+    return w.Add(result, c if beta == 1 else w.Mul(c, beta))

@@ -1,0 +1,66 @@
+"""Reductions in terms of ReduceSum and ReduceMax."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from symshape.infer.composites.registry import W, composite, integers
+from symshape.ir import dims as d
+from symshape.ir.graph import Node, Value
+from symshape.ir.types import is_float
+
+
+def reduced_axes(node: Node) -> list[int] | None:
+    """The axes of a Reduce node, ascending and from the front; None if a run decides them."""
+    x, axes = node.inputs[0], node.operand(1)
+    assert x is not None
+    rank = len(x.dims)
+    listed = [] if axes is None else integers(axes)
+    if listed is None:
+        return None
+    everything = not listed and not node.attrs["noop_with_empty_axes"]
+    return list(range(rank)) if everything else sorted({axis % rank for axis in listed})
+
+
+def widened(w: W, x: Value) -> Value:
+    """float16 has too few digits to accumulate in."""
+    return w.cast(x, "float32") if x.dtype == "float16" else x
+
+
+def total(w: W, x: Value, axes: Sequence[int]) -> Value:
+    return w.ReduceSum(x, list(axes)) if axes else x
+
+
+def peak(w: W, x: Value, axes: Sequence[int]) -> Value:
+    return w.ReduceMax(x, list(axes)) if axes else x
+
+
+def mean(w: W, x: Value, axes: Sequence[int]) -> Value:
+    return w.Div(total(w, x, axes), d.prod(x.dims[axis] for axis in axes))
+
+
+def logsumexp(w: W, x: Value, axes: Sequence[int]) -> Value:
+    largest = peak(w, x, axes)
+    shift = w.Where(w.Less(w.Abs(largest), math.inf), largest, 0)  # inf - inf would be nan
+    return w.Add(w.Log(total(w, w.Exp(w.Sub(x, shift)), axes)), shift)
+
+
+_FORMULAS: dict[str, Callable[[W, Value, Sequence[int]], Value]] = {
+    "ReduceMean": mean,
+    "ReduceLogSumExp": logsumexp,
+    "ReduceSumSquare": lambda w, x, axes: total(w, w.Mul(x, x), axes),
+    "ReduceL1": lambda w, x, axes: total(w, w.Abs(x), axes),
+    "ReduceL2": lambda w, x, axes: w.Sqrt(total(w, w.Mul(x, x), axes)),
+    "ReduceLogSum": lambda w, x, axes: w.Log(total(w, x, axes)),
+}
+
+
+@composite(" ".join(_FORMULAS))
+def reduction(w: W, node: Node, x: Value, *_axes: Any, **_: Any) -> Value | None:
+    axes = reduced_axes(node)
+    if axes is None or not is_float(x.dtype):
+        return None
+    result = _FORMULAS[node.op](w, widened(w, x), axes)
+    return w.reshape(w.cast(result, x.dtype), node.output.dims)
