@@ -4,7 +4,7 @@ from functools import partial
 
 from symshape.ir.ops import registry
 from symshape.ir.ops.empty import PROPAGATES
-from symshape.ir.ops.registry import Attribute, choice, required
+from symshape.ir.ops.registry import choice, required
 
 define = partial(registry.define, elementwise=True)
 
@@ -31,12 +31,7 @@ define("Pow", "base exponent:U -> y", PROPAGATES)
 define("PRelu", "x slope -> y", PROPAGATES)
 define("And Or Xor", "a:bool b:bool -> y:bool", PROPAGATES)
 define("BitwiseAnd BitwiseOr BitwiseXor", "a:I b:I -> y:I", PROPAGATES)
-define(
-    "BitShift",
-    "a:I b:I -> y:I",
-    PROPAGATES,
-    direction=Attribute("str", registry.REQUIRED, ("LEFT", "RIGHT")),
-)
+define("BitShift", "a:I b:I -> y:I", PROPAGATES, direction=required("str", "LEFT", "RIGHT"))
 define("Equal Less LessOrEqual Greater GreaterOrEqual", "a b -> y:bool", PROPAGATES)
 define("Min Max Sum Mean", "xs* -> y", PROPAGATES)
 define("Where", "condition:bool a b -> y", PROPAGATES)

@@ -38,8 +38,8 @@ class Attribute(NamedTuple):
     choices: tuple[Any, ...] = ()
 
 
-def required(kind: str) -> Attribute:
-    return Attribute(kind, REQUIRED)
+def required(kind: str, *choices: str | int) -> Attribute:
+    return Attribute(kind, REQUIRED, choices)
 
 
 def choice(*choices: str | int) -> Attribute:

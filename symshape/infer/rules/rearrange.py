@@ -1,0 +1,116 @@
+"""Ops that place elements by a pattern."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from symshape.infer import contents
+from symshape.infer.site import Results, Site, rule
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.types import TensorType, is_integer
+
+
+def shaped(site: Site, x: TensorType | None, what: str, *dims: Dim | None) -> None:
+    """Require these dims of an operand, if it is given. None leaves an axis free."""
+    if x is None or x.shape is None:
+        return
+    site.ranked(x, what, len(dims))
+    for axis, dim in enumerate(dims):
+        if dim is not None:
+            site.same((x, axis), dim, f"{what} must fit the other operands")
+
+
+def divided(site: Site, x: TensorType, axis: int, parts: Dim, what: str) -> Dim:
+    """The size of each of the equal parts of an axis. `what` names the parts."""
+    site.require(d.ge(parts, 1), f"{what} must be positive", parts)
+    site.require(d.eq(d.mod(x.dims[axis], parts), 0), f"{what} must divide it", (x, axis), parts)
+    return site.facts.simplify(d.floordiv(x.dims[axis], parts))
+
+
+@rule("Trilu")
+def trilu(site: Site, x: TensorType, k: TensorType | None = None, **_: Any) -> Results:
+    if k is not None:
+        site.scalar(k)
+    if x.shape is not None:
+        site.ranked(x, "the operand", 2, 64)
+    return x
+
+
+@rule("OneHot")
+def one_hot(
+    site: Site, indices: TensorType, depth: TensorType, values: TensorType, *, axis: int
+) -> Results:
+    shaped(site, values, "the pair of values", 2)
+    classes = site.scalar(depth)
+    if isinstance(classes, float) and math.isfinite(classes):
+        classes = int(classes)
+    elif isinstance(classes, contents.Ratio) and classes.bottom == 1 and not classes.rounded:
+        site.rely_on(classes.proviso, "a size that passes through a float must be exact in it")
+        classes = classes.top
+    elif not is_integer(depth.dtype):
+        classes = None
+    if classes is not None:
+        site.require(d.ge(classes, 0), "the depth must not be negative", classes)
+    axis = site.axis(axis, indices.rank + 1)
+    return (*indices.dims[:axis], classes, *indices.dims[axis:])
+
+
+@rule("DepthToSpace SpaceToDepth")
+def blocks(site: Site, x: TensorType, *, blocksize: int, **_: Any) -> Results:
+    if blocksize < 1:
+        site.fail(f"the block size must be positive, not {blocksize}")
+    if x.shape is None:
+        return (None,) * 4
+    batch, channels, *space = site.ranked(x, "the operand", 4)
+    if site.op == "DepthToSpace":
+        depth = divided(site, x, 1, blocksize**2, "the area of a block")
+        return (batch, depth, *(d.mul(dim, blocksize) for dim in space))
+    space = [divided(site, x, axis, blocksize, "the block size") for axis in (2, 3)]
+    return (batch, d.mul(channels, blocksize**2), *space)
+
+
+@rule("ReverseSequence")
+def reverse_sequence(
+    site: Site, x: TensorType, lengths: TensorType, *, batch_axis: int, time_axis: int
+) -> Results:
+    if batch_axis == time_axis:
+        site.fail("the batch axis and the time axis must differ")
+    if x.shape is not None:
+        shaped(site, lengths, "the lengths", site.ranked(x, "the operand", 2, 64)[batch_axis])
+    return x
+
+
+@rule("CenterCropPad")
+def center_crop_pad(
+    site: Site, x: TensorType, shape: TensorType, *, axes: tuple[int, ...] | None
+) -> Results:
+    listed = range(x.rank) if axes is None else site.axes(axes, x.rank)
+    shaped(site, shape, "the shape", len(listed))
+    sizes = site.elements(shape) if contents.is_small(shape.shape) else [None] * len(listed)
+    result: list[Dim | None] = list(x.dims)
+    for axis, size in zip(listed, sizes, strict=True):
+        site.require(size is None or d.ge(size, 0), "a size must not be negative", size)
+        result[axis] = size
+    return tuple(result)
+
+
+@rule("TensorScatter")
+def tensor_scatter(
+    site: Site,
+    cache: TensorType,
+    update: TensorType,
+    starts: TensorType | None = None,
+    *,
+    axis: int,
+    **_: Any,
+) -> Results:
+    if (axis := site.axis(axis, cache.rank)) == 0:
+        site.fail("the sequence axis cannot be the batch axis")
+    shaped(site, update, "the update", *cache.dims[:axis], None, *cache.dims[axis + 1 :])
+    shaped(site, starts, "the write indices", cache.dims[0])
+    if update.shape is not None:
+        fits = d.le(update.dims[axis], cache.dims[axis])
+        site.require(fits, "the update must fit the cache", (update, axis), cache.dims[axis])
+    return cache
