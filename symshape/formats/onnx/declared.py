@@ -14,7 +14,7 @@ from symshape.ir.dims import Dim
 from symshape.ir.errors import Error, LimitError
 from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, TensorType, Type
 
-_NAMELESS = ("", "?", "-1")
+NAMELESS = ("", "?", "-1")
 
 
 def input_types(inputs: Sequence[onnx.ValueInfoProto]) -> list[Type]:
@@ -28,7 +28,7 @@ def input_types(inputs: Sequence[onnx.ValueInfoProto]) -> list[Type]:
         text = dim.dim_param.strip()
         if dim.HasField("dim_value") and dim.dim_value >= 0:
             return dim.dim_value
-        if text in _NAMELESS:
+        if text in NAMELESS:
             stem = re.sub(r"\W+", "_", name, flags=re.ASCII)[-16:]
             return symbols.fresh(f"{stem}_{axis}" if stem.strip("_0123456789") else f"dim_{axis}")
         if d.is_plain_name(text):

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import onnx
 import onnx.parser
+import onnx.printer
 from google.protobuf.message import DecodeError
 
+from symshape.formats.atomic import write_atomically
 from symshape.ir.errors import Error
 
 
@@ -24,3 +26,10 @@ def read_model(path: Path) -> onnx.ModelProto:
     if not model.HasField("graph"):
         raise Error(f"{path} is empty, or is no ONNX model: it has no graph")
     return model
+
+
+def write_model(model: onnx.ModelProto, path: Path) -> None:
+    if path.suffix.lower() == ".onnxtxt":
+        write_atomically(path, onnx.printer.to_text(model).encode())
+    else:
+        write_atomically(path, model.SerializeToString())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +58,31 @@ def sparse_tensor_of(proto: onnx.SparseTensorProto, folder: Path) -> Tensor:
         return dense
 
     return Tensor(values.dtype, proto.dims, read)
+
+
+def tensors_in(model: onnx.ModelProto) -> Iterator[TensorProto]:
+    """Every tensor that a model stores, in its bodies and functions too."""
+    graphs, nodes = [model.graph], [node for f in model.functions for node in f.node]
+    while graphs or nodes:
+        if graphs:
+            graph = graphs.pop()
+            yield from graph.initializer
+            yield from (t for s in graph.sparse_initializer for t in (s.values, s.indices))
+            nodes += graph.node
+            continue
+        for attribute in nodes.pop().attribute:
+            if attribute.type == onnx.AttributeProto.TENSOR:
+                yield attribute.t
+            elif attribute.type == onnx.AttributeProto.GRAPH:
+                graphs.append(attribute.g)
+
+
+def external_files(model: onnx.ModelProto) -> set[str]:
+    """The files that hold a model's external data, relative to its folder."""
+    return {
+        entry.value
+        for tensor in tensors_in(model)
+        if tensor.data_location == TensorProto.EXTERNAL
+        for entry in tensor.external_data
+        if entry.key == "location"
+    }

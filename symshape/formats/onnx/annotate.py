@@ -1,0 +1,146 @@
+"""The shape annotations of an ONNX file: writing ours into it, and reading those it has."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+
+from symshape.formats.onnx.declared import NAMELESS, input_types
+from symshape.formats.onnx.files import read_model, write_model
+from symshape.formats.onnx.tensors import DTYPE_NAMES, external_files
+from symshape.formats.onnx.type_protos import TypeWriter
+from symshape.ir.errors import Error, Notice
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.types import UNKNOWN, UNKNOWN_DTYPE, TensorType, Type, symbols_of
+
+SUFFIXES = (".onnx", ".onnxtxt")
+
+
+def annotate(source: Path, typed: Graph, target: Path) -> None:
+    """Write the model in `source` to `target`, with the types of `typed`, its inferred graph."""
+    for path in (source, target):
+        if path.suffix.lower() not in SUFFIXES:
+            raise Error(f"only .onnx and .onnxtxt files hold annotations, and {path} is neither")
+    model = read_model(source)
+    annotate_model(model, typed)
+    write_model(model, target)
+    out_of_reach = sorted(
+        name
+        for name in external_files(model)
+        if (target.parent / name).resolve() != (source.parent / name).resolve()
+    )
+    if out_of_reach:
+        more = f" and {len(out_of_reach) - 1} more files" * (len(out_of_reach) > 1)
+        message = (
+            f"{target} keeps its weights in {out_of_reach[0]!r}{more}: "
+            f"before it runs, copy that from {source.parent} to {target.parent}"
+        )
+        warnings.warn(message, Notice, stacklevel=2)
+
+
+def annotate_model(model: onnx.ModelProto, typed: Graph) -> None:
+    writer = TypeWriter(typed)
+    declared = {value.name: value.declared or value.type for value in typed.inputs}
+    inputs = [info for info in model.graph.input if info.name in declared]
+    for info, before in zip(inputs, input_types(inputs), strict=True):
+        _annotate_input(info.type, before, declared[info.name], writer)
+    _annotate_graph(model.graph, typed, writer)
+
+
+def _annotate_input(proto: onnx.TypeProto, before: Type, now: Type, writer: TypeWriter) -> None:
+    """The author's own spelling stays wherever it still says the same."""
+    if before != now or symbols_of(now) & writer.aliases.keys():
+        writer.write(now, proto)
+    elif isinstance(now, TensorType):
+        for dim, place in zip(now.shape or (), proto.tensor_type.shape.dim, strict=False):
+            if isinstance(dim, int) or place.dim_param.strip() in NAMELESS:
+                writer.write_dim(dim, place)
+
+
+def _annotate_graph(proto: onnx.GraphProto, typed: Graph, writer: TypeWriter) -> None:
+    # A value of an inlined function may share its name with one of the graph's, but not its origin.
+    made: dict[tuple[str, str], tuple[Node, Value]] = {
+        (node.origin.name, value.name): (node, value)
+        for node in typed.nodes
+        for value in node.outputs
+    }
+    results: dict[str, Type] = {}
+    for original in proto.node:
+        names = list(filter(None, original.output))
+        found = [made.get((original.name or names[0], name)) for name in names]
+        results.update((value.name, value.type) for _, value in filter(None, found))
+        if found and found[0] and (bodies := found[0][0].bodies):
+            for attribute in original.attribute:
+                if attribute.name in bodies:
+                    _annotate_body(attribute.g, bodies[attribute.name], writer)
+    weights = {t.name: made[t.name, t.name][1].type for t in proto.initializer}
+    others = weights | {value.name: value.declared or value.type for value in typed.inputs}
+
+    for info, value in zip(proto.output, typed.outputs, strict=False):
+        _annotate_boundary(info.type, value.type, writer)
+    done = {info.name for info in proto.output}
+    kept = []
+    for info in proto.value_info:  # an entry may have a doc string or metadata, so it is reused
+        if info.name not in done and (type_ := results.get(info.name) or others.get(info.name)):
+            writer.write(type_, info.type)
+            done.add(info.name)
+            kept.append(info)
+    proto.ClearField("value_info")
+    proto.value_info.extend(kept)
+    for name, type_ in results.items():
+        if name not in done and type_.dtype != UNKNOWN_DTYPE:
+            writer.write(type_, proto.value_info.add(name=name).type)
+
+
+def _annotate_body(proto: onnx.GraphProto, typed: Graph, writer: TypeWriter) -> None:
+    inputs = {value.name: value.type for value in typed.inputs}
+    for info in proto.input:
+        if inputs.get(info.name, UNKNOWN).dtype != UNKNOWN_DTYPE:
+            writer.write(inputs[info.name], info.type)
+    _annotate_graph(proto, typed, writer)
+
+
+def _annotate_boundary(proto: onnx.TypeProto, type_: Type, writer: TypeWriter) -> None:
+    """ONNX's checker wants a rank on every output, so the declared one stands in for an unknown."""
+    if isinstance(type_, TensorType) and type_.shape is None:
+        for place in proto.tensor_type.shape.dim:
+            place.ClearField("value")
+        if type_.dtype != UNKNOWN_DTYPE and not proto.tensor_type.HasField("shape"):
+            writer.write(type_, proto)
+    else:
+        writer.write(type_, proto)
+
+
+class StoredType(NamedTuple):
+    """What a file says of a tensor. A dim is a number, the text of a `dim_param`, or None."""
+
+    dtype: str
+    shape: tuple[int | str | None, ...] | None
+
+
+def stored_types(source: Path) -> dict[str, StoredType]:
+    """The annotations on the outputs and inner tensors of a file's main graph, by name."""
+    if source.suffix.lower() not in SUFFIXES:
+        return {}
+    graph = read_model(source).graph
+    return {
+        info.name: StoredType(
+            DTYPE_NAMES.get(tensor.elem_type, UNKNOWN_DTYPE),
+            tuple(_stored_dims(tensor.shape)) if tensor.HasField("shape") else None,
+        )
+        for info in (*graph.value_info, *graph.output)
+        if info.type.HasField("tensor_type")
+        for tensor in [info.type.tensor_type]
+    }
+
+
+def _stored_dims(shape: onnx.TensorShapeProto) -> Iterator[int | str | None]:
+    for dim in shape.dim:
+        if dim.HasField("dim_value"):
+            yield dim.dim_value if dim.dim_value >= 0 else None
+        else:
+            yield None if dim.dim_param.strip() in NAMELESS else dim.dim_param.strip()
