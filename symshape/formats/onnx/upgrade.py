@@ -49,6 +49,7 @@ MOVED: dict[str, list[Moved]] = {
     "Clip": [Moved(11, "min", 1, None), Moved(11, "max", 2, None)],
     "TopK": [Moved(10, "k", 1)],
     "Dropout": [Moved(12, "ratio", 1, "float32")],
+    "DFT": [Moved(20, "axis", 2)],
     "Upsample": [Moved(9, "scales", 1, "float32")],
 }
 
@@ -121,3 +122,40 @@ def _weights_for_each_channel(draft: Draft) -> None:
         column = draft.add("Unsqueeze", weight, draft.constant([1], "int64"))
         repeated = draft.add("Expand", column, each)
         draft.inputs[index] = draft.add("Reshape", repeated, channels, allowzero=1)
+
+
+@before(ALWAYS, "Upsample")
+@before(11, "Resize")
+def _resize_by_scales(draft: Draft) -> None:
+    x, scales = draft.inputs
+    mode = draft.attrs.get("mode", "nearest").replace("bilinear", "linear")
+    attrs = {"coordinate_transformation_mode": "asymmetric", "mode": mode}
+    if draft.op == "Resize" and mode == "nearest":
+        # It rounded positions up along an axis that shrinks, and down along one that grows.
+        one = draft.constant(1, "float32")
+        shrink, scales = draft.add("Min", scales, one), draft.add("Max", scales, one)
+        x = draft.add("Resize", x, None, shrink, **attrs, nearest_mode="ceil")
+    draft.op, draft.inputs = "Resize", [x, None, scales]
+    draft.attrs |= {**attrs, "nearest_mode": "floor"}
+
+
+@before(ALWAYS, "GridSample")
+def _modes_for_any_rank(draft: Draft) -> None:
+    if draft.attrs.get("mode") in ("bilinear", "bicubic"):
+        draft.attrs["mode"] = draft.attrs["mode"].removeprefix("bi")
+
+
+@before(16, "RoiAlign")
+def _without_half_pixel_shift(draft: Draft) -> None:
+    draft.attrs.setdefault("coordinate_transformation_mode", "output_half_pixel")
+
+
+@before(20, "DFT")
+def _along_first_signal_axis(draft: Draft) -> None:
+    if len(draft.inputs) < 3:
+        draft.set_input(2, draft.constant(1, "int64"))
+
+
+@before(29, "HammingWindow")
+def _equiripple_coefficients(draft: Draft) -> None:
+    draft.attrs |= {"alpha": 25 / 46, "beta": 21 / 46}

@@ -1,0 +1,48 @@
+"""Sampling an image at computed positions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symshape.infer.rules.conv import require_shape
+from symshape.infer.rules.pool import pooled_regions
+from symshape.infer.site import Results, Site, rule
+from symshape.ir import dims as d
+from symshape.ir.types import TensorType
+
+_BATCH = "the batch sizes must be equal"
+
+
+@rule("GridSample")
+def grid_sample(site: Site, x: TensorType, grid: TensorType, **_: Any) -> Results:
+    channels = site.ranked(x, "the image", 3, 64)[1]
+    site.ranked(grid, "the grid", x.rank)
+    site.same((grid, -1), x.rank - 2, "a grid point has one coordinate for each spatial axis")
+    return (site.same((x, 0), (grid, 0), _BATCH), channels, *grid.dims[1:-1])
+
+
+@rule("AffineGrid")
+def affine_grid(site: Site, theta: TensorType, size: TensorType, **_: Any) -> Results:
+    batch, _channels, *sizes = site.elements(size)
+    if len(sizes) not in (2, 3):
+        site.fail(f"size must have 4 or 5 values, not {len(sizes) + 2}")
+    require_shape(site, theta, "theta", (batch, len(sizes), len(sizes) + 1))
+    for dim in sizes:
+        site.require(dim is None or d.ge(dim, 0), "a size must not be negative", dim)
+    return (batch if theta.shape is None else theta.dims[0], *sizes, len(sizes))
+
+
+@rule("RoiAlign")
+def roi_align(
+    site: Site,
+    x: TensorType,
+    rois: TensorType,
+    batch_indices: TensorType,
+    *,
+    output_height: int,
+    output_width: int,
+    **_: Any,
+) -> Results:
+    shape = pooled_regions(site, x, rois, 4, (output_height, output_width))
+    require_shape(site, batch_indices, "batch_indices", shape[:1], "each region names one image")
+    return shape
