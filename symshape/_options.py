@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 
 from symshape.dsl.graph import Graph, unwrap
 from symshape.infer import infer
-from symshape.infer.analysis.wording import unknown_name
 from symshape.ir import dims as d
 from symshape.ir import graph as ir
 from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.errors import Error, ShapeError
 from symshape.ir.types import TensorType, Type, symbols_of
+from symshape.ir.wording import unknown_name
 
 GivenDims: TypeAlias = Mapping[Any, Any] | None
 GivenInputs: TypeAlias = Mapping[str, Any] | None

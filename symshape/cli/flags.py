@@ -1,0 +1,74 @@
+"""The arguments that the commands share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from symshape.ir.errors import Error
+
+_SIZES = "Sizes"
+
+Model = Annotated[
+    Path,
+    Argument(
+        metavar="MODEL", help="An .onnx, .onnxtxt, .ssir or Paddle .json file.", readable=False
+    ),
+]
+Dims = Annotated[
+    list[str] | None,
+    Option(
+        "--dim",
+        metavar="NAME=EXPR",
+        help="Give a dim a size or a formula: seq=128, total=past+seq. Repeatable.",
+        rich_help_panel=_SIZES,
+    ),
+]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        "--input",
+        metavar="NAME=DIM,...",
+        help="Give an input a shape: image=1,3,height,width. Repeatable.",
+        rich_help_panel=_SIZES,
+    ),
+]
+Assume = Annotated[
+    list[str] | None,
+    Option(
+        "--assume",
+        metavar="CONDITION",
+        help="Take a condition as true: 'seq >= 1'. Repeatable.",
+        rich_help_panel=_SIZES,
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def output(metavar: str, purpose: str) -> Any:
+    return Option("--output", "-o", metavar=metavar, help=purpose, readable=False)
+
+
+def sizes(dims: Dims, inputs: Inputs, assume: Assume) -> dict[str, Any]:
+    """The three flags as keyword arguments of `analyze`."""
+    return {
+        "dims": _assignments(dims or (), "--dim", "NAME=EXPR, such as seq=128"),
+        "inputs": _assignments(inputs or (), "--input", "NAME=DIM,DIM,..., such as x=1,3,h,w"),
+        "assume": assume or (),
+    }
+
+
+def _assignments(texts: Iterable[str], flag: str, form: str) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for text in texts:
+        match = re.fullmatch(r"(.+)(?<![=<>!])=(?!=)(.*)", text, re.DOTALL)
+        if match is None:
+            raise Error(f"{flag} takes {form}, not {text!r}")
+        name, value = match[1].strip(), match[2].strip()
+        if given.setdefault(name, value) != value:
+            raise Error(f"{flag} gives {name!r} both {given[name]!r} and {value!r}")
+    return given
