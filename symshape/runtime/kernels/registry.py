@@ -61,3 +61,14 @@ def widened(x: Array) -> Array:
 
 def integers(x: Array) -> list[int]:
     return [int(value) for value in np.ravel(x)]
+
+
+class UnsupportedError(TypeError):
+    """The node is valid, but its kernel cannot compute it."""
+
+
+def refuse(**options: Any) -> None:
+    """Stop at any of these operands that is given, or attributes that is not 0."""
+    for name, value in options.items():
+        if isinstance(value, np.ndarray) or value:
+            raise UnsupportedError(f"the NumPy kernel does not support {name}")
