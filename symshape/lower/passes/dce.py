@@ -17,10 +17,10 @@ def dce(graph: Graph) -> Graph:
     any_bound = any(node.binds for node in graph.nodes)
     kept: list[Node] = []
     for node in reversed(graph.nodes):
-        if live.isdisjoint(node.outputs) and symbols.isdisjoint(b.symbol for b in node.binds):
-            # A body's own requirements are checked only if it runs.
-            if not any(_has_requirements(body) for body in node.bodies.values()):
-                continue
+        used = not live.isdisjoint(node.outputs) or any(b.symbol in symbols for b in node.binds)
+        # A body's own requirements are checked only if it runs.
+        if not used and not any(map(has_requirements, node.bodies.values())):
+            continue
         if node.bodies:
             node = replace(node, bodies={key: dce(body) for key, body in node.bodies.items()})
         kept.append(node)
@@ -31,6 +31,6 @@ def dce(graph: Graph) -> Graph:
     return replace(graph, nodes=kept[::-1])
 
 
-def _has_requirements(body: Graph) -> bool:
+def has_requirements(body: Graph) -> bool:
     inner = (nested for node in body.nodes for nested in node.bodies.values())
-    return bool(body.requirements) or any(map(_has_requirements, inner))
+    return bool(body.requirements) or any(map(has_requirements, inner))

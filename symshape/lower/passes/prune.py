@@ -1,0 +1,178 @@
+"""Pruning the work on empty tensors, as each op's `Empty` statement allows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from symshape.infer.rewriter import Replacement, rewrite
+from symshape.ir import dims as d
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import OPS
+from symshape.ir.ops.registry import slot_at
+from symshape.ir.types import UNKNOWN_DTYPE, is_float
+from symshape.lower.passes.dce import has_requirements
+from symshape.lower.passes.fills import bias_alone, fold_fills
+from symshape.lower.passes.identities import simplify
+from symshape.lower.passes.uniform import W, filled_like, identical, is_plain, made_by, uniform
+
+EMPTY_RESULT = "its result is empty"
+EMPTY_OPERAND = "an operand is empty"
+NO_TRIPS = "it makes no trips"
+READS_A_FILL = "an operand holds one value throughout"
+
+Listener = Callable[[Node, str], None]
+_UNUSED_IF_EMPTY = ("axes", "sizes", "roi", "scales")
+
+
+def prune_empty(graph: Graph, pruned: Listener = lambda node, reason: None) -> Graph:
+    """Replace by fills what is empty or follows from what is. `dce` then drops what fed it.
+
+    `pruned` is told of each node that is replaced, and why.
+    """
+
+    def prune(w: W, node: Node) -> Replacement:
+        if node.op not in OPS or node.op in ("Constant", "Fill", "Sizes", "Fused"):
+            return None
+        for reason, step in _STEPS:
+            if (replacement := step(w, node)) is not None:
+                pruned(node, reason)
+                return replacement
+        return None
+
+    return rewrite(graph, prune)
+
+
+def is_empty(w: W, value: Value | None, think: bool = False) -> bool:
+    """Whether a tensor is known to have no elements. To `think` asks the prover, which is slower."""
+    if value is None or value.shape is None:
+        return False
+    if any(w.facts.simplify(dim) == 0 for dim in value.dims):
+        return True
+    return bool(think or made_by(w, value, "Fill")) and w.facts.proves(d.eq(value.tensor.size, 0))
+
+
+def _empty_results(w: W, node: Node, think: bool) -> list[bool]:
+    return [is_empty(w, v, think) and v.dtype != UNKNOWN_DTYPE for v in node.outputs]
+
+
+def _no_trips(w: W, node: Node) -> Replacement:
+    if node.op == "Loop":
+        if not any(identical(uniform(w, node.operand(index)), 0) for index in (0, 1)):
+            return None
+        starts = node.inputs[2:]
+    elif node.op == "Scan":
+        count = node.attrs["num_scan_inputs"]
+        starts, scanned = node.inputs[:-count], node.inputs[-count]
+        axis = (node.attrs["scan_input_axes"] or (0,))[0]
+        if scanned is None or scanned.shape is None or w.facts.simplify(scanned.dims[axis]) != 0:
+            return None
+    else:
+        return None
+    stacked = node.outputs[len(starts) :]
+    if any(value.shape is None or value.dtype == UNKNOWN_DTYPE for value in stacked):
+        return None
+    if any(binding.index >= len(starts) and binding.axis != 0 for binding in node.binds):
+        return None
+    untold = {binding.symbol: 0 for binding in node.binds if binding.index >= len(starts)}
+    shapes = [[d.substitute(dim, untold) for dim in value.dims] for value in stacked]
+    nothing = [w.fill(shape, 0, v.dtype) for shape, v in zip(shapes, stacked, strict=True)]
+    return [*filter(None, starts), *nothing][: len(node.outputs)]
+
+
+def _empty_result(w: W, node: Node) -> Replacement:
+    # A size that data decides is 0 for sure only by its bounds: a requirement is still to be checked.
+    if not all(b.high is not None and w.facts.proves(d.le(b.high, 0)) for b in node.binds):
+        return None
+    zeros = {binding.symbol: 0 for binding in node.binds}
+    think = any(is_empty(w, value) for value in node.inputs)
+    bound = {binding.index for binding in node.binds if binding.axis is not None}
+    empty = [known or i in bound for i, known in enumerate(_empty_results(w, node, think))]
+    if not any(empty) or (node.binds and not all(empty)):
+        return None
+    if not all(empty) and (shortcut := _empty_operand(w, node)) is not None:
+        return shortcut
+    kept = node.outputs
+    if not all(empty) or any(map(has_requirements, node.bodies.values())):
+        if node.binds:
+            return None
+        kept = _keep_for_other_results(w, node, empty)
+    return [
+        w.fill([d.substitute(dim, zeros) for dim in value.dims], 0, value.dtype) if gone else other
+        for value, other, gone in zip(node.outputs, kept, empty, strict=True)
+    ]
+
+
+def _keep_for_other_results(w: W, node: Node, empty: list[bool]) -> tuple[Value, ...]:
+    results = tuple(Value("", value.type) for value in node.outputs)
+    axis = node.attrs.get("axis", 0)
+    if node.op == "Split" and all(value.shape is not None for value in results):
+        parts = [value for value, gone in zip(results, empty, strict=True) if not gone]
+        sizes = [part.dims[axis] for part in parts]
+        made = iter(
+            node.inputs
+            if len(parts) == 1
+            else w.results(len(parts), "Split", node.inputs[0], sizes, axis=axis)
+        )
+        return tuple(v if gone else next(made) or v for v, gone in zip(results, empty, strict=True))
+    w.builder.graph.nodes.append(replace(node, outputs=results))
+    return results
+
+
+def _empty_operand(w: W, node: Node) -> Replacement:
+    empty = [index for index, value in enumerate(node.inputs) if is_empty(w, value)]
+    if not empty or node.binds or node.bodies:
+        return None
+    if any(value.shape is None or value.dtype == UNKNOWN_DTYPE for value in node.outputs):
+        return None
+    statement = OPS[node.op].empty
+    if not any(map(statement.is_about, empty)):
+        return _without_unused(w, node, empty)
+    if statement.kind == "drops":
+        parts = [value for index, value in enumerate(node.inputs) if index not in empty]
+        if len(parts) == 1 and parts[0]:
+            return parts[0]
+        return w.results(1, node.op, *parts, **node.attrs) if parts else None
+    if statement.kind == "fills" and all(is_plain(v) or is_float(v.dtype) for v in node.outputs):
+        return [filled_like(w, v, statement.identity(v.dtype)) for v in node.outputs]
+    if len(node.outputs) > 1:
+        return None
+    if statement.kind == "keeps":
+        return node.operand(statement.source)
+    if statement.kind == "bias":
+        return bias_alone(w, node, node.operand(statement.source))
+    return None
+
+
+def _without_unused(w: W, node: Node, empty: list[int]) -> Replacement:
+    """An empty list of axes, sizes or scales means what an absent one does."""
+    if node.op == "Squeeze":  # but for this op, which would then drop every axis of size 1
+        return None
+    slots = {index: slot_at(OPS[node.op].operands, index) for index in empty}
+    unused = {i for i, slot in slots.items() if slot.optional and slot.name in _UNUSED_IF_EMPTY}
+    if not unused or node.op in ("Pad", "Slice"):
+        return None
+    operands = [None if index in unused else value for index, value in enumerate(node.inputs)]
+    while operands[-1] is None:
+        operands.pop()
+    return w.results(len(node.outputs), node.op, *operands, **node.attrs)
+
+
+def _reads_a_fill(w: W, node: Node) -> Replacement:
+    if node.binds or node.bodies or not any(made_by(w, value, "Fill") for value in node.inputs):
+        return None
+    if not all(map(is_plain, node.outputs)) or OPS[node.op].random:
+        return None
+    if all(value is None or uniform(w, value) is not None for value in node.inputs):
+        return fold_fills(w, node)
+    if OPS[node.op].elementwise and (simpler := simplify(w, node)):
+        return simpler
+    return fold_fills(w, node)
+
+
+_STEPS = (
+    (NO_TRIPS, _no_trips),
+    (EMPTY_RESULT, _empty_result),
+    (EMPTY_OPERAND, _empty_operand),
+    (READS_A_FILL, _reads_a_fill),
+)
