@@ -3,28 +3,240 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
+
+# fmt: off
+# isort: off
+if TYPE_CHECKING:
+    from symshape._analysis import Analysis, analyze
+    from symshape._compile import compile
+    from symshape._custom import register_op
+    from symshape._files import load, save
+    from symshape._jit import jit, trace
+    from symshape._prune import prune
+    from symshape.dsl.functions.arithmetic import (
+        abs, add, ceil, clip, divide, floor, floor_divide, maximum, minimum, multiply, negative,
+        positive, pow, remainder, round, sign, square, subtract, trunc,
+    )
+    from symshape.dsl.functions.create import (
+        arange, asarray, astype, eye, full, full_like, linspace, ones, ones_like, tril, triu, zeros,
+        zeros_like,
+    )
+    from symshape.dsl.functions.image import avg_pool, conv, grid_sample, max_pool
+    from symshape.dsl.functions.index import scatter_add, take, take_along_axis
+    from symshape.dsl.functions.layout import (
+        broadcast_arrays, broadcast_to, concat, expand_dims, flip, matrix_transpose, moveaxis, pad,
+        permute_dims, repeat, reshape, roll, split, squeeze, stack, tile, unstack,
+    )
+    from symshape.dsl.functions.linalg import einsum, matmul, tensordot, vecdot
+    from symshape.dsl.functions.logic import (
+        bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or, bitwise_right_shift,
+        bitwise_xor, equal, greater, greater_equal, isfinite, isinf, isnan, less, less_equal,
+        logical_and, logical_not, logical_or, logical_xor, not_equal, where,
+    )
+    from symshape.dsl.functions.norm import (
+        gelu, group_norm, layer_norm, log_softmax, relu, rms_norm, sigmoid, silu, softmax, softplus,
+        swiglu,
+    )
+    from symshape.dsl.functions.reduce import (
+        all, any, argmax, argmin, count_nonzero, cumulative_prod, cumulative_sum, logsumexp, max,
+        mean, min, prod, std, sum, var,
+    )
+    from symshape.dsl.functions.select import argsort, nonzero, sort, top_k
+    from symshape.dsl.functions.transcendental import (
+        acos, acosh, asin, asinh, atan, atanh, cos, cosh, erf, exp, expm1, log, log10, log1p, log2,
+        logaddexp, reciprocal, sin, sinh, sqrt, tan, tanh,
+    )
+    from symshape.dsl.gradients import grad, vjp
+    from symshape.dsl.graph import Graph, dims
+    from symshape.dsl.value import Value
+    from symshape.ir.errors import Error, ShapeError
+    from symshape.runtime.program import Program
+
+__all__ = [
+    "Analysis",
+    "Error",
+    "Graph",
+    "Program",
+    "ShapeError",
+    "Value",
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "all",
+    "analyze",
+    "any",
+    "arange",
+    "argmax",
+    "argmin",
+    "argsort",
+    "asarray",
+    "asin",
+    "asinh",
+    "astype",
+    "atan",
+    "atanh",
+    "avg_pool",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "broadcast_arrays",
+    "broadcast_to",
+    "ceil",
+    "clip",
+    "compile",
+    "concat",
+    "conv",
+    "cos",
+    "cosh",
+    "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
+    "dims",
+    "divide",
+    "einsum",
+    "equal",
+    "erf",
+    "exp",
+    "expand_dims",
+    "expm1",
+    "eye",
+    "flip",
+    "floor",
+    "floor_divide",
+    "full",
+    "full_like",
+    "gelu",
+    "grad",
+    "greater",
+    "greater_equal",
+    "grid_sample",
+    "group_norm",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "jit",
+    "layer_norm",
+    "less",
+    "less_equal",
+    "linspace",
+    "load",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "log_softmax",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "logsumexp",
+    "matmul",
+    "matrix_transpose",
+    "max",
+    "max_pool",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "moveaxis",
+    "multiply",
+    "negative",
+    "nonzero",
+    "not_equal",
+    "ones",
+    "ones_like",
+    "pad",
+    "permute_dims",
+    "positive",
+    "pow",
+    "prod",
+    "prune",
+    "reciprocal",
+    "register_op",
+    "relu",
+    "remainder",
+    "repeat",
+    "reshape",
+    "rms_norm",
+    "roll",
+    "round",
+    "save",
+    "scatter_add",
+    "sigmoid",
+    "sign",
+    "silu",
+    "sin",
+    "sinh",
+    "softmax",
+    "softplus",
+    "sort",
+    "split",
+    "sqrt",
+    "square",
+    "squeeze",
+    "stack",
+    "std",
+    "subtract",
+    "sum",
+    "swiglu",
+    "take",
+    "take_along_axis",
+    "tan",
+    "tanh",
+    "tensordot",
+    "tile",
+    "top_k",
+    "trace",
+    "tril",
+    "triu",
+    "trunc",
+    "unstack",
+    "var",
+    "vecdot",
+    "vjp",
+    "where",
+    "zeros",
+    "zeros_like",
+]
+# isort: on
+# fmt: on
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that the command line starts without sympy or onnx.
+# Names load on first use, so that the command line starts without sympy or onnx. Those that are
+# not listed here are array functions.
 _HOMES = {
-    "symshape.ir.errors": "Error ShapeError",
-    "symshape.dsl.graph": "Graph",
-    "symshape.runtime.program": "Program",
+    "symshape._analysis": "Analysis analyze",
     "symshape._compile": "compile",
-    "symshape._files": "load",
+    "symshape._custom": "register_op",
+    "symshape._files": "load save",
+    "symshape._jit": "jit trace",
+    "symshape._prune": "prune",
+    "symshape.dsl.gradients": "grad vjp",
+    "symshape.dsl.graph": "Graph dims",
+    "symshape.dsl.value": "Value",
+    "symshape.ir.errors": "Error ShapeError",
+    "symshape.runtime.program": "Program",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
-__all__ = sorted(_HOME_OF)
+if not TYPE_CHECKING:  # a type checker should still catch a misspelt name
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'symshape' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(_HOME_OF[name]), name)
-    return value
+    def __getattr__(name: str) -> object:
+        if name in _HOME_OF:
+            value = getattr(importlib.import_module(_HOME_OF[name]), name)
+        elif name in __all__:
+            value = importlib.import_module("symshape.dsl.functions").FUNCTIONS[name]
+        else:
+            raise AttributeError(f"module 'symshape' has no attribute {name!r}")
+        globals()[name] = value
+        return value
 
 
 def __dir__() -> list[str]:

@@ -2,22 +2,123 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from symshape.dsl.arguments import DType, as_dtype, as_shape
+from symshape.dsl.draft import Draft
+from symshape.dsl.functions.create import asarray
+from symshape.dsl.operands import Operand
+from symshape.dsl.value import Value
+from symshape.infer import infer
+from symshape.ir import dims as d
 from symshape.ir import graph as ir
+from symshape.ir import limits
+from symshape.ir.dims import Dim, Symbol
+from symshape.ir.errors import Error, LimitError, ShapeError
+from symshape.ir.types import TensorType
+
+
+def dims(names: str) -> tuple[Symbol, ...]:
+    """A symbolic size for each name, separated by spaces or commas. One name is one size."""
+    words = names.replace(",", " ").split() if isinstance(names, str) else []
+    if not words:
+        raise Error(f'dims needs names, as in dims("batch seq"), not {names!r}')
+    for word in words:
+        if not word.isidentifier():
+            raise Error(f"{word!r} cannot name a size: use letters, digits and underscores")
+    return tuple(map(d.symbol, words))
 
 
 class Graph:
     """A tensor program: built in Python, or loaded from a file."""
 
-    _ir: ir.Graph
+    def __init__(self, name: str = "main") -> None:
+        self._draft: Draft | None = Draft(str(name))
+        self._given: ir.Graph | None = None  # as it was loaded, until the user adds to it
+
+    @property
+    def _ir(self) -> ir.Graph:
+        return self._given or self._typed.finished()
+
+    @property
+    def _typed(self) -> Draft:
+        if self._draft is None:
+            self._draft = Draft.continuing(infer(self._ir))
+        return self._draft
+
+    @property
+    def inputs(self) -> Mapping[str, Value]:
+        """The inputs by name, in order."""
+        draft = self._typed
+        return MappingProxyType({x.name: Value(draft, x) for x in draft.graph.inputs})
+
+    @property
+    def outputs(self) -> Mapping[str, Value]:
+        """The outputs by name, in order."""
+        draft = self._typed
+        named = zip(draft.graph.output_names, draft.graph.outputs, strict=True)
+        return MappingProxyType({name: Value(draft, x) for name, x in named})
+
+    def input(self, name: str, shape: Sequence[Dim], dtype: DType = "float32") -> Value:
+        """Add an input. Its sizes are integers, symbols from `dims` or formulas in them."""
+        draft = self._typed
+        _check_name(name, "input", [x.name for x in draft.graph.inputs])
+        type_ = TensorType(as_dtype(dtype), as_shape(shape))
+        if type_.rank > limits.RANK:
+            raise LimitError(f"the rank of {name!r} is above the limit of {limits.RANK}")
+        if any(d.ge(dim, 0) is False for dim in type_.dims):
+            raise ShapeError(f"the input {name!r} has a negative size: {type_}")
+        bound = {binding.symbol for node in draft.graph.nodes for binding in node.binds}
+        if taken := bound.intersection(s for dim in type_.dims for s in d.symbols_in(dim)):
+            raise ShapeError(
+                f"the size {min(taken, key=str)} depends on data; no input can have it"
+            )
+        self._given = None
+        return Value(draft, draft.input(name, type_))
+
+    def output(self, value: Operand, name: str | None = None) -> None:
+        """Add an output. Without a name, the first is `output0`."""
+        draft = self._typed
+        name = f"output{len(draft.graph.outputs)}" if name is None else name
+        _check_name(name, "output", draft.graph.output_names)
+        handle = value if isinstance(value, Value) else asarray(value)
+        with draft.all_or_nothing():
+            result = draft.adopt(handle._draft, handle._ir)
+        if result not in (*draft.graph.inputs, *draft.graph.outputs):
+            result.name = name
+        self._given = None
+        draft.output(result, name)
+
+    def __str__(self) -> str:
+        from symshape.ir.text import print_graph
+
+        return print_graph(self._ir)
+
+    def __repr__(self) -> str:
+        graph = self._given or self._typed.graph
+        inputs = ", ".join(f"{x.name}: {x.declared or x.type}" for x in graph.inputs)
+        outputs = ", ".join(graph.output_names)
+        return f"<Graph {graph.name}({inputs}) -> ({outputs}), {len(graph.nodes)} nodes>"
+
+
+def _check_name(name: Any, kind: str, taken: Sequence[str]) -> None:
+    if not isinstance(name, str) or not name:
+        raise Error(f"the name of an {kind} must be a non-empty string, not {name!r}")
+    if name in taken:
+        raise Error(f"there is already an {kind} named {name!r}")
 
 
 def wrap(graph: ir.Graph) -> Graph:
     """The user's handle on an IR graph, which may be untyped."""
     handle = Graph()
-    handle._ir = graph
+    handle._draft, handle._given = None, graph
     return handle
 
 
 def unwrap(graph: Graph) -> ir.Graph:
     """The IR of a graph. Pass it through `infer` before trusting its types."""
+    if not isinstance(graph, Graph):
+        raise Error(f"expected a Graph, built in Python or from load(), not {graph!r:.60}")
     return graph._ir

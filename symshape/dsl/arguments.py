@@ -1,0 +1,75 @@
+"""Checking what users pass as sizes, axes and dtypes."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.errors import Error, ShapeError
+from symshape.ir.types import NUMPY_DTYPES, Shape
+
+Axes: TypeAlias = int | Sequence[int]
+ShapeLike: TypeAlias = Dim | Sequence[Dim]
+DType: TypeAlias = str | type | np.dtype[Any]
+
+
+def listed(items: Any) -> list[Any]:
+    """One item, or a sequence of them."""
+    if isinstance(items, np.ndarray):
+        items = items.tolist()
+    return list(items) if isinstance(items, list | tuple | range) else [items]
+
+
+def as_int(value: Any, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise Error(f"{what} must be an integer, not {value!r}")
+    return int(value)
+
+
+def as_dim(value: Any) -> Dim:
+    dim = d.normalize(value)
+    if isinstance(value, bool) or d.is_condition(dim):
+        raise Error(f"{value} is a condition, not a size")
+    return dim
+
+
+def as_shape(shape: Any) -> Shape:
+    return tuple(map(as_dim, listed(shape)))
+
+
+def as_axis(axis: Any, rank: int) -> int:
+    index = as_int(axis, "an axis")
+    if not -rank <= index < rank:
+        raise ShapeError(f"axis {index} is out of range for rank {rank}")
+    return index % rank
+
+
+def as_axes(axes: Any, rank: int) -> list[int]:
+    """Distinct axes, counted from the front. None is all of them."""
+    found = list(range(rank)) if axes is None else [as_axis(axis, rank) for axis in listed(axes)]
+    if len(set(found)) < len(found):
+        raise ShapeError(f"the axes {listed(axes)} name one axis twice")
+    return found
+
+
+def as_dtype(dtype: Any) -> str:
+    try:
+        name = "" if dtype is None else np.dtype(dtype).name
+    except (TypeError, ValueError, SyntaxError):
+        name = ""
+    if name not in NUMPY_DTYPES or "complex" in name:
+        raise Error(
+            f"the dtype must be bool, an integer or a float, such as 'float32', not {dtype}"
+        )
+    return name
+
+
+def as_choice(value: Any, what: str, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise Error(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value

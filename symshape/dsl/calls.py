@@ -1,0 +1,120 @@
+"""What every array function shares: finding its graph and its caller's line, and adding nodes."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
+
+from symshape.dsl.draft import Draft
+from symshape.infer.writer import Writer
+from symshape.ir import graph as ir
+from symshape.ir.dims import Cond, Dim
+from symshape.ir.errors import Error, ShapeError
+from symshape.ir.requirements import Origin, Requirement, Size
+
+if TYPE_CHECKING:
+    from symshape.dsl.value import Value
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+_WRITER: ContextVar[Writer[Draft] | None] = ContextVar("writer", default=None)
+
+
+class Handle:
+    """The state of a `Value`, which is defined after the functions that its operators call."""
+
+    __slots__ = ("_draft", "_ir")
+
+    def __init__(self, draft: Draft, value: ir.Value) -> None:
+        self._draft, self._ir = draft, value
+
+
+def _handles(arguments: Iterable[Any]) -> Iterator[Handle]:
+    for argument in arguments:
+        if isinstance(argument, Handle):
+            yield argument
+        elif isinstance(argument, list | tuple):
+            yield from _handles(argument)
+        elif isinstance(argument, slice):
+            yield from _handles((argument.start, argument.stop))
+
+
+def _callers_line() -> str:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("symshape."):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def traced(body: Callable[P, R]) -> Callable[P, R]:
+    """Run `body` as one call by the user: its nodes and its errors all name that call's line."""
+
+    @functools.wraps(body)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if _WRITER.get() is not None:
+            return body(*args, **kwargs)
+        drafts = [handle._draft for handle in _handles((*args, *kwargs.values()))]
+        draft = min(drafts, key=lambda draft: draft.loose, default=None) or Draft(loose=True)
+        origin = Origin("", body.__name__, _callers_line())
+        token = _WRITER.set(Writer(draft, origin))
+        try:
+            with draft.all_or_nothing():
+                results = body(*args, **kwargs)
+        except Error as error:
+            text = str(error)
+            named = text if text.startswith(str(origin)) else f"{origin}: {text}"
+            raise type(error)(named) from None
+        finally:
+            _WRITER.reset(token)
+        for handle in _handles([results]):
+            handle._ir.name = handle._ir.name or f"{origin.op}_{len(draft.graph.nodes)}"
+        return results
+
+    return call
+
+
+def function(body: Callable[P, R]) -> Callable[P, R]:
+    """A traced function that `symshape` exports."""
+    call = FUNCTIONS[body.__name__] = traced(body)
+    return call
+
+
+def writer() -> Writer[Draft]:
+    """The writer of the call in progress."""
+    return cast(Writer[Draft], _WRITER.get())
+
+
+def wrapped(value: ir.Value) -> Value:
+    from symshape.dsl.value import Value
+
+    return Value(writer().builder, value)
+
+
+def unwrapped(value: Handle) -> ir.Value:
+    return writer().builder.adopt(value._draft, value._ir)
+
+
+def results(count: int, op: str, /, *operands: Any, **attrs: Any) -> tuple[Value, ...]:
+    """Add an IR op. Operands are values, or the numbers and lists that a `Writer` takes."""
+    inputs = [unwrapped(x) if isinstance(x, Handle) else x for x in operands]
+    return tuple(map(wrapped, writer().results(count, op, *inputs, **attrs)))
+
+
+def node(op: str, /, *operands: Any, **attrs: Any) -> Value:
+    return results(1, op, *operands, **attrs)[0]
+
+
+def require(condition: Cond, reason: str, *sizes: Dim) -> None:
+    """A condition that NumPy has and the IR's ops do not."""
+    w = writer()
+    w.builder.require(Requirement(condition, w.origin, reason, tuple(map(Size, sizes))))
+
+
+def fail(reason: str) -> NoReturn:
+    raise ShapeError(reason)

@@ -1,0 +1,106 @@
+"""The builder behind a graph that is written in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from symshape.infer import Builder
+from symshape.ir import dims as d
+from symshape.ir import graph as ir
+from symshape.ir.errors import Error
+from symshape.ir.types import symbols_of
+
+
+class Draft(Builder):
+    """A builder that can take back a refused call, and take in values made outside any graph.
+
+    `ss.arange(n)` has no operand to name a graph, so it is `loose` until it meets one.
+    """
+
+    def __init__(self, name: str = "main", *, loose: bool = False) -> None:
+        super().__init__(name)
+        self.loose = loose
+        self._adopted: dict[ir.Value, ir.Value] = {}
+
+    @staticmethod
+    def continuing(typed: ir.Graph) -> Draft:
+        """A draft that appends to a graph whose types are inferred."""
+        draft = Draft()
+        draft.graph = typed
+        draft.symbols.reserve(known_symbols(typed))
+        draft._forget_last_fact()
+        return draft
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """A call that fails leaves neither nodes nor requirements behind."""
+        graph = self.graph
+        nodes, requirements, adopted = len(graph.nodes), len(graph.requirements), len(self._adopted)
+        try:
+            yield
+        except BaseException:
+            gone = {value for node in graph.nodes[nodes:] for value in node.outputs}
+            if gone or len(graph.requirements) > requirements:
+                bound = {binding.symbol for node in graph.nodes[nodes:] for binding in node.binds}
+                self._data_dependent = {
+                    key: types
+                    for key, types in self._data_dependent.items()
+                    if not any(bound & symbols_of(type_) for type_ in types)
+                }
+                del graph.nodes[nodes:], graph.requirements[requirements:]
+                self._adopted = dict(list(self._adopted.items())[:adopted])
+                self._forget_last_fact()
+            raise
+
+    def adopt(self, source: Draft, value: ir.Value) -> ir.Value:
+        """This draft's copy of a value from a loose one."""
+        if source is self:
+            return value
+        if not source.loose:
+            raise Error("the values belong to different graphs")
+        needed, nodes = {value}, []
+        for node in reversed(source.graph.nodes):
+            if needed.intersection(node.outputs) and node.output not in self._adopted:
+                needed.update(node.reads())
+                nodes.append(node)
+        for node in reversed(nodes):
+            self._adopt_node(node, source)
+        return self._adopted[value]
+
+    def _adopt_node(self, node: ir.Node, source: Draft) -> None:
+        if node.binds:
+            raise Error(f"{node.origin}: a size that depends on data needs a value of a graph")
+        operands = [value and self._adopted[value] for value in node.inputs]
+        names = [value.name for value in node.outputs]
+        copy = self.add(node.op, operands, node.attrs, node.origin, names)
+        self._adopted.update(zip(node.outputs, copy.outputs, strict=True))
+        for requirement in source.graph.requirements:
+            if requirement.origin is node.origin:
+                self.require(requirement)
+
+    def finished(self) -> ir.Graph:
+        """The graph so far, which later calls leave as it is."""
+        graph, known = self.graph, known_symbols(self.graph)
+        for node in graph.nodes:
+            if unbound := node.symbols() - known:
+                name = d.show(min(unbound, key=str))
+                raise Error(f"{node.origin} uses the size {name}, which no input has")
+        return replace(
+            graph,
+            inputs=list(graph.inputs),
+            nodes=list(graph.nodes),
+            outputs=list(graph.outputs),
+            output_names=list(graph.output_names),
+            requirements=list(graph.requirements),
+        )
+
+
+def known_symbols(graph: ir.Graph) -> set[d.Symbol]:
+    """The symbols that a run gives a size to."""
+    known = set(graph.input_symbols())
+    for node in graph.walk():
+        known.update(binding.symbol for binding in node.binds)
+        known.update(binding.symbol for body in node.bodies.values() for binding in body.binds)
+    return known

@@ -1,0 +1,135 @@
+"""Making values. One made from sizes alone joins whichever graph it is first used in."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import TYPE_CHECKING
+
+from symshape.dsl.arguments import DType, ShapeLike, as_dim, as_dtype, as_shape
+from symshape.dsl.calls import fail, function, node, require
+from symshape.dsl.functions.layout import broadcast_to
+from symshape.dsl.operands import Operand, common_dtype, lift
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.errors import Error
+
+if TYPE_CHECKING:
+    from symshape.dsl.value import Value
+
+
+@function
+def asarray(obj: Operand, /, dtype: DType | None = None) -> Value:
+    """An array, a number, a dim or a list of them, as a value."""
+    return lift(obj, None if dtype is None else as_dtype(dtype))
+
+
+@function
+def astype(x: Operand, dtype: DType, /) -> Value:
+    """`x` in another dtype."""
+    return lift(x, as_dtype(dtype))
+
+
+@function
+def full(shape: ShapeLike, fill_value: Operand, dtype: DType | None = None) -> Value:
+    """A tensor filled with one value."""
+    element = asarray(fill_value, dtype)
+    known = element._ir.tensor.constant
+    if known is None or known.shape:
+        return broadcast_to(element, shape)
+    return node("Fill", shape=as_shape(shape), value=known.array.item(), dtype=element.dtype)
+
+
+@function
+def zeros(shape: ShapeLike, dtype: DType = "float64") -> Value:
+    """A tensor of zeros."""
+    return full(shape, 0.0, dtype)
+
+
+@function
+def ones(shape: ShapeLike, dtype: DType = "float64") -> Value:
+    """A tensor of ones."""
+    return full(shape, 1.0, dtype)
+
+
+@function
+def full_like(x: Operand, /, fill_value: Operand, dtype: DType | None = None) -> Value:
+    """One value, in the shape and dtype of `x`."""
+    like = lift(x)
+    return full(like.shape, fill_value, like.dtype if dtype is None else dtype)
+
+
+@function
+def zeros_like(x: Operand, /, dtype: DType | None = None) -> Value:
+    """Zeros in the shape and dtype of `x`."""
+    return full_like(x, 0, dtype)
+
+
+@function
+def ones_like(x: Operand, /, dtype: DType | None = None) -> Value:
+    """Ones in the shape and dtype of `x`."""
+    return full_like(x, 1, dtype)
+
+
+@function
+def arange(
+    start: Operand, /, stop: Operand | None = None, step: Operand = 1, dtype: DType | None = None
+) -> Value:
+    """From `start` up to `stop`, which is left out; or from 0 up to a single bound."""
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    wide = "float64" if "float" in common_dtype(*bounds) else "int64"
+    plain = [float(bound) for bound in bounds if isinstance(bound, numbers.Real)]
+    if wide == "int64" or len(plain) < 3:
+        return asarray(node("Range", *(lift(bound, wide) for bound in bounds)), dtype)
+    first, end, stride = plain
+    if stride == 0 or not math.isfinite((end - first) / stride):
+        raise Error("the bounds must be finite, and the step must not be 0")
+    return asarray(first + arange(math.ceil((end - first) / stride)) * stride, dtype)
+
+
+@function
+def linspace(
+    start: Operand, stop: Operand, /, num: Dim, dtype: DType = "float64", endpoint: bool = True
+) -> Value:
+    """`num` evenly spaced numbers from `start` to `stop`."""
+    count, first, last = as_dim(num), lift(start, "float64"), lift(stop, "float64")
+    if first.ndim or last.ndim:
+        fail("start and stop must be single numbers")
+    require(d.ge(count, 0), "the count must not be negative", count)
+    steps, index = d.maximum(d.sub(count, 1 if endpoint else 0), 1), arange(count)
+    points = node("Where", index == steps, last, first + index * ((last - first) / steps))
+    return asarray(node("Floor", points) if "int" in as_dtype(dtype) else points, dtype)
+
+
+def _diagonals(rows: Dim, columns: Dim) -> Value:
+    """The number of the diagonal that each element of a matrix lies on."""
+    return arange(columns) - arange(rows)[:, None]
+
+
+@function
+def eye(n_rows: Dim, n_cols: Dim | None = None, /, k: Dim = 0, dtype: DType = "float64") -> Value:
+    """A matrix with ones on diagonal `k`."""
+    shape = as_shape([n_rows, n_rows if n_cols is None else n_cols])
+    require(d.all_of(d.ge(dim, 0) for dim in shape), "a size must not be negative", *shape)
+    return astype(_diagonals(*shape) == as_dim(k), dtype)
+
+
+def _matrices(x: Operand) -> Value:
+    value = lift(x)
+    if value.ndim < 2:
+        fail(f"the operand must have rank at least 2, not {value.ndim}")
+    return value
+
+
+@function
+def tril(x: Operand, /, k: Dim = 0) -> Value:
+    """The matrices of `x`, zeroed above diagonal `k`."""
+    value = _matrices(x)
+    return node("Where", _diagonals(*value.shape[-2:]) <= as_dim(k), value, 0)
+
+
+@function
+def triu(x: Operand, /, k: Dim = 0) -> Value:
+    """The matrices of `x`, zeroed below diagonal `k`."""
+    value = _matrices(x)
+    return node("Where", _diagonals(*value.shape[-2:]) >= as_dim(k), value, 0)

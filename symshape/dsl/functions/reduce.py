@@ -1,0 +1,174 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from symshape.dsl.arguments import Axes, DType, as_axes, as_axis, as_dtype
+from symshape.dsl.calls import fail, function, node, require
+from symshape.dsl.functions.layout import pad, reshape
+from symshape.dsl.operands import Operand, floating, lift
+from symshape.ir import dims as d
+from symshape.ir.types import is_float
+
+if TYPE_CHECKING:
+    from symshape.dsl.value import Value
+
+
+def _reduce(op: str, x: Value, axis: Axes | None, keepdims: bool) -> Value:
+    axes = as_axes(axis, x.ndim)
+    if not axes:
+        return x
+    numbers = lift(x, "int64") if x.dtype == "bool" else x
+    return lift(node(op, numbers, axes, keepdims=int(bool(keepdims))), x.dtype)
+
+
+def _accumulated(x: Operand, dtype: DType | None) -> Value:
+    value = lift(x)
+    if dtype is not None:
+        return lift(value, as_dtype(dtype))
+    unsigned = value.dtype.startswith("uint")
+    return value if is_float(value.dtype) else lift(value, "uint64" if unsigned else "int64")
+
+
+@function
+def sum(
+    x: Operand, axis: Axes | None = None, keepdims: bool = False, dtype: DType | None = None
+) -> Value:
+    """The sum; 0 over nothing. `x` is first cast to `dtype`, by default 64 bits for integers."""
+    return _reduce("ReduceSum", _accumulated(x, dtype), axis, keepdims)
+
+
+@function
+def prod(
+    x: Operand, /, axis: Axes | None = None, keepdims: bool = False, dtype: DType | None = None
+) -> Value:
+    """The product; 1 over nothing."""
+    return _reduce("ReduceProd", _accumulated(x, dtype), axis, keepdims)
+
+
+@function
+def logsumexp(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Value:
+    """`log(sum(exp(x)))` without overflow; -inf over nothing."""
+    return _reduce("ReduceLogSumExp", floating(x), axis, keepdims)
+
+
+@function
+def mean(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Value:
+    """The mean; NaN over nothing."""
+    return _reduce("ReduceMean", floating(x), axis, keepdims)
+
+
+@function
+def var(
+    x: Operand, /, axis: Axes | None = None, correction: float = 0, keepdims: bool = False
+) -> Value:
+    """The variance, divided by the count less `correction`; NaN over nothing."""
+    given = floating(x)
+    value = lift(given, "float32") if given.dtype == "float16" else given
+    count = d.prod(value.shape[i] for i in as_axes(axis, value.ndim))
+    freedom = node("Max", lift(count, value.dtype) - lift(correction, value.dtype), 0)
+    squares = (value - mean(value, axis, keepdims=True)) ** 2
+    return lift(sum(squares, axis, keepdims) / freedom, given.dtype)
+
+
+@function
+def std(
+    x: Operand, /, axis: Axes | None = None, correction: float = 0, keepdims: bool = False
+) -> Value:
+    """The standard deviation."""
+    return node("Sqrt", var(x, axis, correction, keepdims))
+
+
+def _extreme(op: str, x: Operand, axis: Axes | None, keepdims: bool) -> Value:
+    value = lift(x)
+    for size in (value.shape[i] for i in as_axes(axis, value.ndim)):
+        require(d.ge(size, 1), "an empty axis has no extreme", size)
+    return _reduce(op, value, axis, keepdims)
+
+
+@function
+def max(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Value:
+    """The greatest element. The axes must not be empty."""
+    return _extreme("ReduceMax", x, axis, keepdims)
+
+
+@function
+def min(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Value:
+    """The least element. The axes must not be empty."""
+    return _extreme("ReduceMin", x, axis, keepdims)
+
+
+def _position(op: str, x: Operand, axis: int | None, keepdims: bool) -> Value:
+    value = lift(x)
+    value = lift(value, "int32") if value.dtype == "bool" else value
+    if axis is not None:
+        return node(op, value, axis=as_axis(axis, value.ndim), keepdims=int(bool(keepdims)))
+    found = node(op, reshape(value, -1), keepdims=0)
+    return reshape(found, [1] * value.ndim) if keepdims else found
+
+
+@function
+def argmax(x: Operand, /, axis: int | None = None, keepdims: bool = False) -> Value:
+    """The first position of the greatest element."""
+    return _position("ArgMax", x, axis, keepdims)
+
+
+@function
+def argmin(x: Operand, /, axis: int | None = None, keepdims: bool = False) -> Value:
+    """The first position of the least element."""
+    return _position("ArgMin", x, axis, keepdims)
+
+
+@function
+def count_nonzero(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Value:
+    """How many elements are true."""
+    return sum(lift(x, "bool"), axis, keepdims)
+
+
+@function
+def any(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Value:
+    """Whether some element is true; false over nothing."""
+    return count_nonzero(x, axis, keepdims) > 0
+
+
+@function
+def all(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Value:
+    """Whether every element is true; true over nothing."""
+    return count_nonzero(~lift(x, "bool"), axis, keepdims) == 0
+
+
+def _running(op: str, x: Value, axis: int | None, initial: int | None) -> Value:
+    if axis is None and x.ndim > 1:
+        fail(f"rank {x.ndim} needs an axis")
+    value = lift(x, "int64") if x.dtype == "bool" else x
+    value = value if value.ndim else reshape(value, 1)
+    axis = as_axis(axis or 0, value.ndim)
+    if initial is not None:
+        widths = [(int(i == axis), 0) for i in range(value.ndim)]
+        value = pad(value, widths, constant_values=initial)
+    return lift(node(op, value, axis), x.dtype)
+
+
+@function
+def cumulative_sum(
+    x: Operand,
+    /,
+    axis: int | None = None,
+    dtype: DType | None = None,
+    include_initial: bool = False,
+) -> Value:
+    """The running sum along an axis, which a vector need not name."""
+    return _running("CumSum", _accumulated(x, dtype), axis, 0 if include_initial else None)
+
+
+@function
+def cumulative_prod(
+    x: Operand,
+    /,
+    axis: int | None = None,
+    dtype: DType | None = None,
+    include_initial: bool = False,
+) -> Value:
+    """The running product along an axis, which a vector need not name."""
+    return _running("CumProd", _accumulated(x, dtype), axis, 1 if include_initial else None)

@@ -1,0 +1,120 @@
+"""Turning numbers, arrays and dims into values, with NumPy's promotion."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import sympy
+
+from symshape.dsl.arguments import as_dtype
+from symshape.dsl.calls import Handle, node, unwrapped, wrapped, writer
+from symshape.ir import dims as d
+from symshape.ir.errors import Error, ShapeError
+from symshape.ir.types import Array, is_float
+
+if TYPE_CHECKING:
+    from symshape.dsl.value import Value
+
+Operand: TypeAlias = "Value | Array | np.generic | float | sympy.Expr | list[Any] | tuple[Any, ...]"
+
+
+def _dim(formula: sympy.Basic) -> d.Dim | None:
+    try:
+        return d.normalize(formula)
+    except Error:
+        return None
+
+
+def kind_of(x: Any) -> Any:
+    """The NumPy dtype of an operand; `int` or `float` for one that takes the others' width."""
+    if isinstance(x, Handle):
+        return np.dtype(as_dtype(x._ir.dtype))
+    if isinstance(x, sympy.Basic):
+        dim = _dim(x)
+        return float if dim is None else np.dtype(bool) if d.is_condition(dim) else int
+    if type(x) in (int, float):
+        return type(x)
+    if isinstance(x, list | tuple) and _is_symbolic(x):
+        return np.dtype(common_dtype(*x))
+    return _as_array(x).dtype
+
+
+def common_dtype(*operands: Any) -> str:
+    kinds = map(kind_of, operands)
+    return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds)).name
+
+
+def _is_symbolic(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return any(map(_is_symbolic, x))
+    return isinstance(x, Handle | sympy.Basic)
+
+
+def _as_array(x: Any, dtype: str | None = None) -> Array:
+    try:
+        array = np.asarray(x)
+        if array.dtype.kind in "biuf" or type(x) is int:
+            with np.errstate(all="ignore"):  # a copy, since the caller may write to theirs later
+                return np.array(x, dtype or as_dtype(array.dtype))
+    except (ValueError, OverflowError) as error:
+        raise Error(f"{x!r:.60} cannot be an operand: {error}") from None
+    raise Error(f"an operand must be a value, a real array, a number or a dim, not {x!r:.60}")
+
+
+def lift(x: Any, dtype: str | None = None) -> Value:
+    """An operand as a value of the current graph, cast to `dtype` if one is given."""
+    if isinstance(x, Handle):
+        value = wrapped(unwrapped(x))
+    elif isinstance(x, sympy.Basic):
+        value = _formula(x)
+    elif isinstance(x, list | tuple) and _is_symbolic(x):
+        parts = [lift(part, dtype or common_dtype(*x)) for part in x]
+        if len({part.ndim for part in parts}) > 1:
+            raise ShapeError("the items of a list must have the same shape")
+        value = node("Concat", *(node("Unsqueeze", part, [0]) for part in parts), axis=0)
+    else:
+        value = wrapped(writer().constant(_as_array(x, dtype)))
+    return value if dtype in (None, value.dtype) else node("Cast", value, to=dtype)
+
+
+def _formula(x: sympy.Basic) -> Value:
+    """A dim, or real arithmetic on dims such as `n ** -0.5`."""
+    if (dim := _dim(x)) is not None:
+        dtype = "bool" if d.is_condition(dim) else "int64"
+        return wrapped(writer().scalar(dim, dtype))
+    if x.is_number and x.is_extended_real:
+        return lift(float(x))
+    if not (x.is_Add or x.is_Mul or x.is_Pow):
+        raise Error(f"{x} cannot be an operand: only sums, products and powers of dims can")
+    op = "Add" if x.is_Add else "Mul" if x.is_Mul else "Pow"
+    return reduce(lambda a, b: node(op, a, b), [lift(part, "float64") for part in x.args])
+
+
+def promoted(*operands: Any) -> list[Value]:
+    dtype = common_dtype(*operands)
+    return [lift(x, dtype) for x in operands]
+
+
+def like_ufunc(ufunc: np.ufunc, *operands: Any) -> list[Value]:
+    """The operands in the dtype that NumPy's own function would compute in."""
+    kinds = tuple(map(kind_of, operands))
+    if all(isinstance(kind, type) for kind in kinds):
+        kinds = tuple(map(np.dtype, kinds))
+    try:
+        dtypes = ufunc.resolve_dtypes((*kinds, None))[:-1]
+    except TypeError:
+        names = " and ".join(np.dtype(kind).name for kind in kinds)
+        raise Error(f"it is not defined for {names}") from None
+    return [lift(x, np.result_type(*dtypes).name) for x in operands]
+
+
+def floating(x: Any) -> Value:
+    """A float operand. Integers become float64."""
+    value = lift(x)
+    return value if is_float(value.dtype) else lift(value, "float64")
+
+
+def optional(x: Any, dtype: str | None = None) -> Value | None:
+    return None if x is None else lift(x, dtype)
