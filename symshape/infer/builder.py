@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -37,10 +38,12 @@ class Builder:
         self.renamed: dict[d.Symbol, Dim] = outer.renamed if outer else {}
         self.nesting: int = outer.nesting + 1 if outer else 0
         self.gave_up = False  # some rule lacked a rank or a value
+        self.has_learnt = False  # some run-time data has been named as a size
+        self.passes: Counter[Graph] = Counter()  # how often each body has been inferred
         self._nodes_added = 0
         self._unknown_ops: set[str] = set()
         self._relied_on: set[Cond] = set()
-        self._data_dependent: dict[Hashable, list[Type]] = {}
+        self._learnt: dict[Hashable, Any] = {}
         self._types: dict[Value, Type] = {}
         self._types_version = -1
 
@@ -83,11 +86,11 @@ class Builder:
         """Rebuild the facts from the graph, so that work can go on after a refused node."""
         version = self.facts.version
         self.facts = self.outer.facts.fork() if self.outer else Facts()
-        self.facts.assume(self.graph.path is None or self.graph.path)
+        self.facts.assume(self.graph.path in (None, False) or self.graph.path)
         for binding in (*self.graph.binds, *(b for node in self.graph.nodes for b in node.binds)):
             self.facts.bind(binding)
         for requirement in self.graph.requirements:
-            if requirement.kind != "exactness":
+            if requirement.kind != "exactness" and requirement.condition is not False:
                 self.facts.assume(requirement.condition)
         self.facts.version += version
 
@@ -108,6 +111,7 @@ class Builder:
         if op not in RULES:
             return self._add_unknown(op, inputs, attrs, origin, names, bodies or {})
         definition = OPS[op]
+        types = _distinct(types)
         try:
             attrs = definition.complete(attrs)
             definition.check_counts(inputs, len(names))
@@ -120,31 +124,41 @@ class Builder:
             if isinstance(attribute, Dims):
                 attrs[key] = Dims(map(self.facts.simplify, attribute))
         stem = origin.name or next(filter(None, names), op)
-        site = Site(self, op, origin, inputs, types, dtypes, dict(bodies or {}), stem, {})
+        site = Site(self, op, origin, inputs, types, dtypes, dict(bodies or {}), stem, {}, attrs)
         results = self._run_rule(site, attrs)
         key = None if definition.random or bodies else self.numbering.key(op, inputs, attrs)
         if site.created and key is not None:  # the same work on the same data has the same sizes
-            earlier = self._earlier_results((key, len(names)))
+            earlier = self.recall((key, len(names)))
             if earlier is not None:
-                results, site.created = earlier, {}
-            self._data_dependent[key, len(names)] = results
+                results, site.created, site.learnt = earlier, {}, {}
+            self._learnt[key, len(names)] = results
         outputs = tuple(map(Value, names, results))
-        self.numbering.record(key, outputs)
         node = Node(
             op, tuple(inputs), outputs, attrs, origin, site.bodies, _bindings(site, results)
         )
+        self.numbering.record(key, node)
         for binding in node.binds:
             self.facts.bind(binding)
+        if site.learnt:
+            unbound = site.created.keys() - {binding.symbol for binding in node.binds}
+            self._learnt.update(item for item in site.learnt.items() if item[1] not in unbound)
+            self.root.has_learnt = True
         self.graph.nodes.append(node)
         return node
 
-    def _earlier_results(self, key: Hashable) -> list[Type] | None:
-        found = self._data_dependent.get(key)
-        return self.outer._earlier_results(key) if found is None and self.outer else found
+    def recall(self, key: Hashable) -> Any:
+        """What a node that is sure to have run by now has learnt of run-time data, or None."""
+        found = self._learnt.get(key)
+        return self.outer.recall(key) if found is None and self.outer else found
+
+    def release_symbols(self, mark: int) -> None:
+        """Forget the symbols of a body that was inferred since `mark` and then thrown away."""
+        for symbol in self.symbols.release(mark):
+            self.facts.age.pop(symbol, None)
 
     def _run_rule(self, site: Site, attrs: Mapping[str, Any]) -> list[Type]:
         function, tracks_contents = RULES[site.op]
-        required_before = len(self.graph.requirements)
+        required_before, sources = len(self.graph.requirements), dict(site.bodies)
         try:
             found = function(site, *site.types, **attrs)
             listed = found if isinstance(found, list) else [found]
@@ -161,13 +175,18 @@ class Builder:
                     self._forget_last_fact()
                 raise
             # A body that cannot run is an error only for the inputs that reach it.
+            if any(site.bodies[key] is body for key, body in sources.items()):
+                raise
             reason = str(error).removeprefix(str(site.origin)).lstrip(": ")
             self.graph.requirements.append(Requirement(False, site.origin, reason))
         except LimitError as error:
+            if site.bodies:  # a node inside has named itself
+                raise
             raise LimitError(f"{site.origin}: {error}") from None
         except (ValueError, IndexError, ArithmeticError) as error:
             raise Error(f"{site.origin}: its attributes do not fit its operands") from error
         site.created.clear()
+        site.learnt.clear()
         return [TensorType(dtype, None) for dtype in site.dtypes]
 
     def _as_type(self, site: Site, result: Result, dtype: str, tracks_contents: bool) -> Type:
@@ -201,6 +220,13 @@ class Builder:
         node = Node(op, (*inputs, *captured), outputs, attrs, origin)
         self.graph.nodes.append(node)
         return node
+
+
+def _distinct(types: list[Type | None]) -> list[Type | None]:
+    """A rule tells its operands apart by their types' identity, which two values may share."""
+    if len(types) < 2 or len(set(map(id, types))) == len(types):
+        return types
+    return [type_ and replace(type_) for type_ in types]
 
 
 def _bindings(site: Site, results: Sequence[Type]) -> tuple[Binding, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from symshape.infer import contents
 from symshape.infer.builder import Builder
@@ -11,7 +12,7 @@ from symshape.infer.facts import Facts
 from symshape.ir import dims as d
 from symshape.ir import limits
 from symshape.ir.dims import Cond, Dim, Symbol
-from symshape.ir.errors import LimitError, Notice, ShapeError
+from symshape.ir.errors import Error, LimitError, Notice, ShapeError
 from symshape.ir.graph import Binding, Dims, Graph, Node
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType, Type
@@ -74,12 +75,19 @@ def infer_body(
     if builder.nesting > limits.NESTING:
         raise LimitError(f"bodies are nested deeper than the limit of {limits.NESTING}")
     if len(inputs) != len(source.inputs):
-        raise ShapeError(f"the body {source.name!r} must have {len(inputs)} inputs")
+        raise Error(f"the body {source.name!r} must have {len(inputs)} inputs")
+    builder.root.passes[source] += 1
+    if builder.root.passes[source] > limits.BODY_PASSES:
+        raise LimitError(
+            f"the loops around the body {source.name!r} take more than the limit of "
+            f"{limits.BODY_PASSES} passes to settle"
+        )
     builder.graph.path, builder.graph.binds = path, tuple(binds)
     _enter(builder.graph, builder.facts)
     if builder.facts.impossible:
         builder.facts = outer.facts.fork()
-        builder.graph.path, builder.graph.binds = None, ()
+        builder.graph.path = False
+        builder.graph.binds = tuple(binding._replace(low=0, high=None) for binding in binds)
     for value, type_ in zip(source.inputs, inputs, strict=True):
         builder.copies[value] = builder.input(value.name, type_)
     _rename(builder, source.binds, inputs)
@@ -110,7 +118,7 @@ def _copy(source: Graph, builder: Builder) -> None:
                 if builder.outer is None:
                     numbers = {s: size for s, size in renamed.items() if isinstance(size, int)}
                     raise requirement.violation(numbers) from None
-                builder.graph.requirements.append(requirement.substituted(renamed))
+                builder.graph.requirements.append(replace(requirement, condition=False, sizes=()))
 
     carry(checks[None])
     for node in source.nodes:

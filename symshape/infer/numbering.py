@@ -7,7 +7,7 @@ from typing import Any
 
 from symshape.ir import limits
 from symshape.ir.errors import Error
-from symshape.ir.graph import Value
+from symshape.ir.graph import Node, Value
 from symshape.ir.types import Tensor
 
 
@@ -29,13 +29,19 @@ class Numbering:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self._of_value: dict[Value, Hashable] = {}
+        self.producers: dict[Value, Node] = {}
+
+    def number(self, value: Value) -> Hashable:
+        return self._of_value.get(value, value)
 
     def key(self, op: str, inputs: Sequence[Value | None], attrs: Mapping[str, Any]) -> Hashable:
         operands = tuple(value and self._of_value.get(value, value) for value in inputs)
         return op, operands, tuple(map(attribute_key, attrs.values()))
 
-    def record(self, key: Hashable | None, outputs: Sequence[Value]) -> None:
+    def record(self, key: Hashable | None, node: Node) -> None:
+        outputs = node.outputs
         for index, value in enumerate(outputs):
+            self.producers[value] = node
             known = getattr(value.type, "contents", None)
             elements = () if known is None else tuple(known.flat)
             # Sizes that were computed in different ways are still the same data.

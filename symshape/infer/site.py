@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
-from symshape.infer import contents
+from symshape.infer import contents, provenance
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.graph import Graph, Value
@@ -61,6 +61,10 @@ class Site:
     bodies: dict[str, Graph]  # the rule of a control-flow op replaces each with its inferred copy
     stem: str  # what fresh symbols are named after
     created: dict[Symbol, tuple[Dim, Dim | None]]
+    attrs: dict[str, Any] = field(
+        default_factory=dict
+    )  # the node's; a rule may add what it derives
+    learnt: dict[Hashable, Dim] = field(default_factory=dict)  # see `shared`
 
     @property
     def facts(self) -> Facts:
@@ -133,17 +137,53 @@ class Site:
         self.created[symbol] = low, high
         return symbol
 
+    def shared(self, key: Hashable, high: Dim | None = None, low: Dim = 0) -> Dim:
+        """A fresh size, unless this node or an earlier one has named the size that `key` stands for."""
+        if (size := self.learnt.get(key)) is None and (size := self.builder.recall(key)) is None:
+            size = self.learnt[key] = self.fresh(high, low)
+        return size
+
+    def value_of(self, x: TensorType) -> Value:
+        """The operand that has this type."""
+        return next(v for v, t in zip(self.inputs, self.types, strict=True) if v and t is x)
+
+    def _identity(self, x: TensorType, index: int) -> Hashable:
+        return provenance.element_identity(self.builder.numbering, self.value_of(x), index)
+
+    def size_in(
+        self, x: TensorType, index: int, high: Dim | None = None, clamp: bool = False
+    ) -> Dim:
+        """The size that an unknown element of an operand states, or with `clamp`, `max(it, 0)`."""
+        element = self._identity(x, index)
+        size = self.shared(("clamped", element), high)
+        if not clamp:  # the op has run, so the element is not negative
+            self.learnt["element", element] = size
+        if high is not None and size not in self.created:
+            self.require(d.le(size, high), "the size is too large", size, high)
+        return size
+
+    def _recalled(self, x: TensorType, elements: list[Any]) -> list[Any]:
+        """The elements, with those filled in that an earlier node has used as sizes."""
+        if not self.builder.root.has_learnt or "int" not in x.dtype:
+            return elements
+        if not any(x is type_ for type_ in self.types):
+            return elements
+        return [
+            self.builder.recall(("element", self._identity(x, index))) if e is None else e
+            for index, e in enumerate(elements)
+        ]
+
     def elements(self, x: TensorType) -> list[Any]:
         """The elements of a small operand, in order; None for each that is unknown."""
         if (array := contents.elements_of(x)) is None:
             raise UnknownShapeError
-        return array.ravel().tolist()  # type: ignore[no-any-return]
+        return self._recalled(x, array.ravel().tolist())
 
     def scalar(self, x: TensorType) -> Any:
         """The one element of an operand, or None if it is unknown."""
         if x.shape is not None:
             self.require(d.eq(x.size, 1), "the operand must be a single number", x.size)
-        return None if x.contents is None else x.contents.item()
+        return self._recalled(x, [None if x.contents is None else x.contents.item()])[0]
 
     def integers(self, x: TensorType) -> list[int] | None:
         """The elements of an operand, if all of them are known numbers."""

@@ -2,6 +2,7 @@
 
 NODES = 2_000_000  # after local functions are inlined
 NESTING = 32  # bodies inside bodies, and functions that call functions
+BODY_PASSES = 256  # over one body, while the loops around it settle
 RANK = 64  # NumPy's own limit
 OUTPUTS = 100_000  # results of one node
 FORMULA_SIZE = 2_000  # symbols, numbers and operators in one dim

@@ -20,7 +20,10 @@ def sizes_in(site: Site, shape: TensorType) -> Shape:
     dims = site.elements(shape)
     for dim in dims:
         site.require(dim is None or d.ge(dim, 0), "a size must not be negative", dim)
-    return tuple(site.fresh() if dim is None else site.facts.simplify(dim) for dim in dims)
+    return tuple(
+        site.size_in(shape, index) if dim is None else site.facts.simplify(dim)
+        for index, dim in enumerate(dims)
+    )
 
 
 def _filled(dtype: str, shape: Shape, value: Any) -> TensorType:
@@ -79,6 +82,8 @@ def size_of(site: Site, x: TensorType) -> Results:
 def range_(site: Site, *operands: TensorType, stash_type: int) -> Results:
     dtype = site.dtypes[0]
     start, limit, delta = map(site.scalar, operands)
+    if limit is None and (start, delta) == (0, 1) and not is_float(dtype):
+        limit = site.size_in(operands[1], 0, clamp=True)
     if start is None or limit is None or delta is None:
         return (None,)
     if is_float(dtype):

@@ -82,7 +82,9 @@ def expand(site: Site, x: TensorType, shape: TensorType) -> Results:
     for axis in range(-rank, 0):
         own = x.dims[axis] if x.rank >= -axis else 1
         wanted = target[axis] if len(target) >= -axis else 1
-        if wanted is None:
+        if wanted is None and own == 1:
+            result.append(site.size_in(shape, len(target) + axis))
+        elif wanted is None:
             result.append(own if site.facts.proves(d.ne(own, 1)) else site.fresh())
         else:
             site.require(d.ge(wanted, 0), "a size must not be negative", wanted)

@@ -1,0 +1,61 @@
+"""Where run-time data comes from, so that every size that it decides gets the same symbol."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from symshape.infer.numbering import Numbering
+from symshape.ir.graph import Node, Value
+
+_KEEP_ORDER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+
+
+def _keeps_elements(node: Node) -> bool:
+    if node.op == "Cast" and (x := node.inputs[0]) is not None:
+        return x.dtype in (node.output.dtype, "bool") or (
+            (x.dtype, node.output.dtype) == ("int32", "int64")
+        )
+    return node.op in _KEEP_ORDER
+
+
+def _length(value: Value | None) -> int | None:
+    shape = None if value is None else value.shape
+    return shape[0] if shape and len(shape) == 1 and isinstance(shape[0], int) else None
+
+
+def _step_back(node: Node, index: int) -> tuple[Value | None, int]:
+    """The operand, and the position in it, that element `index` of the result is a copy of."""
+    if _keeps_elements(node):
+        return node.inputs[0], index
+    if node.op == "Concat":
+        for part in node.inputs:
+            if (length := _length(part)) is None:
+                break
+            if index < length:
+                return part, index
+            index -= length
+    elif node.op == "Gather" and (length := _length(node.inputs[0])):
+        positions = getattr(node.inputs[1] and node.inputs[1].type, "contents", None)
+        if positions is not None and isinstance(at := positions.flat[index], int):
+            return node.inputs[0], at % length
+    return None, 0
+
+
+def element_identity(numbering: Numbering, value: Value, index: int) -> Hashable:
+    """Equal for two elements only if they are the same number in every run."""
+    while node := numbering.producers.get(value):
+        source, position = _step_back(node, index)
+        if source is None:
+            break
+        value, index = source, position
+    return numbering.number(value), index
+
+
+def mask_source(numbering: Numbering, value: Value) -> Value:
+    """The earliest value that has as many nonzero elements as this one."""
+    while node := numbering.producers.get(value):
+        to_bool = node.op == "Cast" and value.dtype == "bool"
+        if not (to_bool or node.op == "Transpose" or _keeps_elements(node)):
+            break
+        value = node.inputs[0] or value
+    return value

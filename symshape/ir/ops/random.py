@@ -1,0 +1,27 @@
+"""Ops that draw random numbers."""
+
+from symshape.ir.ops.empty import NO_OPERAND, PROPAGATES, refuses
+from symshape.ir.ops.registry import DTYPE, FLOAT, INT, Attribute, define, required
+
+for _name, _parameters in {
+    "RandomNormal": {"mean": 0.0, "scale": 1.0},
+    "RandomUniform": {"low": 0.0, "high": 1.0},
+}.items():
+    _shared = {"random": True, "seed": FLOAT, **_parameters}
+    _float32 = Attribute("dtype", "float32")
+    define(_name, "-> y:dtype", NO_OPERAND, shape=required("ints"), dtype=_float32, **_shared)  # type: ignore[arg-type]
+    define(f"{_name}Like", "x -> y:dtype|T", PROPAGATES, dtype=DTYPE, **_shared)  # type: ignore[arg-type]
+
+define("Bernoulli", "p:F -> y:dtype|F", PROPAGATES, random=True, dtype=DTYPE, seed=FLOAT)
+define(
+    "Multinomial",
+    "logits:F -> y:dtype",
+    refuses("there is no class to draw."),
+    random=True,
+    dtype=Attribute("dtype", "int32"),
+    sample_size=1,
+    seed=FLOAT,
+)
+define(
+    "Dropout", "x:F ratio?:G training?:bool -> y:F mask?:bool", PROPAGATES, random=True, seed=INT
+)
