@@ -9,28 +9,32 @@ from typing import NamedTuple
 
 import onnx
 
-from symshape.formats.onnx.declared import NAMELESS, input_types
+from symshape.formats.onnx.declared import NAMELESS, dim_text, input_types
 from symshape.formats.onnx.files import read_model, write_model
+from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import DTYPE_NAMES, external_files
 from symshape.formats.onnx.type_protos import TypeWriter
 from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.types import UNKNOWN, UNKNOWN_DTYPE, TensorType, Type, symbols_of
 
-SUFFIXES = (".onnx", ".onnxtxt")
+_OTHER_FORMATS = (".ssir", ".json")
 
 
 def annotate(source: Path, typed: Graph, target: Path) -> None:
     """Write the model in `source` to `target`, with the types of `typed`, its inferred graph."""
     for path in (source, target):
-        if path.suffix.lower() not in SUFFIXES:
-            raise Error(f"only .onnx and .onnxtxt files hold annotations, and {path} is neither")
+        if path.suffix.lower() in _OTHER_FORMATS:
+            raise Error(f"only an ONNX file holds annotations, and {path} is not one")
     model = read_model(source)
     annotate_model(model, typed)
+    data_files = external_files(model)
+    if any((source.parent / name).resolve() == target.resolve() for name in data_files):
+        raise Error(f"cannot write {target}: it holds the model's weights")
     write_model(model, target)
     out_of_reach = sorted(
         name
-        for name in external_files(model)
+        for name in data_files
         if (target.parent / name).resolve() != (source.parent / name).resolve()
     )
     if out_of_reach:
@@ -45,9 +49,9 @@ def annotate(source: Path, typed: Graph, target: Path) -> None:
 def annotate_model(model: onnx.ModelProto, typed: Graph) -> None:
     writer = TypeWriter(typed)
     declared = {value.name: value.declared or value.type for value in typed.inputs}
-    inputs = [info for info in model.graph.input if info.name in declared]
+    inputs = [info for info in model.graph.input if text_of(info.name) in declared]
     for info, before in zip(inputs, input_types(inputs), strict=True):
-        _annotate_input(info.type, before, declared[info.name], writer)
+        _annotate_input(info.type, before, declared[text_of(info.name)], writer)
     _annotate_graph(model.graph, typed, writer)
 
 
@@ -57,7 +61,7 @@ def _annotate_input(proto: onnx.TypeProto, before: Type, now: Type, writer: Type
         writer.write(now, proto)
     elif isinstance(now, TensorType):
         for dim, place in zip(now.shape or (), proto.tensor_type.shape.dim, strict=False):
-            if isinstance(dim, int) or place.dim_param.strip() in NAMELESS:
+            if isinstance(dim, int) or dim_text(place) in NAMELESS:
                 writer.write_dim(dim, place)
 
 
@@ -71,13 +75,18 @@ def _annotate_graph(proto: onnx.GraphProto, typed: Graph, writer: TypeWriter) ->
     results: dict[str, Type] = {}
     for original in proto.node:
         names = list(filter(None, original.output))
-        found = [made.get((original.name or names[0], name)) for name in names]
-        results.update((value.name, value.type) for _, value in filter(None, found))
+        found = [made.get((text_of(original.name or names[0]), text_of(name))) for name in names]
+        # A name that is not UTF-8 cannot be written again.
+        results.update(
+            (n, x[1].type) for n, x in zip(names, found, strict=True) if x and type(n) is str
+        )
         if found and found[0] and (bodies := found[0][0].bodies):
             for attribute in original.attribute:
                 if attribute.name in bodies:
                     _annotate_body(attribute.g, bodies[attribute.name], writer)
-    weights = {t.name: made[t.name, t.name][1].type for t in proto.initializer}
+    weights = {
+        t.name: made[t.name, t.name][1].type for t in proto.initializer if (t.name, t.name) in made
+    }
     others = weights | {value.name: value.declared or value.type for value in typed.inputs}
 
     for info, value in zip(proto.output, typed.outputs, strict=False):
@@ -124,11 +133,11 @@ class StoredType(NamedTuple):
 
 def stored_types(source: Path) -> dict[str, StoredType]:
     """The annotations on the outputs and inner tensors of a file's main graph, by name."""
-    if source.suffix.lower() not in SUFFIXES:
+    if source.suffix.lower() in _OTHER_FORMATS:
         return {}
     graph = read_model(source).graph
     return {
-        info.name: StoredType(
+        text_of(info.name): StoredType(
             DTYPE_NAMES.get(tensor.elem_type, UNKNOWN_DTYPE),
             tuple(_stored_dims(tensor.shape)) if tensor.HasField("shape") else None,
         )
@@ -143,4 +152,4 @@ def _stored_dims(shape: onnx.TensorShapeProto) -> Iterator[int | str | None]:
         if dim.HasField("dim_value"):
             yield dim.dim_value if dim.dim_value >= 0 else None
         else:
-            yield None if dim.dim_param.strip() in NAMELESS else dim.dim_param.strip()
+            yield None if dim_text(dim) in NAMELESS else dim_text(dim)

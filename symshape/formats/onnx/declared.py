@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 import onnx
 
+from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import dtype_of
 from symshape.infer.symbols import Symbols
 from symshape.ir import dims as d
@@ -17,15 +18,19 @@ from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, TensorType, T
 NAMELESS = ("", "?", "-1")
 
 
+def dim_text(dim: onnx.TensorShapeProto.Dimension) -> str:
+    return text_of(dim.dim_param).strip()
+
+
 def input_types(inputs: Sequence[onnx.ValueInfoProto]) -> list[Type]:
     """A dim's text is a formula if it parses and each of its names stands alone on some input."""
-    texts = {dim.dim_param.strip() for info in inputs for dim in info.type.tensor_type.shape.dim}
+    texts = {dim_text(dim) for info in inputs for dim in info.type.tensor_type.shape.dim}
     alone = {d.symbol(text) for text in texts}
     symbols = Symbols()
     symbols.reserve(alone)
 
     def read(name: str, axis: int, dim: onnx.TensorShapeProto.Dimension) -> Dim:
-        text = dim.dim_param.strip()
+        text = dim_text(dim)
         if dim.HasField("dim_value") and dim.dim_value >= 0:
             return dim.dim_value
         if text in NAMELESS:
@@ -43,7 +48,7 @@ def input_types(inputs: Sequence[onnx.ValueInfoProto]) -> list[Type]:
         return formula if usable else d.symbol(text)
 
     return [
-        type_of(info.type, lambda axis, dim, name=info.name: read(name, axis, dim))  # type: ignore[misc]
+        type_of(info.type, lambda axis, dim, name=info.name: read(text_of(name), axis, dim))  # type: ignore[misc]
         for info in inputs
     ]
 
@@ -51,7 +56,7 @@ def input_types(inputs: Sequence[onnx.ValueInfoProto]) -> list[Type]:
 def type_of(
     proto: onnx.TypeProto, read: Callable[[int, onnx.TensorShapeProto.Dimension], Dim] | None = None
 ) -> Type:
-    """Without `read`, and inside a sequence or an optional, only the sizes that are numbers count."""
+    """Without `read`, and inside a sequence or an optional, only sizes that are numbers count."""
     kind = proto.WhichOneof("value")
     if kind == "optional_type":
         element = type_of(proto.optional_type.elem_type)

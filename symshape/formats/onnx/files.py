@@ -1,35 +1,122 @@
-"""Reading an ONNX file into its protobuf, with no weight outside the file touched."""
+"""ONNX files, binary and text, to and from their protobuf. No external weight is touched."""
 
 from __future__ import annotations
 
+import itertools
+import math
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
 import onnx.parser
 import onnx.printer
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 
-from symshape.formats.atomic import write_atomically
-from symshape.ir.errors import Error
+from symshape.formats.atomic import replacing, write_atomically
+from symshape.formats.onnx.tensors import DTYPE_NAMES, tensors_in
+from symshape.formats.onnx.wire import Weights, without_weights
+from symshape.formats.reading import read_bytes, read_text, reading
+from symshape.ir import limits
+from symshape.ir.errors import Error, LimitError
+from symshape.ir.types import bits_of
+
+LARGE_FILE = 1 << 24  # from this size on, weights stay in the file until they are needed
+MOST_INLINE_BYTES = 2_000_000_000  # protobuf ends at 2 GiB, and the nodes need room too
+_SMALLEST_EXTERNAL = 1 << 12
+_PAGE = 1 << 12
+_BRACKET = re.compile(r'"(?:[^"\\]+|\\.)*+"?|#[^\n]*|=>|([({<])|([)}>])', re.DOTALL)
+
+
+def is_text(path: Path) -> bool:
+    return path.suffix.lower() == ".onnxtxt"
 
 
 def read_model(path: Path) -> onnx.ModelProto:
+    return _parsed(path, _from_text(path) if is_text(path) else read_bytes(path))
+
+
+def read_model_lazily(path: Path) -> tuple[onnx.ModelProto, Weights]:
+    """A model, and the weights that are not in it but were left in the file."""
+    with reading(path):
+        if is_text(path) or path.stat().st_size < LARGE_FILE:
+            return read_model(path), {}
+        try:
+            message, weights = without_weights(path)
+        except DecodeError as error:
+            raise _undecodable(path, error) from None
+    return _parsed(path, message), weights
+
+
+def _parsed(path: Path, source: bytes | onnx.ModelProto) -> onnx.ModelProto:
     try:
-        if path.suffix.lower() == ".onnxtxt":
-            model = onnx.parser.parse_model(path.read_text(encoding="utf-8-sig"))
-        else:
-            model = onnx.load_model_from_string(path.read_bytes())
-    except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
-    except (DecodeError, UnicodeDecodeError, onnx.parser.ParseError) as error:
-        raise Error(f"{path} is truncated, or is no ONNX model: {error}") from None
+        model = onnx.load_model_from_string(source) if isinstance(source, bytes) else source
+    except DecodeError as error:
+        raise _undecodable(path, error) from None
     if not model.HasField("graph"):
-        raise Error(f"{path} is empty, or is no ONNX model: it has no graph")
+        raise Error(f"{path} is truncated, or is no ONNX model: it has no graph")
+    if not model.opset_import:  # it follows the graph, so a cut may fall just before it
+        raise Error(f"{path} is truncated, or is no ONNX model: it names no opset")
     return model
 
 
+def _undecodable(path: Path, error: DecodeError) -> Error:
+    if "depth" in str(error).lower():
+        return LimitError(f"{path} is nested past the limit of {limits.NESTING} bodies")
+    return Error(f"{path} is truncated, or is no ONNX model")
+
+
+def _from_text(path: Path) -> onnx.ModelProto:
+    text = read_text(path)
+    # ONNX's parser recurses on the C stack, where an overflow ends the process.
+    steps = (bool(opening) - bool(closing) for opening, closing in _BRACKET.findall(text))
+    if max(itertools.accumulate(steps), default=0) > 4 * limits.NESTING:
+        raise LimitError(f"{path} is nested past the limit of {limits.NESTING} bodies")
+    try:
+        return onnx.parser.parse_model(text)
+    except DecodeError as error:
+        raise _undecodable(path, error) from None
+    except (onnx.parser.ParseError, RuntimeError, ValueError, IndexError) as error:
+        detail = error.args[0] if error.args else ""
+        detail = detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)
+        lines = "; ".join(line.strip()[:200] for line in detail.splitlines())
+        raise Error(f"{path} is not valid ONNX text: {lines}") from None
+
+
 def write_model(model: onnx.ModelProto, path: Path) -> None:
-    if path.suffix.lower() == ".onnxtxt":
-        write_atomically(path, onnx.printer.to_text(model).encode())
-    else:
-        write_atomically(path, model.SerializeToString())
+    """Weights that protobuf cannot hold move out of `model`, into a file beside `path`."""
+    inline = [tensor for tensor in tensors_in(model) if tensor.HasField("raw_data")]
+    if sum(map(_bytes_of, inline)) <= MOST_INLINE_BYTES:
+        write_atomically(path, _serialized(model, path))
+        return
+    # An existing data file is left alone: the old model needs it until the new one is in place.
+    names = (f"{path.name}{f'.{number}' if number else ''}.data" for number in itertools.count())
+    data_path = next(file for file in map(path.with_name, names) if not file.exists())
+    _move_out([t for t in inline if _bytes_of(t) >= _SMALLEST_EXTERNAL], data_path)
+    try:
+        write_atomically(path, _serialized(model, path))
+    except Error:
+        data_path.unlink()
+        raise
+
+
+def _bytes_of(tensor: onnx.TensorProto) -> int:
+    return math.prod(tensor.dims) * bits_of(DTYPE_NAMES.get(tensor.data_type, "")) // 8
+
+
+def _move_out(tensors: Sequence[onnx.TensorProto], path: Path) -> None:
+    with replacing(path) as file:
+        for tensor in tensors:
+            file.write(bytes(-file.tell() % _PAGE))  # so that a runtime can map each weight
+            offset, length = file.tell(), file.write(tensor.raw_data)
+            tensor.ClearField("raw_data")
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in {"location": path.name, "offset": offset, "length": length}.items():
+                tensor.external_data.add(key=key, value=str(value))
+
+
+def _serialized(model: onnx.ModelProto, path: Path) -> bytes:
+    try:
+        return onnx.printer.to_text(model).encode() if is_text(path) else model.SerializeToString()
+    except (EncodeError, ValueError, RuntimeError) as error:
+        raise Error(f"cannot write {path}: {error}") from None

@@ -13,9 +13,12 @@ import onnx
 from onnx import AttributeProto
 
 from symshape.formats.onnx.declared import input_types, type_of
+from symshape.formats.onnx.functions import functions_of
+from symshape.formats.onnx.names import domain_of, text_of
 from symshape.formats.onnx.order import in_run_order
 from symshape.formats.onnx.tensors import dtype_of, sparse_tensor_of, tensor_of
 from symshape.formats.onnx.upgrade import Draft, upgrade
+from symshape.formats.onnx.wire import Weights
 from symshape.ir import limits
 from symshape.ir.errors import Error, LimitError
 from symshape.ir.graph import Graph, Node, Value
@@ -41,21 +44,23 @@ class _Scope:
     prefix: str = ""
 
 
-def import_model(model: onnx.ModelProto, folder: Path = Path()) -> Graph:
-    """`folder` is where external data lies."""
+def import_model(
+    model: onnx.ModelProto, folder: Path = Path(), weights: Weights | None = None
+) -> Graph:
+    """`folder` is where external data lies, and `weights` are those cut out of `model`."""
     opsets = _opsets(model.opset_import)
     if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
         raise Error(f"opset {opsets['']} is too old: convert the model to {OLDEST_OPSET} or later")
     opset = opsets.get("", onnx.defs.onnx_opset_version())
     try:
-        graph = _Importer(model, folder, sort=False).graph(model.graph, None, opset)
+        graph = _Importer(model, folder, weights or {}, sort=False).graph(model.graph, None, opset)
     except _UndefinedError:
-        graph = _Importer(model, folder, sort=True).graph(model.graph, None, opset)
+        graph = _Importer(model, folder, weights or {}, sort=True).graph(model.graph, None, opset)
     graph.metadata = {
         "opsets": opsets,
         "ir_version": model.ir_version,
-        "properties": {entry.key: entry.value for entry in model.metadata_props},
-        **{key: getattr(model, key) for key in MODEL_FIELDS},
+        "properties": {text_of(entry.key): text_of(entry.value) for entry in model.metadata_props},
+        **{key: _plain(getattr(model, key)) for key in MODEL_FIELDS},
     }
     return graph
 
@@ -63,34 +68,40 @@ def import_model(model: onnx.ModelProto, folder: Path = Path()) -> Graph:
 MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+def _plain(field: str | bytes | int) -> str | int:
+    return field if isinstance(field, int) else text_of(field)
 
 
 def _opsets(imports: Sequence[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
+    return {domain_of(entry.domain): entry.version for entry in imports}
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, folder: Path, sort: bool) -> None:
-        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
-        self.folder, self.sort = folder, sort
+    def __init__(self, model: onnx.ModelProto, folder: Path, weights: Weights, sort: bool) -> None:
+        self.functions = functions_of(model)
+        self.folder, self.weights, self.sort = folder, weights, sort
         self.count = 0
 
     def graph(self, proto: onnx.GraphProto, outer: _Scope | None, opset: int) -> Graph:
-        graph = Graph(proto.name)
+        graph = Graph(text_of(proto.name))
         scope = _Scope(graph, {}, set(), opset)
         if outer is not None:
             scope = replace(outer, graph=graph, values=ChainMap({}, outer.values), own=set())
             scope = _deeper(scope)
-        weights = [(t.name, tensor_of(t, self.folder)) for t in proto.initializer]
+        cut = self.weights if outer is None else {}
+        weights = [
+            (t.name, tensor_of(t, self.folder, cut.get(index)))
+            for index, t in enumerate(proto.initializer)
+        ]
         weights += [
             (t.values.name, sparse_tensor_of(t, self.folder)) for t in proto.sparse_initializer
         ]
         for name, tensor in weights:
             result = _define(scope, name)
             graph.nodes.append(
-                Node("Constant", (), (result,), {"value": tensor}, Origin(name, "Constant"))
+                Node(
+                    "Constant", (), (result,), {"value": tensor}, Origin(text_of(name), "Constant")
+                )
             )
         inputs = [info for info in proto.input if info.name not in scope.own]
         types = input_types(inputs) if outer is None else [type_of(info.type) for info in inputs]
@@ -103,7 +114,7 @@ class _Importer:
             if (output := scope.values.get(info.name)) is None:
                 raise _UndefinedError(f"the output {info.name!r} is never defined")
             graph.outputs.append(output)
-            graph.output_names.append(info.name)
+            graph.output_names.append(text_of(info.name))
         return graph
 
     def nodes(self, protos: Sequence[onnx.NodeProto], scope: _Scope) -> None:
@@ -114,15 +125,15 @@ class _Importer:
             self.node(proto, scope)
 
     def node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
-        domain, names = _domain(proto.domain), list(proto.output)
-        op = f"{domain}.{proto.op_type}" if domain else proto.op_type
-        origin = Origin(scope.prefix + (proto.name or next(filter(None, names), "")), op)
+        domain, names = domain_of(proto.domain), list(proto.output)
+        op = f"{domain}.{text_of(proto.op_type)}" if domain else text_of(proto.op_type)
+        origin = Origin(scope.prefix + text_of(proto.name or next(filter(None, names), "")), op)
         try:
             inputs = [scope.values[name] if name else None for name in proto.input]
         except KeyError as error:
             raise _UndefinedError(f"{origin} reads {error}, which is never defined") from None
         attributes = {
-            attribute.name: given
+            text_of(attribute.name): given
             for attribute in proto.attribute
             if (
                 given := scope.arguments.get(attribute.ref_attr_name)
@@ -176,6 +187,8 @@ class _Importer:
         if len(names) > len(function.output):
             raise Error(f"{origin} has more results than its function")
         for name, inner in zip(names, function.output, strict=False):
+            if not name:
+                continue
             if (result := values.get(inner)) is None:
                 raise _UndefinedError(f"{origin}: its function never defines {inner!r}")
             outer.graph.nodes.append(
@@ -220,7 +233,7 @@ def _define(scope: _Scope, name: str) -> Value:
     if name in scope.own:
         raise Error(f"the name {name!r} is defined twice")
     scope.own.add(name)
-    value = scope.values[name] = Value(scope.prefix + name)
+    value = scope.values[name] = Value(scope.prefix + text_of(name))
     return value
 
 

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from pathlib import Path
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from symshape.formats.onnx.names import text_of
 from symshape.ir.errors import Error
-from symshape.ir.types import UNKNOWN_DTYPE, Array, Tensor, dtype_name
+from symshape.ir.types import NUMPY_DTYPES, UNKNOWN_DTYPE, Array, Tensor, dtype_name
 
 DTYPE_NAMES: dict[int, str] = {
     code: dtype_name(helper.tensor_dtype_to_np_dtype(code)) if code else UNKNOWN_DTYPE
     for code in TensorProto.DataType.values()
 }
 DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
+_UNREADABLE = (
+    *(onnx.checker.ValidationError, OSError, MemoryError),
+    *(ValueError, TypeError, IndexError, OverflowError, RuntimeError),
+)
 
 
 def dtype_of(code: int) -> str:
@@ -25,35 +31,62 @@ def dtype_of(code: int) -> str:
     return DTYPE_NAMES[code]
 
 
-def tensor_of(proto: TensorProto, folder: Path) -> Tensor:
+def tensor_of(
+    proto: TensorProto, folder: Path, raw_data: Callable[[], bytes] | None = None
+) -> Tensor:
     """A constant whose elements stay where they are until something needs them."""
-    if min(proto.dims, default=0) < 0:
+    dtype, shape = dtype_of(proto.data_type), tuple(proto.dims)
+    if min(shape, default=0) < 0:
         raise Error(f"the tensor {proto.name!r} has a negative size")
+    location = _location(proto)
 
     def read() -> Array:
-        source = proto
-        if proto.data_location == TensorProto.EXTERNAL:  # reading would pull the data into it
-            source = TensorProto()
-            source.CopyFrom(proto)
+        if location is not None and not os.path.lexists(folder / location):
+            raise Error(
+                f"the external data of the tensor {proto.name!r} is missing: "
+                f"there is no file {location!r} in {folder}"
+            )
         try:
+            if raw_data is not None and dtype in NUMPY_DTYPES:
+                return np.frombuffer(raw_data(), dtype).reshape(shape)
+            source = proto
+            if raw_data is not None or location is not None:  # the model is not to keep the data
+                source = TensorProto(raw_data=raw_data() if raw_data else None)
+                source.MergeFrom(proto)
             return numpy_helper.to_array(source, str(folder))
-        except (onnx.checker.ValidationError, OSError, ValueError, TypeError) as error:
+        except _UNREADABLE as error:
             raise Error(f"cannot read the data of the tensor {proto.name!r}: {error}") from None
 
-    return Tensor(dtype_of(proto.data_type), proto.dims, read)
+    return Tensor(dtype, shape, read)
+
+
+def _location(proto: TensorProto) -> str | None:
+    """The file that holds a tensor's external data. A model may not name just any file."""
+    if proto.data_location != TensorProto.EXTERNAL:
+        return None
+    location = text_of({x.key: x.value for x in proto.external_data}.get("location", ""))
+    path = PurePath(os.path.normpath(location))
+    if path.anchor or path.parts[:1] == ("..",) or "\0" in location:
+        raise Error(
+            f"the external data of the tensor {proto.name!r} is outside the model's folder: "
+            f"{location!r}"
+        )
+    return location
 
 
 def sparse_tensor_of(proto: onnx.SparseTensorProto, folder: Path) -> Tensor:
     values, indices = tensor_of(proto.values, folder), tensor_of(proto.indices, folder)
+    if min(proto.dims, default=0) < 0:
+        raise Error(f"the sparse tensor {proto.values.name!r} has a negative size")
 
     def read() -> Array:
-        dense = np.zeros(tuple(proto.dims), values.array.dtype)
         try:
+            dense = np.zeros(tuple(proto.dims), values.array.dtype)
             if len(indices.shape) == 1:
                 dense.flat[indices.array] = values.array
             else:
                 dense[tuple(indices.array.T)] = values.array
-        except (IndexError, ValueError) as error:
+        except _UNREADABLE as error:
             raise Error(f"the sparse tensor {proto.values.name!r} is malformed: {error}") from None
         return dense
 
@@ -79,10 +112,4 @@ def tensors_in(model: onnx.ModelProto) -> Iterator[TensorProto]:
 
 def external_files(model: onnx.ModelProto) -> set[str]:
     """The files that hold a model's external data, relative to its folder."""
-    return {
-        entry.value
-        for tensor in tensors_in(model)
-        if tensor.data_location == TensorProto.EXTERNAL
-        for entry in tensor.external_data
-        if entry.key == "location"
-    }
+    return set(filter(None, map(_location, tensors_in(model))))

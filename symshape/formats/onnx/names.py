@@ -1,0 +1,12 @@
+"""The strings of an ONNX file."""
+
+from __future__ import annotations
+
+
+def text_of(name: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8; such bytes are spelled `\\xe9`."""
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+def domain_of(name: str | bytes) -> str:
+    return "" if name == "ai.onnx" else text_of(name)
