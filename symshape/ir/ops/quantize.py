@@ -1,17 +1,9 @@
 """Linear quantisation, and products of quantised tensors."""
 
-from typing import Any
-
+from symshape.ir.ops.conv import CONV
 from symshape.ir.ops.empty import PROPAGATES, computes, fills
-from symshape.ir.ops.registry import DTYPE, INTS, choice, define
+from symshape.ir.ops.registry import DTYPE, define
 
-WINDOW: dict[str, Any] = {
-    "auto_pad": choice("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
-    "kernel_shape": INTS,
-    "pads": INTS,
-    "strides": INTS,
-}
-CONVOLUTION = WINDOW | {"dilations": INTS, "group": 1}
 ZERO_POINT = computes("The bias alone, quantised, or the result's zero point without one.")
 
 define(
@@ -38,7 +30,7 @@ define(
     computes("The result is empty too, with scale 1 and zero point 0."),
 )
 define("MatMulInteger", "a:I b:J a_zero?:I b_zero?:J -> y:int32", fills(0, (0, 1)))
-define("ConvInteger", "x:I w:J x_zero?:I w_zero?:J -> y:int32", fills(0, (0, 1)), **CONVOLUTION)
+define("ConvInteger", "x:I w:J x_zero?:I w_zero?:J -> y:int32", fills(0, (0, 1)), **CONV)
 define(
     "QLinearMatMul",
     "a a_scale:F a_zero b:U b_scale:F b_zero:U y_scale:F y_zero:V -> y:V",
@@ -48,5 +40,5 @@ define(
     "QLinearConv",
     "x:I x_scale:F x_zero:I w:J w_scale:F w_zero:J y_scale:F y_zero:V bias?:int32 -> y:V",
     ZERO_POINT,
-    **CONVOLUTION,
+    **CONV,
 )

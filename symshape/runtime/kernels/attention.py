@@ -15,7 +15,8 @@ from symshape.runtime.kernels.special import sigmoid
 def split_heads(x: Array, heads: int | None) -> Array:
     if x.ndim == 4:
         return x
-    assert heads
+    if not heads:
+        raise ValueError("the number of heads must be positive")
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
 
 

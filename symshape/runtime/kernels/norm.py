@@ -68,11 +68,13 @@ def layer_norm(
     return result, centre.astype(stash_type), (1 / np.sqrt(variance + epsilon)).astype(stash_type)
 
 
+def root_mean_square(x: Array, axis: int, epsilon: float) -> Array:
+    return np.sqrt(mean(np.square(widened(x)), _axes(x, axis)) + epsilon)
+
+
 @kernel("RMSNormalization")
 def rms_norm(x: Array, scale: Array, *, axis: int, epsilon: float, **_: Any) -> Array:
-    wide = widened(x)
-    standard = wide / np.sqrt(mean(wide * wide, _axes(x, axis)) + epsilon)
-    return np.asarray(standard * scale, scale.dtype)
+    return np.asarray(x / root_mean_square(x, axis, epsilon) * scale, scale.dtype)
 
 
 @kernel("InstanceNormalization")

@@ -1,0 +1,171 @@
+"""onnxruntime's attention ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from symshape.infer.rules.attention import attended, in_heads, merged_heads, require_groups
+from symshape.infer.rules.attention import require_one_of as one_of
+from symshape.infer.rules.elementwise import broadcast_onto
+from symshape.infer.rules.index import require_in_range
+from symshape.infer.rules.microsoft import contrib
+from symshape.infer.rules.rearrange import divided, shaped
+from symshape.infer.site import Results, Site
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.types import Shape, TensorType
+
+
+def _require_masks(
+    site: Site, scores: Shape, mask: TensorType | None, bias: TensorType | None
+) -> None:
+    batch, _heads, length, total = scores
+    if bias is not None:
+        broadcast_onto(site, bias, scores, "the attention bias")
+    if mask is None or mask.shape is None:
+        return
+    if len(site.ranked(mask, "the mask", 1, 4)) == 1:  # ends, then perhaps starts
+        one_of(site, mask, 0, "the mask", batch, d.mul(2, batch), d.add(d.mul(3, batch), 2))
+    elif mask.rank == 2:
+        broadcast_onto(site, mask, (batch, total), "the mask")
+    elif mask.rank == 3:
+        shaped(site, mask, "the mask", batch, length, total)
+
+
+@contrib("Attention")
+def attention(
+    site: Site,
+    x: TensorType,
+    weights: TensorType,
+    bias: TensorType | None = None,
+    mask: TensorType | None = None,
+    past: TensorType | None = None,
+    attention_bias: TensorType | None = None,
+    *_: TensorType | None,
+    num_heads: int,
+    past_present_share_buffer: int,
+    qkv_hidden_sizes: tuple[int, ...] | None = None,
+    **__: Any,
+) -> Results:
+    batch, length, features = site.ranked(x, "the operand", 3)
+    shaped(site, weights, "the weights", features, qkv_hidden_sizes and sum(qkv_hidden_sizes))
+    shaped(site, bias, "the bias", weights.dims[1])
+    q, k, v = qkv_hidden_sizes or [divided(site, weights, 1, 3, "3")] * 3
+    site.same(q, k, "the queries and the keys must be equally wide")
+    for packed in (k, v):
+        whole = num_heads > 0 and d.eq(d.mod(packed, num_heads), 0)
+        site.require(whole, "the number of heads must divide each projection", packed, num_heads)
+    width, total = d.floordiv(k, num_heads), length
+    if past is not None:
+        shaped(site, past, "the past", 2, batch, num_heads, None, width)
+        total = d.add(past.dims[3], 0 if past_present_share_buffer else length)
+    if not past_present_share_buffer:
+        _require_masks(site, (batch, num_heads, length, total), mask, attention_bias)
+    return [(batch, length, v), (2, batch, num_heads, total, width)]
+
+
+@contrib("QAttention")
+def quantized_attention(site: Site, *operands: Any, **attrs: Any) -> Results:
+    return attention(site, *operands[:3], *operands[5:6], *operands[8:], **attrs)
+
+
+def _stacked(site: Site, x: TensorType, what: str, heads: int, count: int) -> list[Shape]:
+    shaped(site, x, what, None, None, heads, count, None)
+    return [(x.dims[0], heads, x.dims[1], x.dims[4])] * count
+
+
+@contrib("MultiHeadAttention")
+def multi_head_attention(
+    site: Site,
+    q: TensorType,
+    k: TensorType | None = None,
+    v: TensorType | None = None,
+    bias: TensorType | None = None,
+    mask: TensorType | None = None,
+    attention_bias: TensorType | None = None,
+    past_key: TensorType | None = None,
+    past_value: TensorType | None = None,
+    past_length: TensorType | None = None,
+    *_: TensorType | None,
+    num_heads: int,
+    **__: Any,
+) -> Results:
+    if k is None:
+        parts = _stacked(site, q, "the packed query", num_heads, 3)
+    elif v is None:
+        parts = [in_heads(site, q, "the query", num_heads)]
+        parts += _stacked(site, k, "the packed key", num_heads, 2)
+    else:
+        parts = [in_heads(site, x, "an operand", num_heads) for x in (q, k, v)]
+    shaped(site, bias, "the bias", d.mul(num_heads, d.total(part[3] for part in parts)))
+    y, keys, values, scores = attended(site, parts[0], parts[1], parts[2], past_key, past_value)
+    if past_length is not None and past_key is not None and past_value is not None:
+        return [merged_heads(y), past_key, past_value, (*scores[:3], None)]  # one shared buffer
+    _require_masks(site, scores, mask, attention_bias)
+    return [merged_heads(y), keys, values, scores]
+
+
+@contrib("GroupQueryAttention")
+def group_query_attention(
+    site: Site,
+    q: TensorType,
+    k: TensorType | None,
+    v: TensorType | None,
+    past_key: TensorType | None,
+    past_value: TensorType | None,
+    last_positions: TensorType,
+    total_length: TensorType,
+    *_: TensorType | None,
+    num_heads: int,
+    kv_num_heads: int,
+    sliding_window_cache: int,
+    kv_cache_bit_width: int | None,
+    **__: Any,
+) -> Results:
+    if (k is None) != (v is None) or (past_key is None) != (past_value is None):
+        site.fail("keys and values come together")
+    require_groups(site, num_heads, kv_num_heads)
+    batch, length, _packed = site.ranked(q, "the query", 3)
+    heads = num_heads + (2 * kv_num_heads if k is None else 0)
+    width = divided(site, q, 2, heads, "the number of heads")
+    for operand in (k, v):
+        shaped(site, operand, "a key or value", batch, None, d.mul(kv_num_heads, width))
+    if last_positions.shape is not None:
+        site.same(last_positions.size, batch, "each sequence needs its last position")
+    stored = d.ceildiv(width, 2) if kv_cache_bit_width == 4 else width
+    room: Dim = 0
+    if past_key is not None:
+        shaped(site, past_key, "the past keys", batch, kv_num_heads, None, stored)
+        shaped(site, past_value, "the past values", *past_key.dims)
+        room = past_key.dims[2]
+    # The cache grows to the total length, unless it is a buffer that has that much room.
+    if (total := site.scalar(total_length)) is not None:
+        site.require(d.ge(total, 0), "the total length must not be negative", total)
+    if not sliding_window_cache and len(site.dtypes) > 1:
+        room = site.fresh(low=room) if total is None else d.maximum(room, total)
+    cache = batch, kv_num_heads, room, stored
+    scores = batch, num_heads, length, total
+    return [(batch, length, d.mul(num_heads, width)), cache, cache, scores]
+
+
+@contrib("RotaryEmbedding")
+def rotary_embedding(
+    site: Site,
+    x: TensorType,
+    positions: TensorType,
+    cos: TensorType,
+    sin: TensorType,
+    *,
+    is_packed_batching: int,
+    **_: Any,
+) -> Results:
+    if None in (x.shape, positions.shape, cos.shape) or is_packed_batching:
+        return x
+    site.ranked(x, "the operand", 3, 4)
+    shaped(site, sin, "the sines", *site.ranked(cos, "the cosines", 2))
+    if positions.rank == 2:
+        broadcast_onto(site, positions, (x.dims[0], x.dims[-2]), "the positions")
+        require_in_range(site, cos, 0, positions)
+    else:
+        site.scalar(positions)
+    return x

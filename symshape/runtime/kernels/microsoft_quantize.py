@@ -1,0 +1,178 @@
+"""Kernels for the ops that onnxruntime's quantisers write.
+
+A QLinear op is its float op between DequantizeLinear and QuantizeLinear. onnxruntime rounds at
+other points, so a value that is nearly halfway between two steps may come out one step apart.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symshape.ir.types import Array
+from symshape.runtime.kernels.linalg import matmul
+from symshape.runtime.kernels.microsoft import contrib, plus
+from symshape.runtime.kernels.norm import softmax
+from symshape.runtime.kernels.packed import fields
+from symshape.runtime.kernels.quantize import (
+    dequantize,
+    dynamic_quantize,
+    matmul_integer,
+    quantize,
+    saturated,
+    spread,
+)
+from symshape.runtime.kernels.registry import KERNELS, refuse
+
+contrib("QuantizeLinear")(quantize)
+contrib("DequantizeLinear")(dequantize)
+
+
+def _in_layout(op: str, x: Array, *others: Any, channels_last: int = 0, **attrs: Any) -> Any:
+    y = KERNELS[op].call(np.moveaxis(x, -1, 1) if channels_last else x, *others, **attrs)
+    y = y[0] if isinstance(y, tuple) else y
+    return np.moveaxis(y, 1, -1) if channels_last else y
+
+
+def _between(op: str, *operands: Any, **attrs: Any) -> Array:
+    """The operands are (tensor, scale, zero point) for each input, then the result's last two."""
+    count = len(operands) // 3
+    floats = [dequantize(*operands[at : at + 3]) for at in range(0, 3 * count, 3)]
+    y = np.asarray(_in_layout(op, *floats, **attrs))
+    return quantize(y, *operands[3 * count :], output_dtype=operands[0].dtype)
+
+
+for _op in ("Add", "Mul", "Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool"):
+    contrib(f"QLinear{_op}")(partial(_between, _op))
+contrib("QLinearConv")(partial(_in_layout, "QLinearConv"))
+contrib("NhwcMaxPool")(partial(_in_layout, "MaxPool", channels_last=1, results=1))
+
+
+@contrib("QLinearSoftmax")
+def quantized_softmax(*operands: Any, axis: int, opset: int) -> Array:
+    y = softmax(dequantize(*operands[:3]), axis=axis, trailing=opset < 13)
+    return quantize(y, *operands[3:], output_dtype=operands[0].dtype)
+
+
+@contrib("QLinearWhere")
+def where(condition: Array, *operands: Any) -> Array:
+    y = np.where(condition, dequantize(*operands[:3]), dequantize(*operands[3:6]))
+    return quantize(y, *operands[6:], output_dtype=operands[0].dtype)
+
+
+@contrib("QLinearConcat")
+def concat(y_scale: Array, y_zero: Array, *parts: Array, axis: int) -> Array:
+    return _between("Concat", *parts, y_scale, y_zero, axis=axis)
+
+
+@contrib("QGemm")
+def gemm(*operands: Any, alpha: float, transA: int, transB: int) -> Array:
+    a, a_scale, a_zero, b, b_scale, b_zero, c, y_scale, y_zero, *_ = *operands, *[None] * 3
+    sums = plus(matmul_integer(a.T if transA else a, b.T if transB else b, a_zero, b_zero), c)
+    factor = alpha * a_scale * b_scale
+    if y_zero is None:
+        return np.asarray(sums.astype(np.float32) * factor)
+    return saturated(sums.astype(np.float32) * (factor / y_scale), y_zero, y_zero.dtype)
+
+
+@contrib("MatMulIntegerToFloat")
+def scaled_product(
+    a: Array,
+    b: Array,
+    a_scale: Array,
+    b_scale: Array,
+    a_zero: Array | None = None,
+    b_zero: Array | None = None,
+    bias: Array | None = None,
+) -> Array:
+    sums = matmul_integer(a, b, a_zero, b_zero).astype(np.float32)
+    factor = np.multiply(spread(a_scale, a, -1), spread(b_scale, b, -1), dtype=np.float32)
+    return np.asarray(plus(sums * factor, bias), a_scale.dtype)
+
+
+@contrib("DynamicQuantizeMatMul")
+def dynamic_product(
+    a: Array, b: Array, b_scale: Array, b_zero: Array | None = None, bias: Array | None = None
+) -> Array:
+    steps, scale, zero = dynamic_quantize(a)
+    return np.asarray(scaled_product(steps, b, scale, b_scale, zero, b_zero, bias), a.dtype)
+
+
+@contrib("MatMulNBits")
+def matmul_bits(
+    a: Array,
+    b: Array,
+    scales: Array,
+    zeros: Array | None = None,
+    g_idx: Array | None = None,
+    bias: Array | None = None,
+    *,
+    K: int,
+    N: int,
+    bits: int,
+    block_size: int,
+    weight_prepacked: int,
+    **_: Any,
+) -> Array:
+    refuse(weight_prepacked=weight_prepacked, g_idx=g_idx)
+    if not b.size:  # the projection is left out
+        return plus(np.zeros((*a.shape[:-1], N), a.dtype), bias)
+    blocks = -(-K // block_size)
+    centres: Any = 2 ** (bits - 1)
+    if zeros is not None:
+        rows = zeros.reshape(N, -1)
+        centres = (fields(rows, bits) if zeros.dtype == np.uint8 else rows)[:, :blocks, None]
+    codes = fields(np.ascontiguousarray(b).view(np.uint8).reshape(N, blocks, -1), bits)
+    weights = np.subtract(codes, centres, dtype=np.float32) * scales.reshape(N, blocks, 1)
+    return plus(matmul(a, weights.reshape(N, -1)[:, :K].T), bias)
+
+
+@contrib("GatherBlockQuantized")
+def gather_blocks(
+    x: Array,
+    indices: Array,
+    scales: Array,
+    zeros: Array | None = None,
+    *,
+    bits: int,
+    block_size: int,
+    gather_axis: int,
+    quantize_axis: int,
+) -> Array:
+    axis = range(-x.ndim, 0)[quantize_axis]
+    refuse(gather_axis=gather_axis % x.ndim, quantize_axis=axis != -1 or x.ndim < 2)
+    inside = (indices >= -len(x)) & (indices < len(x))
+    rows = indices[inside]
+    codes = fields(x[rows], bits)
+    block = np.arange(codes.shape[-1]) // block_size
+    centres = 2 ** (bits - 1) if zeros is None else fields(zeros[rows], bits)[..., block]
+    y = np.zeros((*indices.shape, *codes.shape[1:]), scales.dtype)
+    y[inside] = (codes - centres) * scales[rows][..., block]
+    return y
+
+
+def _rounded(x: Array) -> Array:
+    return dequantize(*dynamic_quantize(x))
+
+
+@contrib("DynamicQuantizeLSTM")
+def lstm(x: Array, *operands: Any, direction: str, **attrs: Any) -> tuple[Array, ...]:
+    """LSTM a step at a time, since the state is quantised anew before each product."""
+    w, r, bias, lengths, initial_h, initial_c, peepholes, *scaling = operands
+    refuse(sequence_lens=lengths is not None and bool(np.any(lengths != len(x))))
+    refuse(activations=direction == "bidirectional" and attrs["activations"])
+    w_scale, w_zero, r_scale, r_zero = (s.reshape(len(w), 1, -1) for s in scaling)
+    w, r = (dequantize(*m).swapaxes(1, 2) for m in ((w, w_scale, w_zero), (r, r_scale, r_zero)))
+    y = np.zeros((len(x), len(w), x.shape[1], r.shape[2]), x.dtype)
+    final, x = np.zeros((2, *y.shape[1:]), x.dtype), _rounded(x)
+    for side in range(len(w) if len(x) else 0):
+        own = [None if m is None else m[side : side + 1] for m in (w, r, bias, peepholes)]
+        h, c = (final[0, :1] * 0 if s is None else s[side, None] for s in (initial_h, initial_c))
+        for t in range(len(x))[:: -1 if side or direction == "reverse" else 1]:
+            step = x[t, None], *own[:3], None, _rounded(h), c, own[3]
+            _, h, c = KERNELS["LSTM"].call(*step, **attrs)
+            y[t, side] = h[0]
+        final[:, side] = h[0], c[0]
+    return y, *final
