@@ -10,9 +10,8 @@ import typer
 
 from symshape.cli import terminal
 from symshape.cli.commands import app
+from symshape.cli.terminal import BAD_CALL, CONFLICT, INTERRUPTED
 from symshape.ir.errors import Error, Notice, ShapeError
-
-CONFLICT, BAD_CALL, INTERRUPTED = 1, 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -2,78 +2,240 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
+import symshape
 from symshape.cli import terminal
-from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, output, sizes
+from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, choice, output, sizes
+from symshape.ir.errors import Error
+from symshape.ir.wording import counted, unknown_name
 
-app = typer.Typer()
+if TYPE_CHECKING:
+    from symshape._analysis import Analysis
+
+app = typer.Typer(
+    help="The exact shape of every tensor in a model, and the sizes that the model accepts.",
+    epilog="Exit status: 0 fine, 1 a shape conflict, 2 a bad call or file.",
+    context_settings={"help_option_names": ["--help", "-h"]},
+    pretty_exceptions_enable=False,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        terminal.write(f"symshape {symshape.__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def root() -> None:
-    """symshape"""
+def _root(
+    version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+def _analyzed(model: Path, dim: Dims, input_: Inputs, assume: Assume) -> Analysis:
+    from symshape._analysis import analyze
+
+    return analyze(model, **sizes(dim, input_, assume))
 
 
 @app.command()
 def infer(
     model: Model,
-    target: Annotated[Path | None, output("OUT.onnx", "Write")] = None,
+    everything: Annotated[bool, Option("--all", help="List every tensor.")] = False,
+    pattern: Annotated[
+        str | None,
+        Option("--filter", metavar="TEXT", help="List the tensors whose names contain TEXT."),
+    ] = None,
+    target: Annotated[
+        Path | None, output("OUT.onnx", "Write the model with its shapes annotated.")
+    ] = None,
     dim: Dims = None,
     input_: Inputs = None,
     assume: Assume = None,
     as_json: Json = False,
 ) -> None:
-    import symshape as ss
-    from symshape._analysis import analyze
-    from symshape.formats.onnx.annotate import annotate
-    from symshape.ir.dims import show
-
-    typed = analyze(ss.load(model), **sizes(dim, input_, assume))._graph
+    """Show the shapes, and which sizes are valid."""
+    with terminal.progress(f"Inferring {model.name}"):
+        analysis = _analyzed(model, dim, input_, assume)
+        tensors = [t for t in analysis.tensors if t.op != "Constant"] if everything else []
+        if pattern is not None and not (tensors := list(analysis.find(pattern))):
+            raise unknown_name("tensor", pattern, [tensor.name for tensor in analysis.tensors])
+        data = analysis.to_dict()  # before -o, which may replace the file that is audited
+        if target:
+            analysis.annotate(target)
+    if as_json:
+        listing = {"tensors": [tensor.to_dict() for tensor in tensors]} if tensors else {}
+        terminal.print_json(data | listing)
+        return
+    terminal.print_text(analysis.summary._text(tensors, everything))
+    if wrong := analysis.wrong_annotations:
+        advice = "now corrected" if target else "-o corrects them"
+        found = counted(len(wrong), "wrong annotation")
+        terminal.tell("note", f"the file has {found} ({advice}), such as: {wrong[0]}")
     if target:
-        annotate(model, typed, target)
-    for value in (*typed.inputs, *typed.outputs):
-        terminal.print_text(f"{value.name}: {value.type}")
-    for requirement in typed.requirements:
-        terminal.print_text(f"requires {show(requirement.condition)} {requirement.origin}")
+        terminal.tell("note", f"wrote {target}")
 
 
 @app.command()
-def lower(
+def explain(
     model: Model,
-    passes: str | None = None,
-    emit: str = "ir",
+    subject: Annotated[
+        str, Argument(metavar="TENSOR", help="A tensor, a node, or a requirement: 'seq <= 512'.")
+    ],
     dim: Dims = None,
     input_: Inputs = None,
     assume: Assume = None,
+    as_json: Json = False,
 ) -> None:
-    import symshape as ss
-    from symshape._options import inferred
-    from symshape.lower import backends
+    """Show where each dim of a tensor, or a requirement, comes from."""
+    with terminal.progress(f"Inferring {model.name}"):
+        explanation = _analyzed(model, dim, input_, assume).explain(subject)
+    terminal.print_result(explanation.to_dict(), str(explanation), as_json)
 
-    typed = inferred(ss.load(model), **sizes(dim, input_, assume))
-    names = None if passes is None else list(filter(None, passes.split(",")))
-    if emit == "ir":
-        from symshape.ir.text import print_graph
 
-        terminal.write(print_graph(backends.lowered(typed, names)))
-    else:
-        terminal.write(backends.emit(typed, names, emit))
+@app.command()
+def check(
+    model: Model,
+    dim: Dims = None,
+    input_: Inputs = None,
+    assume: Assume = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether sizes are valid, without running anything. With none, audit the annotations."""
+    with terminal.progress(f"Checking {model.name}"):
+        from symshape import _checking
+        from symshape._options import read_options
+        from symshape.dsl.graph import unwrap
+
+        source = unwrap(symshape.load(model))
+        verdict = _checking.check(source, read_options(source, **sizes(dim, input_, assume)), model)
+    terminal.print_result(verdict.to_dict(), str(verdict), as_json)
+    if not verdict.valid or (verdict.wrong_annotations and not verdict.sizes):
+        raise typer.Exit(terminal.CONFLICT)
+
+
+@app.command()
+def cost(
+    model: Model,
+    fit: Annotated[
+        str | None, Option(metavar="DIM", help="Find the largest size of DIM that fits --memory.")
+    ] = None,
+    memory: Annotated[
+        str | None, Option(metavar="SIZE", help="The memory for --fit, such as 2GiB.")
+    ] = None,
+    dim: Dims = None,
+    input_: Inputs = None,
+    assume: Assume = None,
+    as_json: Json = False,
+) -> None:
+    """Count FLOPs, parameters and peak memory, as formulas or numbers."""
+    if (fit is None) != (memory is None):
+        raise Error("--fit and --memory go together, as in --fit batch --memory 2GiB")
+    with terminal.progress(f"Costing {model.name}"):
+        from symshape.cli.costs import costed
+
+        data, text = costed(_analyzed(model, dim, input_, assume).cost(), fit, memory)
+    terminal.print_result(data, text, as_json)
 
 
 @app.command()
 def prune(
     model: Model,
-    target: Annotated[Path, output("OUT.onnx", "Write")],
+    target: Annotated[Path, output("OUT.onnx", "Where to write the model: .onnx or .ssir.")],
+    dim: Dims = None,
+    input_: Inputs = None,
+    assume: Assume = None,
+    as_json: Json = False,
+) -> None:
+    """Specialise a model to the given sizes, and remove its work on empty tensors."""
+    with terminal.progress(f"Pruning {model.name}"):
+        from symshape.cli.pruning import pruned
+
+        data, text = pruned(model, sizes(dim, input_, assume), target)
+    terminal.print_result(data, text, as_json)
+
+
+@app.command()
+def lower(
+    model: Model,
+    passes: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Run only these passes, in this order; '' runs none."),
+    ] = None,
+    emit: Annotated[str, choice("ir numpy c cuda", "What to print.")] = "ir",
+    target: Annotated[Path | None, output("OUT", "Write to a file instead.")] = None,
+    dim: Dims = None,
+    input_: Inputs = None,
+    assume: Assume = None,
+    as_json: Json = False,
+) -> None:
+    """Print the program after some or all passes."""
+    with terminal.progress(f"Lowering {model.name}"):
+        from symshape.cli.lowering import lowered
+        from symshape.formats.atomic import write_atomically
+
+        source = lowered(model, sizes(dim, input_, assume), passes, emit)
+        if target:
+            write_atomically(target, source.encode())
+    if as_json:
+        terminal.print_json({"emit": emit, "source": source})
+    elif not target:
+        terminal.write(source)
+
+
+@app.command()
+def run(
+    model: Model,
+    feed: Annotated[
+        Path | None,
+        Option("--inputs", metavar="IN.npz", help="Arrays by input name. Else they are made up."),
+    ] = None,
+    backend: Annotated[str, choice("auto numpy native cuda", "What runs the model.")] = "auto",
+    threads: Annotated[
+        int | None, Option(metavar="N", min=1, help="Threads for the native back end.")
+    ] = None,
+    profile: Annotated[bool, Option("--profile", help="Show the time by kernel.")] = False,
+    target: Annotated[Path | None, output("OUT.npz", "Write the outputs by name.")] = None,
+    dim: Dims = None,
+    input_: Inputs = None,
+    assume: Assume = None,
+    as_json: Json = False,
+) -> None:
+    """Compile a model and run it."""
+    with terminal.progress(f"Inferring {model.name}") as relabel:
+        from symshape.cli import running
+        from symshape.lower.backends import compile_graph
+
+        graph, arrays, made_up = running.prepared(model, sizes(dim, input_, assume), feed)
+        relabel(f"Compiling {model.name}")
+        start = time.perf_counter()
+        program = compile_graph(graph, backend, threads)
+        data = {"made_up_inputs": made_up, "compile_seconds": time.perf_counter() - start}
+        relabel(f"Running {model.name}")
+        data |= running.execute(program, arrays, profile, target)
+    terminal.print_result(data, running.text_of(data), as_json)
+
+
+@app.command()
+def report(
+    model: Model,
+    target: Annotated[Path, output("OUT.html", "Where to write the page.")],
     dim: Dims = None,
     input_: Inputs = None,
     assume: Assume = None,
 ) -> None:
-    import symshape as ss
-    from symshape._files import save
-    from symshape._prune import prune
+    """Write all of the analysis on one page, which needs no network."""
+    with terminal.progress(f"Drawing {model.name}"):
+        from symshape.formats.atomic import write_atomically
 
-    save(prune(ss.load(model), **sizes(dim, input_, assume)), target)
+        write_atomically(target, _analyzed(model, dim, input_, assume).report().encode())
+    terminal.tell("note", f"wrote {target}")

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from symshape.ir.errors import Error
+from symshape.ir.wording import listed
 
 _SIZES = "Sizes"
 
@@ -51,6 +52,20 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 def output(metavar: str, purpose: str) -> Any:
     return Option("--output", "-o", metavar=metavar, help=purpose, readable=False)
+
+
+def choice(words: str, purpose: str) -> Any:
+    """An option that takes one of these words, in any letter case."""
+    choices = words.split()
+
+    def chosen(text: str) -> str:
+        if text.strip().lower() not in choices:
+            raise BadParameter(f"{text!r} is not {listed(choices, 'or')}")
+        return text.strip().lower()
+
+    return Option(
+        metavar="|".join(choices), help=purpose, callback=chosen, autocompletion=lambda: choices
+    )
 
 
 def sizes(dims: Dims, inputs: Inputs, assume: Assume) -> dict[str, Any]:

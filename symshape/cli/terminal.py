@@ -15,6 +15,7 @@ import typer
 
 from symshape.ir.wording import printable
 
+CONFLICT, BAD_CALL, INTERRUPTED = 1, 2, 130
 PATIENCE = 1.0  # seconds of work before progress shows
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -46,6 +47,13 @@ def print_text(text: str) -> None:
 
 def print_json(data: Any) -> None:
     write(json.dumps(data, indent=2, allow_nan=False))
+
+
+def print_result(data: Any, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(data)
+    else:
+        print_text(text)
 
 
 def tell(kind: str, message: str) -> None:

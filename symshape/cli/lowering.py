@@ -1,0 +1,27 @@
+"""`symshape lower`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from symshape._files import load
+from symshape._options import inferred
+from symshape.ir.text import print_graph
+from symshape.ir.verify import verify
+from symshape.lower import backends
+from symshape.lower.pipeline import run_passes
+
+
+def lowered(model: Path, sizes: dict[str, Any], passes: str | None, emit: str) -> str:
+    """The text of the program. Passes that the user names are verified one by one."""
+    graph = inferred(load(model), **sizes)
+    for name in (passes or "").replace(",", " ").split():
+        graph = run_passes(graph, [name])
+        verify(graph)
+    rest = None if passes is None else ()
+    if emit != "ir":
+        return backends.emit(graph, rest, emit)
+    graph = backends.lowered(graph, rest)
+    verify(graph)
+    return print_graph(graph)

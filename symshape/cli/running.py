@@ -1,0 +1,143 @@
+"""`symshape run`."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from symshape._checking import generalize
+from symshape._files import load
+from symshape._options import read_options
+from symshape.cli import terminal
+from symshape.cli.arrays import flattened, read_arrays, write_arrays
+from symshape.dsl.graph import unwrap
+from symshape.infer.analysis.audit import assignments
+from symshape.infer.analysis.duties import duties
+from symshape.infer.analysis.examples import example_inputs, example_sizes
+from symshape.infer.analysis.verdict import judge
+from symshape.ir.errors import ShapeError
+from symshape.ir.graph import Graph
+from symshape.ir.types import Array, dtype_name
+from symshape.ir.wording import counted, listed, section
+from symshape.runtime.program import Program
+
+_PROFILE_ROWS = 15
+
+
+def prepared(
+    model: Path, given: dict[str, Any], feed: Path | None
+) -> tuple[Graph, dict[str, Any], bool]:
+    """The typed graph, its inputs, and whether those are made up."""
+    source = unwrap(load(model))
+    options = read_options(source, **given)
+    if feed is not None:
+        arrays = read_arrays(feed, [value.name for value in source.inputs])
+        return options.infer(source), arrays, False
+    # The sizes shape only the inputs, so one cached compilation serves them all.
+    options, sizes, _ = generalize(source, options)
+    graph = options.infer(source)
+    verdict = judge(graph, duties(graph), sizes)
+    if verdict.objection:
+        nearest = listed([assignments(n) for n in verdict.nearest], "or") if verdict.nearest else ""
+        message = f"{assignments(verdict.sizes)} is not valid: {verdict.objection.message}"
+        raise ShapeError(f"{message}; try {nearest}" if nearest else message)
+    sizes = example_sizes(graph, sizes)
+    arrays = example_inputs(graph, sizes)
+    if arrays:
+        where = f" for {assignments({s.name: n for s, n in sizes.items()})}" if sizes else ""
+        terminal.tell("note", f"no --inputs, so they are made up{where}")
+    return graph, arrays, True
+
+
+def execute(
+    program: Program, arrays: Mapping[str, Any], profile: bool, target: Path | None
+) -> dict[str, Any]:
+    """Run, write the outputs, and give the JSON data."""
+    start = time.perf_counter()
+    results = program.run(arrays)
+    seconds = time.perf_counter() - start
+    outputs = flattened(dict(zip(program.output_names, results, strict=True)))
+    if target:
+        write_arrays(target, outputs)
+    others = Counter(kernel.op for kernel in program.kernels if kernel.backend != program.backend)
+    data = {
+        "backend": program.backend,
+        "kernels": dict(Counter(kernel.backend for kernel in program.kernels)),
+        "fallback_ops": dict(others.most_common()),
+        "run_seconds": seconds,
+        "inputs": [_described(*pair) for pair in flattened(arrays).items()],
+        "outputs": [_described(*pair) for pair in outputs.items()],
+    }
+    if profile:
+        data["profile"] = [timing._asdict() for timing in program.profile(arrays)]
+    return data
+
+
+def _described(name: str, array: Array) -> dict[str, Any]:
+    ends = [None, None]
+    if array.dtype.kind in "biuf" and (finite := array[np.isfinite(array)]).size:
+        ends = [finite.min().item(), finite.max().item()]
+    non_finite = int(array.size - np.isfinite(array).sum()) if array.dtype.kind in "fc" else 0
+    return {
+        "name": name,
+        "dtype": dtype_name(array.dtype),
+        "shape": list(array.shape),
+        "min": ends[0],
+        "max": ends[1],
+        "non_finite": non_finite,
+    }
+
+
+def text_of(data: Mapping[str, Any]) -> str:
+    kernels, backend = data["kernels"], data["backend"]
+    total = counted(sum(kernels.values()), "kernel")
+    lines = [
+        *section("Inputs", map(_row, data["inputs"])),
+        *section("Outputs", map(_row, data["outputs"])),
+        "",
+        f"{backend} back end: "
+        + (
+            total if backend == "numpy" else f"{kernels.get(backend, 0):,} of {total} are {backend}"
+        ),
+    ]
+    if others := data["fallback_ops"]:
+        lines.append("  in NumPy: " + ", ".join(f"{op} ({n:,})" for op, n in others.items()))
+    times = (_duration(data[key]) for key in ("compile_seconds", "run_seconds"))
+    lines.append("  compiled in {}, first run in {}".format(*times))
+    return "\n".join([*lines[1:], *_profile(data.get("profile", ()))])
+
+
+def _row(array: Mapping[str, Any]) -> tuple[str, str, str]:
+    low, high = (
+        f"{end:.4g}" if isinstance(end, float) else end for end in (array["min"], array["max"])
+    )
+    values = [] if low is None else [f"all {low}" if low == high else f"from {low} to {high}"]
+    values += [f"{array['non_finite']:,} not finite"] if array["non_finite"] else []
+    return array["name"], f"{array['dtype']}{array['shape'] or ''}", ", ".join(values)
+
+
+def _profile(timings: list[Mapping[str, Any]]) -> list[str]:
+    groups: dict[tuple[str, str], list[float]] = {}
+    for timing in timings:
+        groups.setdefault((timing["op"], timing["backend"]), []).append(timing["seconds"])
+    total = sum(map(sum, groups.values()))
+    slowest = sorted(groups.items(), key=lambda group: -sum(group[1]))[:_PROFILE_ROWS]
+    rows = [
+        (
+            f"{sum(times) / (total or 1):4.0%}",
+            _duration(sum(times)),
+            counted(len(times), "call"),
+            *key[::-1],
+        )
+        for key, times in slowest
+    ]
+    return section(f"Profile of a second run: {_duration(total)} in kernels", rows)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.2f} ms"

@@ -1,0 +1,61 @@
+"""Finding sizes that meet conditions, as near as possible to the sizes wanted."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from symshape.infer.facts import Facts
+from symshape.ir import dims as d
+from symshape.ir.dims import Cond, Symbol
+
+_FARTHEST = 20_000  # sizes tried for one symbol
+_BRANCHES = 24  # of them, those that are followed on to the next symbol
+
+
+def facts_of(conditions: Iterable[Cond]) -> Facts:
+    facts = Facts()
+    for condition in conditions:
+        facts.assume(condition)
+    return facts
+
+
+def find_sizes(
+    conditions: Iterable[Cond], wanted: Mapping[Symbol, int], effort: int = 400
+) -> dict[Symbol, int] | None:
+    """Sizes for the symbols of `wanted`; the earlier a symbol, the nearer it stays to its wish.
+
+    Conditions on other symbols need only not be refuted. None means that the search found nothing.
+    """
+    tries = iter(range(effort + len(wanted)))
+
+    def extend(
+        conditions: Sequence[Cond], pending: Sequence[tuple[Symbol, int]]
+    ) -> dict[Symbol, int] | None:
+        facts = facts_of(conditions)
+        if facts.impossible or not pending:
+            return None if facts.impossible else {}
+        (symbol, wish), *rest = pending
+        own = [c for c in conditions if d.symbols_in(c) == {symbol}]
+        near = _outward(wish, *facts.interval(facts.simplify(symbol)))
+        fitting = (size for size in near if all(d.evaluate(c, {symbol: size}) for c in own))
+        for size, _ in zip(itertools.islice(fitting, _BRANCHES), tries, strict=False):
+            found = extend([d.substitute(c, {symbol: size}) for c in conditions], rest)
+            if found is not None:
+                return {symbol: size, **found}
+        return None
+
+    conditions = list(conditions)
+    bound = frozenset[Symbol]().union(*map(d.symbols_in, conditions))
+    found = extend(conditions, [pair for pair in wanted.items() if pair[0] in bound])
+    return None if found is None else {**wanted, **found}
+
+
+def _outward(wish: int, low: float, high: float) -> Iterator[int]:
+    """The sizes from `low` to `high`, the nearest to `wish` first."""
+    low = max(low, 0)
+    start = int(max(low, min(wish, high)))
+    for distance in range(int(min(_FARTHEST, max(start - low, high - start))) + 1):
+        for size in dict.fromkeys((start + distance, start - distance)):
+            if low <= size <= high:
+                yield size

@@ -1,0 +1,185 @@
+"""A typed graph on one screen."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from symshape.infer.analysis.constraints import Constraint, constraint_rows, in_words, merge
+from symshape.infer.analysis.duties import Bounds, bindings, conditions_of, duties
+from symshape.infer.analysis.results import Result
+from symshape.infer.analysis.shorthand import Shorthand
+from symshape.infer.analysis.suggestion import Suggestion, suggest
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim, Symbol
+from symshape.ir.graph import Graph
+from symshape.ir.requirements import Origin
+from symshape.ir.types import (
+    UNKNOWN_DTYPE,
+    OptionalType,
+    Shape,
+    TensorType,
+    Type,
+    dims_in,
+    show_type,
+    symbols_of,
+)
+from symshape.ir.wording import counted, printable, section
+
+Status = Literal["exact", "named", "unknown"]
+_ROWS = 8  # of one section, unless all are asked for
+
+
+@dataclass(frozen=True, repr=False)
+class TensorInfo(Result):
+    """One value of the graph. `shape` is None for anything but a tensor of known rank."""
+
+    name: str
+    type: str
+    dtype: str
+    shape: Shape | None
+    status: Status
+    node: str | None
+    op: str | None
+    _type: Type = field(compare=False)
+
+    def __repr__(self) -> str:
+        return printable(f"{self.name}: {self.type}")
+
+
+@dataclass(frozen=True)
+class DataSize(Result):
+    """A size that only a run can tell, from `low` to `high`; None is no bound."""
+
+    name: str
+    node: str
+    op: str
+    low: Dim
+    high: Dim | None
+
+
+@dataclass(frozen=True)
+class Summary(Result):
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    dims: Mapping[str, str]
+    requirements: tuple[Constraint, ...]
+    data_dependent: tuple[DataSize, ...]
+    counts: Mapping[str, int]
+    suggestion: Suggestion | None
+
+    def __str__(self) -> str:
+        return self._text()
+
+    def _text(self, tensors: Sequence[TensorInfo] = (), whole: bool = False) -> str:
+        """The summary, then a table of `tensors`. Long sections are cut unless it is `whole`."""
+        most = None if whole else _ROWS
+        inputs, outputs = (_grouped(side, most) for side in (self.inputs, self.outputs))
+        data = self.data_dependent[:most]
+        shorthand = Shorthand(
+            [
+                *(dim for _, type_ in (*inputs, *outputs) for dim in dims_in(type_)),
+                *(dim for tensor in tensors for dim in dims_in(tensor._type)),
+                *(constraint.condition for constraint in self.requirements),
+                *(size.high for size in data if size.high is not None),
+            ]
+        )
+        show = shorthand.show
+        data_rows = [(s.name, _range(s, show), str(Origin(s.node, s.op))) for s in data]
+        if hidden := len(self.data_dependent) - len(data):
+            data_rows.append((f"and {hidden:,} more", "", "(--all lists them)"))
+        lines = [
+            *section("Inputs", ((name, show_type(type_, show)) for name, type_ in inputs)),
+            *section("Outputs", ((name, show_type(type_, show)) for name, type_ in outputs)),
+            *section("Valid sizes", self.dims.items()),
+            *section("Requirements", constraint_rows(self.requirements, show)),
+            *section("Sizes that depend on data", data_rows),
+            *section(
+                "Tensors", ((t.name, t.op or "input", show_type(t._type, show)) for t in tensors)
+            ),
+            *section("Where", ((f"{name} = {text}",) for name, text in shorthand.definitions)),
+            "",
+            f"{counted(sum(self.counts.values()), 'tensor')}: "
+            + ", ".join(f"{count:,} {status}" for status, count in self.counts.items()),
+        ]
+        if self.suggestion:
+            flag = f"--assume {shlex.quote(d.show(self.suggestion.condition))}"
+            lines.append(printable(f"  {flag} would simplify {self.suggestion.tensors:,} of them"))
+        return "\n".join(lines[1:])
+
+
+def _range(size: DataSize, show: Callable[[Dim], str]) -> str:
+    if size.high is None:
+        return f"at least {show(size.low)}"
+    return f"from {show(size.low)} to {show(size.high)}"
+
+
+def _grouped(tensors: Sequence[TensorInfo], most: int | None) -> list[tuple[str, Type]]:
+    """A row for each tensor; where there are many, as with a KV cache, one for each type."""
+    if most is None or len(tensors) <= most:
+        return [(tensor.name, tensor._type) for tensor in tensors]
+    groups: dict[str, list[TensorInfo]] = {}
+    for tensor in tensors:
+        groups.setdefault(tensor.type, []).append(tensor)
+    return [
+        (f"{first.name} and {len(rest):,} more" if rest else first.name, first._type)
+        for first, *rest in groups.values()
+    ]
+
+
+def _status(type_: Type, inputs: frozenset[Symbol]) -> Status:
+    element = type_.element if isinstance(type_, OptionalType) else type_
+    if element.dtype == UNKNOWN_DTYPE or element.shape is None or None in element.shape:
+        return "unknown"
+    return "exact" if symbols_of(type_) <= inputs else "named"
+
+
+def _info(name: str, type_: Type, origin: Origin | None, inputs: frozenset[Symbol]) -> TensorInfo:
+    shape = type_.shape if isinstance(type_, TensorType) else None
+    node, op = origin[:2] if origin else (None, None)
+    return TensorInfo(name, str(type_), type_.dtype, shape, _status(type_, inputs), node, op, type_)
+
+
+def tensors_of(graph: Graph) -> list[TensorInfo]:
+    """The inputs, then each named result of a node, in run order. Constants are among them."""
+    symbols = frozenset(graph.input_symbols())
+    names = dict(zip(reversed(graph.outputs), reversed(graph.output_names), strict=True))
+    return [
+        *(_info(v.name, v.declared or v.type, None, symbols) for v in graph.inputs),
+        *(
+            _info(name, value.type, node.origin, symbols)
+            for node in graph.walk()
+            for value in node.outputs
+            if (name := value.name or names.get(value))
+        ),
+    ]
+
+
+def computed(tensors: Iterable[TensorInfo]) -> list[TensorInfo]:
+    return [tensor for tensor in tensors if tensor.op not in (None, "Constant")]
+
+
+def summarize(graph: Graph, tensors: Sequence[TensorInfo]) -> Summary:
+    symbols = graph.input_symbols()
+    constraints = merge(duties(graph), Bounds(graph).on)
+    origins = {value: node.origin for node in graph.nodes for value in node.outputs}
+    results = computed(tensors)
+    counts = Counter(tensor.status for tensor in results)
+    return Summary(
+        tuple(tensors[: len(graph.inputs)]),
+        tuple(
+            _info(name, value.type, origins.get(value), frozenset(symbols))
+            for name, value in zip(graph.output_names, graph.outputs, strict=True)
+        ),
+        {symbol.name: in_words(symbol, constraints, symbols) for symbol in symbols},
+        tuple(constraints),
+        tuple(
+            DataSize(symbol.name, node.origin.name, node.origin.op, binding.low, binding.high)
+            for symbol, (node, binding) in bindings(graph).items()
+        ),
+        {status: counts[status] for status in ("exact", "named", "unknown")},
+        suggest((tensor._type for tensor in results), symbols, conditions_of(graph)),
+    )
