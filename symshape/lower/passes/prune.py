@@ -44,7 +44,7 @@ def prune_empty(graph: Graph, pruned: Listener = lambda node, reason: None) -> G
 
 
 def is_empty(w: W, value: Value | None, think: bool = False) -> bool:
-    """Whether a tensor is known to have no elements. To `think` asks the prover, which is slower."""
+    """Whether a tensor is known to have no elements. To `think` is to ask the prover."""
     if value is None or value.shape is None:
         return False
     if any(w.facts.simplify(dim) == 0 for dim in value.dims):
@@ -81,7 +81,7 @@ def _no_trips(w: W, node: Node) -> Replacement:
 
 
 def _empty_result(w: W, node: Node) -> Replacement:
-    # A size that data decides is 0 for sure only by its bounds: a requirement is still to be checked.
+    # Only its bounds can show that a new size is 0: a requirement on it is yet to be checked.
     if not all(b.high is not None and w.facts.proves(d.le(b.high, 0)) for b in node.binds):
         return None
     zeros = {binding.symbol: 0 for binding in node.binds}

@@ -1,0 +1,149 @@
+"""`prune`: a model specialised to some sizes, without the work that those make empty."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from symshape._options import GivenAssumptions, GivenDims, GivenInputs, read_options
+from symshape.dsl.graph import Graph, unwrap, wrap
+from symshape.ir import graph as ir
+from symshape.ir.errors import Notice
+from symshape.ir.requirements import Origin
+from symshape.ir.types import bits_of, is_float
+from symshape.ir.wording import counted, printable
+from symshape.lower.specialize import specialize
+
+_UNNEEDED = "no output needs it, or it was folded"
+_SHOWN = 6  # names in one line of the summary
+
+
+@dataclass(frozen=True)
+class RemovedNode:
+    name: str
+    op: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class RemovedWeight:
+    name: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """The pruned `graph`, and what the original had that it has not."""
+
+    graph: Graph
+    nodes: tuple[RemovedNode, ...]
+    weights: tuple[RemovedWeight, ...]
+    inputs: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the graph, as JSON data."""
+        return {
+            "nodes": [asdict(node) for node in self.nodes],
+            "weights": [asdict(weight) for weight in self.weights],
+            "inputs": list(self.inputs),
+            "warnings": list(self.warnings),
+        }
+
+    def __str__(self) -> str:
+        lines = [f"Removed {counted(len(self.nodes), 'node')}"]
+        reasons = Counter(node.reason for node in self.nodes)
+        for reason, count in reasons.most_common():
+            ops = Counter(node.op for node in self.nodes if node.reason == reason).most_common()
+            lines.append(f"  {count} where {reason}: {_some([f'{n} {op}' for op, n in ops])}")
+        if self.weights:
+            size = counted(sum(weight.bytes for weight in self.weights), "byte")
+            names = _some([weight.name for weight in self.weights])
+            lines.append(f"Removed {counted(len(self.weights), 'weight')} ({size}): {names}")
+        if self.inputs:
+            names = ", ".join(map(printable, self.inputs))
+            lines.append(
+                f"Removed {counted(len(self.inputs), 'input')} that nothing reads: {names}"
+            )
+        return "\n".join(lines)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    return ", ".join(map(printable, names[:_SHOWN])) + more
+
+
+def prune(
+    graph: Graph,
+    *,
+    dims: GivenDims = None,
+    inputs: GivenInputs = None,
+    assume: GivenAssumptions = (),
+) -> Pruned:
+    """Specialise a graph to some sizes, such as `dims={"past": 0}`. The other dims stay dynamic.
+
+    Empty work, shape arithmetic, dead weights and the inputs that nothing reads are removed.
+    """
+    source = unwrap(graph)
+    options = read_options(source, dims, inputs, assume)
+    reasons: dict[Origin, str] = {}
+    notices: list[str] = []
+
+    def note(node: ir.Node, reason: str) -> None:
+        reasons.setdefault(node.origin, reason)
+        if _is_mean_of_nothing(node):
+            value = "nan" if is_float(node.output.dtype) else "0"
+            notices.append(
+                f"{node.origin} is a mean of nothing, folded to {value}; onnxruntime gives 0"
+            )
+
+    result = specialize(source, options.infer, note)
+    for notice in notices:
+        warnings.warn(notice, Notice, stacklevel=2)
+    kept_inputs = {value.name for value in result.inputs}
+    return Pruned(
+        wrap(_with_optional_resize_operands(result)),
+        tuple(_removed_nodes(source, result, reasons)),
+        tuple(_removed_weights(source, result)),
+        tuple(value.name for value in source.inputs if value.name not in kept_inputs),
+        tuple(notices),
+    )
+
+
+def _is_mean_of_nothing(node: ir.Node) -> bool:
+    x = node.operand(0)
+    if node.op != "ReduceMean" or x is None or not is_float(x.dtype):
+        return False
+    return 0 in (x.shape or ()) and 0 not in (node.output.shape or ())
+
+
+def _with_optional_resize_operands(graph: ir.Graph) -> ir.Graph:
+    """Before opset 13, ONNX's Resize takes an empty tensor for each operand that it lacks."""
+    opsets = graph.metadata.get("opsets", {})
+    modes = {n.attrs["coordinate_transformation_mode"] for n in graph.walk() if n.op == "Resize"}
+    if not modes or "tf_half_pixel_for_nn" in modes or opsets.get("", 13) >= 13:
+        return graph
+    return replace(graph, metadata=graph.metadata | {"opsets": opsets | {"": 13}})
+
+
+def _removed_nodes(
+    source: ir.Graph, result: ir.Graph, reasons: dict[Origin, str]
+) -> Iterable[RemovedNode]:
+    made = ("Constant", "Fill", "Sizes")
+    kept = {(node.origin, node.op) for node in result.walk()}
+    last = {node.origin: node for node in source.walk()}  # those before it only help it
+    for origin, node in last.items():
+        if node.op not in made and (origin, node.op) not in kept:
+            yield RemovedNode(origin.name, origin.op, reasons.get(origin, _UNNEEDED))
+
+
+def _removed_weights(source: ir.Graph, result: ir.Graph) -> Iterable[RemovedWeight]:
+    """Small integer constants are shapes and axes, not weights."""
+    kept = {node.attrs["value"] for node in result.walk() if node.op == "Constant"}
+    for node in source.walk():
+        if node.op == "Constant" and (tensor := node.attrs["value"]) not in kept:
+            if tensor.size > (1 if is_float(tensor.dtype) else 64):
+                yield RemovedWeight(node.output.name, tensor.size * bits_of(tensor.dtype) // 8)
