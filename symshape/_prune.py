@@ -144,6 +144,7 @@ def _removed_weights(source: ir.Graph, result: ir.Graph) -> Iterable[RemovedWeig
     """Small integer constants are shapes and axes, not weights."""
     kept = {node.attrs["value"] for node in result.walk() if node.op == "Constant"}
     for node in source.walk():
-        if node.op == "Constant" and (tensor := node.attrs["value"]) not in kept:
-            if tensor.size > (1 if is_float(tensor.dtype) else 64):
-                yield RemovedWeight(node.output.name, tensor.size * bits_of(tensor.dtype) // 8)
+        if node.op != "Constant" or (tensor := node.attrs["value"]) in kept:
+            continue
+        if tensor.size > (1 if is_float(tensor.dtype) else 64):
+            yield RemovedWeight(node.output.name, tensor.size * bits_of(tensor.dtype) // 8)

@@ -56,11 +56,11 @@ def _with_empty_outputs_filled(graph: Graph) -> Graph:
     """An empty input that is only passed on need not be given."""
     nodes, outputs = list(graph.nodes), list(graph.outputs)
     for index, (value, name) in enumerate(zip(graph.outputs, graph.output_names, strict=True)):
-        if value in graph.inputs and 0 in (value.shape or ()) and value.dtype != UNKNOWN_DTYPE:
-            if value.name != name:
-                outputs[index] = Value(name, value.type)
-                attrs = {"shape": Dims(value.dims), "value": 0, "dtype": value.dtype}
-                nodes.append(Node("Fill", (), (outputs[index],), attrs, Origin(name, "Fill")))
+        passed_on = value in graph.inputs and value.name != name
+        if passed_on and 0 in (value.shape or ()) and value.dtype != UNKNOWN_DTYPE:
+            outputs[index] = Value(name, value.type)
+            attrs = {"shape": Dims(value.dims), "value": 0, "dtype": value.dtype}
+            nodes.append(Node("Fill", (), (outputs[index],), attrs, Origin(name, "Fill")))
     return replace(graph, nodes=nodes, outputs=outputs)
 
 
@@ -85,7 +85,7 @@ def _without_unread_inputs(graph: Graph) -> Graph:
     tellable = _told_by(graph.inputs)
     kept = list(graph.inputs)
     # Empty inputs go first, and later ones before earlier ones.
-    for value in sorted(reversed(graph.inputs), key=lambda value: 0 not in (value.shape or ())):
+    for value in sorted(graph.inputs[::-1], key=lambda value: 0 not in (value.shape or ())):
         if value not in read:
             others = [other for other in kept if other is not value]
             needed = used.union(*(symbols_of(v.declared or v.type) for v in others))

@@ -17,6 +17,7 @@ from symshape.infer.composites.registry import elements
 from symshape.ir.errors import Error
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import OPS
+from symshape.ir.ops.control import STACKED
 from symshape.ir.ops.registry import REQUIRED
 from symshape.ir.types import UNKNOWN_DTYPE, OptionalType, SequenceType, Tensor, Type
 
@@ -68,7 +69,8 @@ def _spell(node: Node, opset: int) -> Spelling:
     schema = schema_of(node.op, opset)
     if schema is None or schema.deprecated:
         raise _UnfitError(f"ONNX has no op {node.op}")
-    spelling = Spelling(node, opset, list(node.inputs), dict(node.attrs))
+    attrs = {key: value for key, value in node.attrs.items() if key not in STACKED}
+    spelling = Spelling(node, opset, list(node.inputs), attrs)
     _move_back(spelling)
     if special := _SPECIAL.get(node.op):
         special(spelling)

@@ -21,10 +21,11 @@ from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
-from symshape.ir.types import Tensor, Type
+from symshape.ir.types import UNKNOWN_DTYPE, Tensor, Type
 
 DEFAULT_OPSET = 21
 RUNNABLE_OPSET = 28  # the newest that onnxruntime 1.32 loads
+_RUNTIME_ONLY = ("SimplifiedLayerNormalization",)  # onnxruntime's, though in ONNX's domain
 _LEAST_IR_VERSION = 4  # before it, every weight had to be an input too
 
 
@@ -83,6 +84,15 @@ class _Model:
         helper.set_model_props(model, metadata.get("properties", {}))
         return model
 
+    def output_info(self, name: str, type_: Type) -> onnx.ValueInfoProto:
+        """Where an unknown op hides the type, it is the one that the original file stated."""
+        stated = self.graph.metadata.get("outputs", {}).get(name)
+        if stated and type_.dtype == UNKNOWN_DTYPE:
+            return onnx.ValueInfoProto(
+                name=name, type=onnx.TypeProto.FromString(bytes.fromhex(stated))
+            )
+        return self.types.value_info(name, type_)
+
 
 class _Step(NamedTuple):
     proto: onnx.NodeProto
@@ -120,7 +130,7 @@ class _Scope:
         for value, name in dict.fromkeys(outputs):
             if self.names[value] != name:
                 self._rename(value, name, proto)
-        proto.output.extend(self.model.types.value_info(name, v.type) for v, name in outputs)
+        proto.output.extend(self.model.output_info(name, v.type) for v, name in outputs)
         return self._keep_what_is_read({name for _, name in outputs}, proto)
 
     def _offer_input_sizes(self, inputs: Sequence[Value]) -> None:
@@ -211,7 +221,9 @@ class _Scope:
     def _operator(self, node: Node) -> None:
         operands: Sequence[Value | Tensor | None] = node.inputs
         attrs = node.attrs
-        if node.op in OPS and "." not in node.op:
+        if "lost bodies" in attrs:
+            raise Error(f"{node.origin} cannot be saved: the bodies of an unknown op are not kept")
+        if node.op in OPS and "." not in node.op and node.op not in _RUNTIME_ONLY:
             spelling = spell(node, self.opset)
             operands, attrs = spelling.inputs, spelling.attrs
         elif node.op in OPS:
