@@ -117,7 +117,7 @@ def _rely_on_exact(site: Site, condition: d.Cond) -> None:
 
 @lru_cache(maxsize=256)
 def _fraction_with_same_floors(scale: float) -> Fraction | None:
-    """The `p/q` that `scale` was rounded from, if scaling `n` gives `n*p//q` for all `n*p <= 2**24`.
+    """The `p/q` that rounds to `scale`, if scaling `n` gives `n*p//q` for all `n*p <= 2**24`.
 
     A scale that was rounded down is left out: at `n = q` the true product falls short of `p`, so
     the runtime's rounding decides. One rounded up is never too small, and it is too large only if

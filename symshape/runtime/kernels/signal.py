@@ -1,0 +1,118 @@
+"""Kernels of the Fourier transforms, windows and filter banks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from symshape.ir.types import Array
+from symshape.ir.windows import window_axes
+from symshape.runtime.kernels.registry import kernel, widened
+from symshape.runtime.kernels.taps import windows
+
+
+def _numbers(x: Array) -> Array:
+    """A signal without its last axis, which holds a real part and perhaps an imaginary one."""
+    x = widened(x)
+    return x[..., 0] if x.shape[-1] == 1 else x[..., 0] + 1j * x[..., 1]
+
+
+def _parts(z: Array, like: Array) -> Array:
+    parts = [z.real, z.imag] if z.dtype.kind == "c" else [z]
+    return np.stack(parts, -1).astype(like.dtype, copy=False)
+
+
+def _count(operand: Array, what: str, least: int) -> int:
+    if (count := int(operand.item())) < least:
+        raise ValueError(f"{what} must be at least {least}, not {count}")
+    return count
+
+
+@kernel("DFT")
+def dft(
+    x: Array,
+    dft_length: Array | None = None,
+    axis: Array | None = None,
+    *,
+    inverse: int,
+    onesided: int,
+) -> Array:
+    along = range(x.ndim)[-2 if axis is None else axis.item()]
+    length = None if dft_length is None else _count(dft_length, "dft_length", 1)
+    signal = _numbers(x)
+    if length and not signal.shape[along]:  # NumPy's irfft reads memory that is not there
+        signal = np.insert(signal, 0, 0, along)
+    if inverse:
+        return _parts((np.fft.irfft if onesided else np.fft.ifft)(signal, length, along), x)
+    return _parts((np.fft.rfft if onesided else np.fft.fft)(signal, length, along), x)
+
+
+@kernel("STFT")
+def stft(
+    signal: Array,
+    frame_step: Array,
+    window: Array | None = None,
+    frame_length: Array | None = None,
+    *,
+    onesided: int,
+) -> Array:
+    samples = widened(signal) if signal.ndim == 2 else _numbers(signal)
+    length = samples.shape[1] if window is None else len(window)
+    if frame_length is not None:
+        length = _count(frame_length, "frame_length", 1)
+    if window is not None and len(window) != length:
+        raise ValueError(f"the window has {len(window)} points, but a frame has {length}")
+    step = _count(frame_step, "frame_step", 1)
+    frames = windows(samples, window_axes(samples.shape[1:], [length], {"strides": [step]}))
+    frames = frames.swapaxes(1, 2) if window is None else frames.swapaxes(1, 2) * window
+    return _parts((np.fft.rfft if onesided else np.fft.fft)(frames), signal)
+
+
+def _cosine_sum(
+    coefficients: Sequence[float], size: Array, *, output_datatype: str, periodic: int
+) -> Array:
+    count = _count(size, "the size", 0)
+    angles = 2 * np.pi * np.arange(count) / (count if periodic else count - 1)
+    terms = (a * np.cos(k * angles) for k, a in enumerate(coefficients))
+    return np.asarray(sum(terms)).astype(output_datatype)
+
+
+kernel("HannWindow")(partial(_cosine_sum, (0.5, -0.5)))
+kernel("BlackmanWindow")(partial(_cosine_sum, (0.42, -0.5, 0.08)))
+
+
+@kernel("HammingWindow")
+def hamming_window(
+    size: Array, *, alpha: float, beta: float, output_datatype: str, periodic: int
+) -> Array:
+    return _cosine_sum((alpha, -beta), size, output_datatype=output_datatype, periodic=periodic)
+
+
+@kernel("MelWeightMatrix")
+def mel_weight_matrix(
+    num_mel_bins: Array,
+    dft_length: Array,
+    sample_rate: Array,
+    lower_edge_hertz: Array,
+    upper_edge_hertz: Array,
+    *,
+    output_datatype: str,
+) -> Array:
+    bands, length = _count(num_mel_bins, "num_mel_bins", 0), _count(dft_length, "dft_length", 0)
+    bins_per_hertz = (length + 1) / _count(sample_rate, "sample_rate", 1)
+    edges = np.array([lower_edge_hertz.item(), upper_edge_hertz.item()])
+    if not all(0 <= edge * bins_per_hertz < length // 2 + 1 for edge in edges):
+        raise ValueError(f"the edges {edges.tolist()} must lie within the spectrum")
+    # Even steps on the mel scale are even ratios of 700 + hertz.
+    ratios = ((700 + edges[1]) / (700 + edges[0])) ** (np.arange(bands + 2) / (bands + 2))
+    corners = np.floor((edges[0] * ratios + 700 * (ratios - 1)) * bins_per_hertz)
+    low, peak, high = corners[:-2], corners[1:-1], corners[2:]
+    bins = np.arange(length // 2 + 1)[:, None]
+    rising, falling = (
+        (bins - low) / np.maximum(peak - low, 1),
+        (high - bins) / np.maximum(high - peak, 1),
+    )
+    weights = np.where(bins == peak, 1, np.maximum(np.minimum(rising, falling), 0))
+    return weights.astype(output_datatype)
