@@ -82,6 +82,9 @@ class Builder:
         self._relied_on.add(condition)
         self.graph.requirements.append(replace(requirement, condition=condition))
 
+    def cannot_run(self, origin: Origin, reason: str) -> None:
+        self.graph.requirements.append(Requirement(False, origin, reason))
+
     def _forget_last_fact(self) -> None:
         """Rebuild the facts from the graph, so that work can go on after a refused node."""
         version = self.facts.version
@@ -103,7 +106,7 @@ class Builder:
         names: Sequence[str] = ("",),
         bodies: Mapping[str, Graph] | None = None,
     ) -> Node:
-        """Append a node with one result for each of `names`. An error leaves the graph as it was."""
+        """Append a node with a result for each of `names`. An error leaves the graph as it was."""
         self.root._nodes_added += 1
         if self.root._nodes_added > limits.NODES:
             raise LimitError(f"the model takes more than the limit of {limits.NODES} nodes")
@@ -177,8 +180,7 @@ class Builder:
             # A body that cannot run is an error only for the inputs that reach it.
             if any(site.bodies[key] is body for key, body in sources.items()):
                 raise
-            reason = str(error).removeprefix(str(site.origin)).lstrip(": ")
-            self.graph.requirements.append(Requirement(False, site.origin, reason))
+            self.cannot_run(site.origin, str(error).removeprefix(str(site.origin)).lstrip(": "))
         except LimitError as error:
             if site.bodies:  # a node inside has named itself
                 raise

@@ -49,9 +49,12 @@ class Ratio:
 
 
 def is_small(shape: Shape | None) -> bool:
-    if shape is None or not all(isinstance(dim, int) for dim in shape):
+    if shape is None:
         return False
-    return all(dim <= limits.TRACKED_ELEMENTS for dim in (*shape, math.prod(shape)))
+    for dim in shape:
+        if not isinstance(dim, int) or dim > limits.TRACKED_ELEMENTS:
+            return False
+    return bool(math.prod(shape) <= limits.TRACKED_ELEMENTS)
 
 
 def array(elements: Iterable[Any], shape: Shape | None = None) -> Array:
@@ -100,6 +103,11 @@ def span_of(x: TensorType) -> Span | None:
         return None
 
 
+def span_of_steps(rising: bool | None, first: Dim, step: Dim, count: Dim) -> Span | None:
+    last = d.add(first, d.mul(d.sub(count, 1), step))
+    return None if rising is None else Span(first, last) if rising else Span(last, first)
+
+
 def moved(
     x: TensorType, shape: Shape, move: Callable[[Array], Any], whole: bool = True
 ) -> TensorType:
@@ -117,28 +125,29 @@ def reshaped(x: TensorType, shape: Shape) -> TensorType:
 
 def map_dims(type_: Type, change: Callable[[Dim], Dim]) -> Type:
     """The type with `change` applied to every formula in it; the same object if none changes."""
+    if isinstance(type_, TensorType):
+        return type_ if type_.constant is not None else _map_tensor(type_, change)
     if isinstance(type_, OptionalType):
         return replace(type_, element=map_dims(type_.element, change))  # type: ignore[arg-type]
+    items = type_.items and tuple(_map_tensor(item, change) for item in type_.items)
+    shared = type_.shape and tuple(dim if dim is None else change(dim) for dim in type_.shape)
+    length = None if type_.length is None else change(type_.length)
+    return SequenceType(type_.dtype, shared, length, items)
 
-    def optional(dim: Dim | None) -> Dim | None:
-        return None if dim is None else change(dim)
 
-    if isinstance(type_, SequenceType):
-        items: Any = type_.items and tuple(map_dims(item, change) for item in type_.items)
-        shared = type_.shape and tuple(map(optional, type_.shape))
-        return SequenceType(type_.dtype, shared, optional(type_.length), items)
+def _map_tensor(type_: TensorType, change: Callable[[Dim], Dim]) -> TensorType:
     shape = type_.shape and tuple(map(change, type_.shape))
     span = type_.span and Span(*map(change, type_.span))
-    count, contents = optional(type_.count), type_.contents
-    if contents is not None and type_.constant is None:
+    count, contents = None if type_.count is None else change(type_.count), type_.contents
+    if contents is not None:
         before = contents.ravel().tolist()
         after = [_map_element(element, change) for element in before]
         contents = contents if after == before else array(after, contents.shape)
-    if (shape, span, count) == (
+    if contents is type_.contents and (shape, span, count) == (
         type_.shape,
         type_.span,
         type_.count,
-    ) and contents is type_.contents:
+    ):
         return type_
     return TensorType(type_.dtype, shape, count, contents, span, type_.constant)
 

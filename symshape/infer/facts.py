@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import sympy
 
 from symshape.infer import simplify as simplifier
+from symshape.infer.table import Table
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, intervals, nodes
 from symshape.ir.dims.intervals import Interval
 from symshape.ir.dims.nodes import arguments
 from symshape.ir.dims.polynomial import atoms, linear_in, split_constant, terms
 from symshape.ir.graph import Binding
+
+# Forgetting a fact is always sound, and these keep each question's cost bounded.
+_MOST_FACTS = 48  # filed under one symbol
+_MOST_CONSEQUENCES = 2000  # followed up from one assumption
 
 
 class Facts:
@@ -23,10 +28,11 @@ class Facts:
     """
 
     def __init__(self) -> None:
-        self.bounds: dict[sympy.Expr, Interval] = {}  # of single atoms
-        self.replaced: dict[sympy.Expr, Dim] = {}  # solved equalities
-        self.multiples: dict[Dim, int] = {}  # a dim, and a number that divides it
-        self.others: dict[Symbol, tuple[Cond, ...]] = {}  # the rest, under each of its symbols
+        self.bounds: Table[sympy.Expr, Interval] = Table()  # of single atoms
+        self.replaced: Table[sympy.Expr, Dim] = Table()  # solved equalities
+        self.multiples: Table[Dim, int] = Table()  # a dim, and a number that divides it
+        self.others: Table[Symbol, tuple[Cond, ...]] = Table()  # the rest, by `_subjects`
+        self._solved: Table[Symbol, tuple[Dim, ...]] = Table()  # the keys of the first three
         self.age: dict[Symbol, int] = {}  # when a run binds a data-dependent symbol
         self.impossible = False
         self.depth = 0  # how many case splits deep these facts are
@@ -42,8 +48,9 @@ class Facts:
     def fork(self, depth: int = 0) -> Facts:
         """A copy that can learn more without teaching this one."""
         copy = Facts()
-        copy.bounds, copy.replaced = dict(self.bounds), dict(self.replaced)
-        copy.multiples, copy.others = dict(self.multiples), dict(self.others)
+        copy.bounds, copy.replaced = self.bounds.copy(), self.replaced.copy()
+        copy.multiples, copy.others = self.multiples.copy(), self.others.copy()
+        copy._solved = self._solved.copy()
         copy.age, copy.impossible, copy.depth = self.age, self.impossible, depth
         return copy
 
@@ -82,18 +89,22 @@ class Facts:
         return result
 
     def _atom_interval(self, atom: sympy.Expr) -> Interval:
+        if isinstance(value := self.replaced.get(atom), int):
+            return value, value
         low, high = intervals.of_function(atom, self.interval)
-        known_low, known_high = self.bounds.get(atom, intervals.EVERYTHING)
+        known_low, known_high = self.bounds.get(atom) or intervals.EVERYTHING
         return max(low, known_low), min(high, known_high)
 
     def about(self, dim: Dim) -> Iterator[Cond]:
         """The unsolved facts that share a symbol with `dim`."""
-        symbols = sorted(d.symbols_in(dim) & self.others.keys(), key=nodes.order_key)
-        return iter(dict.fromkeys(fact for symbol in symbols for fact in self.others[symbol]))
+        if not self.others:
+            return iter(())
+        symbols = sorted(d.symbols_in(dim), key=nodes.order_key)
+        return iter(dict.fromkeys(f for symbol in symbols for f in self.others.get(symbol) or ()))
 
     def knows(self, condition: Cond) -> bool:
         """Whether this very condition is on record."""
-        return condition in self.others.get(next(iter(d.symbols_in(condition))), ())
+        return any(condition in (self.others.get(s) or ()) for s in d.symbols_in(condition))
 
     def bind(self, binding: Binding) -> None:
         self.age.setdefault(binding.symbol, len(self.age) + 1)
@@ -102,7 +113,9 @@ class Facts:
     def assume(self, condition: Cond) -> None:
         """Take a condition as true from here on."""
         pending = [condition]
-        while pending and not self.impossible:
+        for _ in range(_MOST_CONSEQUENCES):
+            if not pending or self.impossible:
+                return
             fact = self.simplify(pending.pop())
             if isinstance(fact, int):
                 self.impossible = not fact
@@ -130,8 +143,19 @@ class Facts:
             if self.proves(d.le(dim, 0)):
                 return [d.le(dim, -1)]
         again = [] if isinstance(fact, nodes.AnyOf) else self._withdraw(fact, nodes.AnyOf)
-        self._record(fact)
-        return again
+        self._file(self.others, fact)
+        return again + self._through_late_symbol(fact)
+
+    def _through_late_symbol(self, fact: sympy.Expr) -> list[Cond]:
+        """`count <= a*b` and `count >= 1` say something of `a` and `b` alone."""
+        subject, *_ = self._subjects(fact)
+        if subject not in self.age or not isinstance(fact, nodes.NonNegative):
+            return []
+        slope, rest = linear_in(arguments(fact)[0], subject) or (0, 0)
+        if not isinstance(slope, int) or slope >= 0 or subject in d.symbols_in(rest):
+            return []
+        low = int(self.interval(subject)[0])
+        return [d.ge(rest, -slope * low)] if low else []
 
     def _learn_bounds(self, atom: sympy.Expr, low: float, high: float) -> list[Cond]:
         known_low, known_high = self._atom_interval(atom)
@@ -139,21 +163,24 @@ class Facts:
         if low == high:
             return self._replace(atom, int(low))
         self.bounds[atom] = low, high
+        if not atom.is_Symbol:
+            self._file(self._solved, atom)
         self.impossible = low > high
         return self._withdraw(atom)
 
     def _learn_zero(self, fact: Cond, dim: Dim) -> list[Cond]:
         if not isinstance(fact, nodes.IsZero):
-            self._record(d.ge(dim, 0))
+            self._file(self.others, d.ge(dim, 0))
             return []
         if isinstance(dim, nodes.Mod) and isinstance(period := arguments(dim)[1], int):
             multiple = arguments(dim)[0]
-            self.multiples[multiple] = math.lcm(period, self.multiples.get(multiple, 1))
+            self.multiples[multiple] = math.lcm(period, self.multiples.get(multiple) or 1)
+            self._file(self._solved, multiple)
             return self._withdraw(dim)
         if solutions := list(self._solutions(dim)):
             _, atom, value = max(solutions, key=lambda solution: solution[0])
             return self._replace(atom, value)
-        self._record(fact)
+        self._file(self.others, fact)
         return []
 
     def _solutions(self, dim: Dim) -> Iterator[tuple[tuple[object, ...], sympy.Expr, Dim]]:
@@ -178,44 +205,57 @@ class Facts:
 
     def _replace(self, atom: sympy.Expr, value: Dim) -> list[Cond]:
         low, high = self._atom_interval(atom)
-        again = self._withdraw(atom)
-        again += [d.ge(value, int(low))] if math.isfinite(low) else []
-        again += [d.le(value, int(high))] if math.isfinite(high) else []
+        again = self._withdraw(atom) + _within(value, low, high)
         if atom.is_Symbol:
             again += self._withdraw_solved(atom)
-        elif isinstance(atom, nodes.FloorDiv) and isinstance(value, int):
-            # What the equality says of the numerator would be lost once the atom is gone.
-            again += [d.ge(atom, value), d.le(atom, value)]
-        self.bounds.pop(atom, None)
+        else:
+            self._file(self._solved, atom)
+            if isinstance(atom, nodes.FloorDiv) and isinstance(value, int):
+                # What the equality says of the numerator would be lost once the atom is gone.
+                again += _within(atom, value, value)
+        self.bounds.pop(atom)
         self.replaced[atom] = value
         return again
 
     def _withdraw_solved(self, symbol: Symbol) -> list[Cond]:
         """Take back the solved facts whose keys mention a symbol that is about to go."""
-
-        def stale(table: dict[Dim, object]) -> list[Dim]:
-            return [key for key in table if key != symbol and symbol in d.symbols_in(key)]
-
-        again = [d.eq(key, self.replaced.pop(key)) for key in stale(dict(self.replaced))]
-        for key in stale(dict(self.bounds)):
-            low, high = self.bounds.pop(key)
-            again += [d.ge(key, int(low))] if math.isfinite(low) else []
-            again += [d.le(key, int(high))] if math.isfinite(high) else []
-        for key in [key for key in self.multiples if symbol in d.symbols_in(key)]:
-            again.append(d.eq(d.mod(key, self.multiples.pop(key)), 0))
+        again = []
+        for key in self._solved.pop(symbol) or ():
+            if (period := self.multiples.pop(key)) is not None:
+                again.append(d.eq(d.mod(key, period), 0))
+            if key != symbol:
+                if (value := self.replaced.pop(key)) is not None:
+                    again.append(d.eq(key, value))
+                again += _within(key, *(self.bounds.pop(key) or intervals.EVERYTHING))
         return again
 
-    def _record(self, fact: Cond) -> None:
-        for symbol in d.symbols_in(fact):
-            self.others[symbol] = (*self.others.get(symbol, ()), fact)
+    def _subjects(self, dim: Dim) -> Collection[Symbol]:
+        """The symbols that a fact is filed under.
+
+        A fact with data-dependent symbols is about the last of them. Filed under `batch` too,
+        thousands of such facts would slow every question down.
+        """
+        symbols = d.symbols_in(dim)
+        late = [symbol for symbol in symbols if symbol in self.age]
+        return [max(late, key=self.age.__getitem__)] if late else symbols
+
+    def _file(self, table: Table[Symbol, tuple[Dim, ...]], entry: Dim) -> None:
+        for symbol in self._subjects(entry):
+            if entry not in (entries := table.get(symbol) or ()):
+                table[symbol] = (*entries[-_MOST_FACTS:], entry)
 
     def _withdraw(self, dim: Dim, kind: type = nodes.Condition) -> list[Cond]:
         """Take back the unsolved facts about `dim`, which may say more when assumed again."""
         facts = [fact for fact in self.about(dim) if isinstance(fact, kind)]
         gone = set(facts)
-        for symbol in {symbol for fact in facts for symbol in d.symbols_in(fact)}:
-            self.others[symbol] = tuple(fact for fact in self.others[symbol] if fact not in gone)
+        for symbol in {symbol for fact in facts for symbol in self._subjects(fact)}:
+            self.others[symbol] = tuple(f for f in self.others.get(symbol) or () if f not in gone)
         return facts
+
+
+def _within(dim: Dim, low: float, high: float) -> list[Cond]:
+    ends = ((d.ge, low), (d.le, high))
+    return [compare(dim, int(end)) for compare, end in ends if abs(end) != math.inf]
 
 
 def _lone_atom(dim: Dim) -> sympy.Expr | None:

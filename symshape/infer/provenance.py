@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+import numpy as np
+
 from symshape.infer.numbering import Numbering
+from symshape.ir.dims import Dim
+from symshape.ir.errors import Error
 from symshape.ir.graph import Node, Value
 
 _KEEP_ORDER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_LONGEST_TABLE = 1 << 20  # of positions; a longer constant is a weight, and is not read
 
 
 def _keeps_elements(node: Node) -> bool:
@@ -49,6 +54,27 @@ def element_identity(numbering: Numbering, value: Value, index: int) -> Hashable
             break
         value, index = source, position
     return numbering.number(value), index
+
+
+def progression(numbering: Numbering, value: Value) -> tuple[Dim, Dim] | None:
+    """`(first, step)`, if the integers of a tensor count up or down evenly, as positions do."""
+    while (node := numbering.producers.get(value)) and _keeps_elements(node):
+        value = node.inputs[0] or value
+    if node is None or value.dtype not in ("int32", "int64"):
+        return None
+    if node.op == "Range":
+        first, _, step = (getattr(x and x.type, "contents", None) for x in node.inputs)
+        if first is None or step is None or first.item() is None or step.item() is None:
+            return None
+        return first.item(), step.item()
+    if node.op != "Constant" or not 2 <= node.attrs["value"].size <= _LONGEST_TABLE:
+        return None
+    try:
+        elements = node.attrs["value"].array.ravel()
+    except Error:  # its file is absent
+        return None
+    steps = np.diff(elements)
+    return (int(elements[0]), int(steps[0])) if (steps == steps[0]).all() else None
 
 
 def mask_source(numbering: Numbering, value: Value) -> Value:

@@ -108,6 +108,8 @@ class _Search:
             if not isinstance(fact, nodes.NonNegative | nodes.IsZero):
                 continue
             known = arguments(fact)[0]
+            if any(self.facts.replaced.get(s) is not None for s in d.symbols_in(known)):
+                known = self.facts.simplify(known)
             for side in (known, d.neg(known)) if isinstance(fact, nodes.IsZero) else (known,):
                 for monomial, p in terms(side).items():
                     if monomial and (q := own.get(monomial, 0)) * p > 0:

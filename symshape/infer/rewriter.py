@@ -10,7 +10,7 @@ from symshape.infer.builder import Builder
 from symshape.infer.forward import Replay
 from symshape.infer.writer import Writer
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.requirements import Requirement
+from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import symbols_of
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
@@ -22,7 +22,7 @@ class Rewriter(Builder):
     def __init__(self, source: Graph, change: Change, outer: Rewriter | None = None) -> None:
         super().__init__(source.name, outer)
         self.producers: dict[Value, Node] = outer.producers if outer else {}
-        self.graph = replace(source, nodes=[], outputs=[])
+        self.graph = replace(source, nodes=[], outputs=[], requirements=list(source.requirements))
         self._source, self._change = source, change
         self._replay = Replay(source, self.facts)
         self.facts = self._replay.facts
@@ -32,6 +32,9 @@ class Rewriter(Builder):
 
     def require(self, requirement: Requirement) -> None:
         """What a replacement requires follows from what the node it replaces required."""
+
+    def cannot_run(self, origin: Origin, reason: str) -> None:
+        """The body has had this requirement since it was inferred."""
 
     def run(self) -> Graph:
         for node in self._source.nodes:
@@ -52,7 +55,7 @@ class Rewriter(Builder):
 
     def inline(self, body: Graph) -> list[Value]:
         """Rewrite the nodes of a body that is sure to run into this graph, and give its outputs."""
-        self.graph.requirements = [*self.graph.requirements, *body.requirements]
+        self.graph.requirements += body.requirements
         for node in body.nodes:
             self.graph.nodes.append(node)
             self.producers.update(dict.fromkeys(node.outputs, node))

@@ -33,8 +33,8 @@ _PIECEWISE = nodes.Select | nodes.Broadcast | nodes.Min | nodes.Max
 
 
 def simplify(facts: Facts, dim: sympy.Expr) -> Dim:
-    if dim in facts.replaced:
-        return facts.simplify(facts.replaced[dim])
+    if (replacement := facts.replaced.get(dim)) is not None:
+        return facts.simplify(replacement)
     if dim.is_Symbol:
         return dim
     if not isinstance(dim, nodes.Function):
@@ -66,12 +66,12 @@ def _undo_exact_division(facts: Facts, dim: Dim) -> Dim:
 
 
 def _known_multiple(facts: Facts, dim: Dim, divisor: int) -> bool:
-    if facts.multiples.get(dim, 1) % divisor == 0:
+    if (facts.multiples.get(dim) or 1) % divisor == 0:
         return True
 
     def divides(monomial: tuple[sympy.Expr, ...], coefficient: int) -> bool:
         for atom in monomial:
-            coefficient *= facts.multiples.get(atom, 1)
+            coefficient *= facts.multiples.get(atom) or 1
         return coefficient % divisor == 0
 
     return bool(facts.multiples) and all(divides(*term) for term in terms(dim).items())

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from symshape.infer.facts import Facts
 
 # A rule gives each result as a type, or as dims alone, whose dtype comes from the op's signature.
-# A dim of None becomes a fresh symbol. Several results make a list; any beyond the node's are unused.
+# A dim of None becomes a fresh symbol. Several results make a list, which may be too long.
 Result: TypeAlias = Type | tuple[Dim | None, ...]
 Results: TypeAlias = Result | list[Result]
 Axis: TypeAlias = tuple[TensorType, int]
@@ -138,7 +138,7 @@ class Site:
         return symbol
 
     def shared(self, key: Hashable, high: Dim | None = None, low: Dim = 0) -> Dim:
-        """A fresh size, unless this node or an earlier one has named the size that `key` stands for."""
+        """A fresh size, unless some node has already named the one that `key` stands for."""
         if (size := self.learnt.get(key)) is None and (size := self.builder.recall(key)) is None:
             size = self.learnt[key] = self.fresh(high, low)
         return size

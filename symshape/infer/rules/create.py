@@ -92,9 +92,7 @@ def range_(site: Site, *operands: TensorType, stash_type: int) -> Results:
     length = site.facts.simplify(_range_length(start, limit, delta))
     if contents.is_small((length,)):
         return contents.known(dtype, (d.add(start, d.mul(i, delta)) for i in range(length)))
-    last = d.add(start, d.mul(d.sub(length, 1), delta))
-    rising = site.facts.decide(d.ge(delta, 0))
-    span = None if rising is None else Span(start, last) if rising else Span(last, start)
+    span = contents.span_of_steps(site.facts.decide(d.ge(delta, 0)), start, delta, length)
     return TensorType(dtype, (length,), span=span)
 
 

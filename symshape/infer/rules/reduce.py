@@ -66,11 +66,16 @@ def arg_extreme(site: Site, x: TensorType, *, axis: int, keepdims: int, **_: Any
     return reduced(x.dims, [axis], keepdims)
 
 
-@rule("CumSum CumProd")
-def cumulative(site: Site, x: TensorType, axis: TensorType, **_: Any) -> Results:
-    if isinstance(along := site.scalar(axis), int) and x.shape is not None:
-        site.axis(along, x.rank)
-    return x
+@rule("CumSum CumProd", tracks_contents=True)
+def cumulative(site: Site, x: TensorType, axis: TensorType, *, exclusive: int, **_: Any) -> Results:
+    if not isinstance(along := site.scalar(axis), int) or x.shape is None:
+        return x.bare()
+    length = x.dims[site.axis(along, x.rank)]
+    if site.op != "CumSum" or x.span is None or x.span.low != x.span.high:
+        return x.bare()
+    step = x.span.low  # positions, as a running total of ones
+    rising, first = site.facts.decide(d.ge(step, 0)), 0 if exclusive else step
+    return TensorType(x.dtype, x.shape, span=contents.span_of_steps(rising, first, step, length))
 
 
 @rule("LogCumSumExp")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from symshape.infer import contents
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim
+from symshape.ir.dims import Cond, Dim
 from symshape.ir.types import TensorType
 
 
@@ -18,25 +19,33 @@ def reshape(site: Site, x: TensorType, shape: TensorType, *, allowzero: int) -> 
         return TensorType(x.dtype, None, x.size if counted else None)
     site.ranked(shape, "the shape", 1)
     target = site.elements(shape)
-    if target.count(-1) > 1:
+    inferred = [size for size in target if isinstance(size, int)].count(-1)
+    if inferred > 1:
         site.fail("only one size may be -1")
     for size in target:
-        if size is not None and size != -1:
-            site.require(d.ge(size, 0 if -1 in target else -1), "a size must not be negative", size)
+        if size is not None and not (isinstance(size, int) and size >= -1):
+            site.require(d.ge(size, inferred - 1), "a size must not be negative", size)
     dims = [_copied(site, x, size, axis, allowzero) for axis, size in enumerate(target)]
     # Each of these is, or at some sizes may be, the one to infer.
     holes = [i for i, dim in enumerate(dims) if dim is None or not site.facts.proves(d.ge(dim, 0))]
-    if len(holes) > 1 or (holes and not counted):
+    unknown = any(dim is None for dim in dims)
+    if holes and (not counted or (unknown and not _fixed_by_count(site, dims, holes))):
         return tuple(None if axis in holes else dim for axis, dim in enumerate(dims))
-    if holes:
-        (hole,) = holes
+    for a, b in itertools.combinations((dims[hole] for hole in holes), 2):
+        site.require(d.any_of([d.ge(a, 0), d.ge(b, 0)]), "only one size may be -1", a, b)
+    result = list(dims)
+    for hole in holes:
+        wanted = dims[hole] is None or d.lt(dims[hole], 0)
         others = [dim for axis, dim in enumerate(dims) if axis != hole]
-        dims[hole] = _inferred(site, x, others, dims[hole], allowzero)
-        if dims[hole] is None:
-            return tuple(dims)
-    if counted and target.count(-1) == 0:
-        site.same(x.size, d.prod(dims), "the element counts must be equal")
-    return contents.reshaped(x, tuple(map(site.facts.simplify, dims)))
+        result[hole] = d.select(wanted, _inferred(site, x, others, wanted, allowzero), dims[hole])
+    if counted and not inferred and not unknown:
+        site.same(x.size, d.prod(result), "the element counts must be equal")
+    return contents.reshaped(x, tuple(map(site.facts.simplify, result)))
+
+
+def _fixed_by_count(site: Site, dims: Sequence[Dim | None], holes: Sequence[int]) -> bool:
+    """Whether the element count tells an unknown size, whatever the data says it is."""
+    return len(holes) == 1 and all(dim is None or site.facts.proves(d.ge(dim, 1)) for dim in dims)
 
 
 def _copied(site: Site, x: TensorType, size: Dim | None, axis: int, allowzero: int) -> Dim | None:
@@ -51,16 +60,16 @@ def _copied(site: Site, x: TensorType, size: Dim | None, axis: int, allowzero: i
 
 
 def _inferred(
-    site: Site, x: TensorType, others: Sequence[Dim], given: Dim | None, allowzero: int
-) -> Dim | None:
-    """The one open dim. `given` is -1, a formula that may be -1, or None for unknown."""
-    if given != -1:
-        if not site.facts.proves(d.ge(d.prod(others), 1)):
-            return None  # beside a 0 the count does not fix it
-        return d.floordiv(x.size, d.prod(others))
+    site: Site, x: TensorType, others: Sequence[Dim], wanted: Cond, allowzero: int
+) -> Dim:
+    """What a -1 beside `others` stands for. `wanted` is when there is one."""
+
+    def require(condition: Cond, reason: str, *sizes: Dim) -> None:
+        site.require(d.implies(wanted, condition), reason, *sizes)
+
     if not allowzero:
         for dim in others:
-            site.require(d.ge(dim, 1), "beside a -1, every size must be at least 1", dim)
+            require(d.ge(dim, 1), "beside a -1, every size must be at least 1", dim)
     top = list(map(site.facts.simplify, [x.size] if x.shape is None else x.dims))
     bottom: list[Dim] = []
     for dim in map(site.facts.simplify, others):
@@ -71,7 +80,15 @@ def _inferred(
     count, divisor = d.prod(top), d.prod(bottom)
     if (quotient := d.divide_exactly(count, divisor)) is not None:
         return quotient
-    site.require(d.ge(divisor, 1), "a -1 cannot be inferred beside a 0", divisor)
-    divides = d.eq(d.mod(count, divisor), 0)
-    site.require(divides, "the other sizes must divide the element count", x.size, d.prod(others))
-    return d.floordiv(count, divisor)
+    positive = not allowzero or site.facts.simplify(d.ge(divisor, 1))
+    quotient, divides = d.floordiv(count, divisor), d.eq(d.mod(count, divisor), 0)
+    if positive is not True:
+        # Zeros that no formula pairs up are left out on both sides, as onnxruntime does.
+        require(
+            d.any_of([positive, d.eq(x.size, 0)]), "a -1 cannot be inferred beside a 0", divisor
+        )
+        count, divisor = (d.prod(d.maximum(dim, 1) for dim in side) for side in (top, bottom))
+        quotient = d.select(positive, quotient, d.floordiv(count, divisor))
+        divides = d.implies(positive, divides)
+    require(divides, "the other sizes must divide the element count", x.size, d.prod(others))
+    return quotient

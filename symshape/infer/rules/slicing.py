@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symshape.infer import contents
+from symshape.infer import contents, provenance
 from symshape.infer.facts import Facts
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
-from symshape.ir.types import Array, TensorType
+from symshape.ir.types import Array, Span, TensorType
 
 FAR = (1 << 31) - 1  # exporters write this, or anything larger, for "to the end"
 
@@ -90,6 +90,22 @@ def slice_(
             array = array.take(first + step * np.arange(length), axis)
         return array
 
-    if not all(isinstance(part, int) for parts in windows.values() for part in parts):
+    numbers = all(isinstance(part, int) for parts in windows.values() for part in parts)
+    if not (numbers and x.contents is not None) and (span := _span(site, x, windows)):
+        return TensorType(x.dtype, tuple(shape), span=span)
+    if not numbers:
         x = TensorType(x.dtype, x.shape, span=x.span)
     return contents.moved(x, tuple(shape), take, whole=False)
+
+
+def _span(site: Site, x: TensorType, windows: dict[int, Any]) -> Span | None:
+    """The ends of a stretch of positions, such as `positions[:, past:total]`."""
+    if "int" not in x.dtype or len(windows) != 1:
+        return None
+    ((axis, taken),) = windows.items()
+    if not isinstance(taken, Window) or x.size != x.dims[axis]:
+        return None
+    if (line := provenance.progression(site.builder.numbering, site.value_of(x))) is None:
+        return None
+    first, step = d.add(line[0], d.mul(line[1], taken.first)), d.mul(line[1], taken.step)
+    return contents.span_of_steps(site.facts.decide(d.ge(step, 0)), first, step, taken.length)

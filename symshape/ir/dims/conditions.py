@@ -87,12 +87,9 @@ def is_zero(dim: Dim) -> Cond:
     dim = from_terms({m: c // step for m, c in terms(dim).items()})
     if len(factors := _factors(dim)) > 1:
         return any_of(map(is_zero, factors))
-    if (
-        not dim.is_Symbol
-        and low == 0
-        and any(isinstance(a, FloorDiv | Min | Max) for a in atoms(dim))
-    ):
-        return non_negative(neg(dim) if step > 0 else dim)
+    low, high = interval(dim)
+    if 0 in (low, high) and any(isinstance(atom, FloorDiv | Min | Max) for atom in atoms(dim)):
+        return non_negative(neg(dim) if low == 0 else dim)
     return make(IsZero, dim)
 
 
@@ -166,11 +163,24 @@ def _junction(kind: type[All | AnyOf], conditions: tuple[Cond, ...]) -> Cond:
             return decisive
     if any(not isinstance(part, dual) and negate(part) in parts for part in parts):
         return decisive
+    if (fused := _fused(kind, parts)) is not None:
+        return _junction(kind, fused)
     groups = {part: set(parts_of(dual, part)) for part in parts}
     kept = [p for p in parts if not any(group < groups[p] for group in groups.values())]
     if len(kept) <= 1:
         return kept[0] if kept else not decisive
     return make(kind, *sorted(kept, key=order_key))
+
+
+def _fused(kind: type[All | AnyOf], parts: set[Cond]) -> tuple[Cond, ...] | None:
+    """`e == 0 or e >= 1` is `e >= 0`, and `e != 0 and e >= 0` is `e >= 1`."""
+    test, before, after = (IsZero, 1, 0) if kind is AnyOf else (NonZero, 0, 1)
+    for part in sorted((part for part in parts if isinstance(part, test)), key=order_key):
+        for side in (arguments(part)[0], neg(arguments(part)[0])):
+            other, both = ge(side, before), ge(side, after)
+            if isinstance(other, NonNegative) and other in parts and isinstance(both, NonNegative):
+                return (*(parts - {part, other}), both)
+    return None
 
 
 @memoized
@@ -193,7 +203,7 @@ def select(condition: Cond, a: Dim, b: Dim) -> Dim:
 def broadcast(*dims: Dim) -> Dim:
     """`b if a == 1 else a`, from left to right. It is not `max`: 0 against 1 gives 0."""
     kept: list[Dim] = []
-    for dim in (part for dim in dims for part in parts_of(Broadcast, dim)):
+    for dim in (part for each in dims for part in parts_of(Broadcast, each)):
         if dim != 1 and dim not in kept:
             kept.append(dim)
             if eq(dim, 1) is False:

@@ -130,7 +130,12 @@ def size(dim: Dim) -> int:
         return 1
     if dim.is_Pow:
         return size(dim.base) * int(dim.exp)
-    return 1 + sum(map(size, arguments(dim)))
+    args = arguments(dim)
+    # These are written twice: once to test them, and once to use them.
+    tested = args[:-1] if isinstance(dim, Broadcast) else ()
+    if isinstance(dim, FloorDiv | Mod) and not isinstance(args[1], int):
+        tested = args[1:]
+    return 1 + sum(map(size, args)) + sum(size(arg) - 1 for arg in tested)
 
 
 @memoized

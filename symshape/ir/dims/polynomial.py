@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import cmp_to_key
 from typing import TypeAlias
 
 import sympy
@@ -52,7 +54,29 @@ def _from_items(items: frozenset[tuple[Monomial, int]]) -> Dim:
         raise too_large()
     if not any(monomial for monomial, _ in items):
         return sum(coefficient for _, coefficient in items)
-    return within_limits(sympy.Add(*(sympy.Mul(c, *monomial) for monomial, c in items)))
+    constant = sum(coefficient for monomial, coefficient in items if not monomial)
+    products = [_product(*term) for term in items if term[0]]
+    return within_limits(_joined(sympy.Add, constant, products))
+
+
+_SYMPY_ORDER = cmp_to_key(sympy.Basic.compare)
+
+
+def _joined(operation: type[sympy.Expr], number: int, parts: list[sympy.Expr]) -> sympy.Expr:
+    """The very expression that sympy would make, without its costly search for simplifications."""
+    parts.sort(key=_SYMPY_ORDER)
+    if number != (operation is sympy.Mul):
+        parts.insert(0, sympy.Integer(number))
+    return parts[0] if len(parts) == 1 else operation(*parts, evaluate=False)
+
+
+@memoized
+def _product(monomial: Monomial, coefficient: int) -> sympy.Expr:
+    powers = [
+        atom if count == 1 else sympy.Pow(atom, count, evaluate=False)
+        for atom, count in Counter(monomial).items()
+    ]
+    return _joined(sympy.Mul, coefficient, powers)
 
 
 def add_terms(a: Terms, b: Terms, scale: int = 1) -> dict[Monomial, int]:

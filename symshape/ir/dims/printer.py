@@ -73,7 +73,7 @@ def aliases(symbols: Iterable[Symbol]) -> dict[Symbol, str]:
 def show(dim: Dim, spell: Callable[[Symbol], str] | None = None, never_fails: bool = False) -> str:
     """Print a dim or a condition. By default an odd name is aliased only inside a formula.
 
-    `never_fails` is for text that will be run: it keeps a divisor from being 0.
+    `never_fails` is for text that will be run: a division by 0 gives 0, as in `evaluate`.
     """
     if isinstance(dim, int):
         return str(dim)
@@ -103,7 +103,7 @@ class _Printer:
             return self.condition(dim)
         if isinstance(dim, nodes.Function):
             return self.function(dim)
-        forms = (self.sum(dim), self.shifted_quotient(dim), self.factored(dim))
+        forms = (self.factored(dim), self.sum(dim), self.shifted_quotient(dim))
         return min((form for form in forms if form), key=lambda form: len(form[0]))
 
     def function(self, dim: sympy.Expr) -> _Text:
@@ -125,9 +125,10 @@ class _Printer:
 
     def quotient(self, top: Dim, sign: str, bottom: Dim) -> _Text:
         divisor = self.at_least(_Binding.ATOM, bottom)
+        text = self.at_least(_Binding.PRODUCT, top) + sign + divisor
         if self.never_fails and not isinstance(bottom, int):
-            divisor = f"({divisor} or 1)"
-        return self.at_least(_Binding.PRODUCT, top) + sign + divisor, _Binding.QUOTIENT
+            return f"{text} if {divisor} else 0", _Binding.CONDITIONAL
+        return text, _Binding.QUOTIENT
 
     def shifted_quotient(self, dim: Dim) -> _Text | None:
         """`(h + 1)//2 - 1` reads better as `(h - 1)//2`."""

@@ -85,7 +85,7 @@ def evaluate(dim: Dim, sizes: Mapping[Symbol, int]) -> int:
 def power(base: Dim, exponent: Dim) -> Dim:
     if not isinstance(exponent, int) or exponent < 0:
         raise Error("an exponent in a dim must be a non-negative integer")
-    if exponent > limits.INTEGER_BITS:
+    if exponent > limits.INTEGER_BITS or exponent * nodes.size(base) > limits.FORMULA_SIZE:
         raise nodes.too_large()
     return algebra.prod([base] * exponent)
 
