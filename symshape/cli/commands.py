@@ -158,10 +158,12 @@ def prune(
 ) -> None:
     """Specialise a model to the given sizes, and remove its work on empty tensors."""
     with terminal.progress(f"Pruning {model.name}"):
-        from symshape.cli.pruning import pruned
+        from symshape import _prune
 
-        data, text = pruned(model, sizes(dim, input_, assume), target)
-    terminal.print_result(data, text, as_json)
+        pruned = _prune.prune(symshape.load(model), **sizes(dim, input_, assume))
+        symshape.save(pruned.graph, target)
+    terminal.print_result(pruned.to_dict(), str(pruned), as_json)
+    terminal.tell("note", f"wrote {target}")
 
 
 @app.command()

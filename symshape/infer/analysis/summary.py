@@ -30,7 +30,7 @@ from symshape.ir.types import (
 from symshape.ir.wording import counted, printable, section
 
 Status = Literal["exact", "named", "unknown"]
-_ROWS = 8  # of one section, unless all are asked for
+_ROWS = 6  # of one section, unless all are asked for
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,24 +79,27 @@ class Summary(Result):
         most = None if whole else _ROWS
         inputs, outputs = (_grouped(side, most) for side in (self.inputs, self.outputs))
         data = self.data_dependent[:most]
+        names = {d.symbol(size.name) for size in self.data_dependent}
+        on_data = [item for item in self.requirements if d.symbols_in(item.condition) & names]
+        on_sizes = [item for item in self.requirements if item not in on_data]
         shorthand = Shorthand(
             [
                 *(dim for _, type_ in (*inputs, *outputs) for dim in dims_in(type_)),
                 *(dim for tensor in tensors for dim in dims_in(tensor._type)),
-                *(constraint.condition for constraint in self.requirements),
+                *(item.condition for item in (*on_sizes, *on_data[:most])),
                 *(size.high for size in data if size.high is not None),
             ]
         )
         show = shorthand.show
         data_rows = [(s.name, _range(s, show), str(Origin(s.node, s.op))) for s in data]
-        if hidden := len(self.data_dependent) - len(data):
-            data_rows.append((f"and {hidden:,} more", "", "(--all lists them)"))
+        on_data_rows = [(c._statement(show), str(c._requirement.origin)) for c in on_data[:most]]
         lines = [
             *section("Inputs", ((name, show_type(type_, show)) for name, type_ in inputs)),
             *section("Outputs", ((name, show_type(type_, show)) for name, type_ in outputs)),
             *section("Valid sizes", self.dims.items()),
-            *section("Requirements", constraint_rows(self.requirements, show)),
-            *section("Sizes that depend on data", data_rows),
+            *section("Requirements", constraint_rows(on_sizes, show)),
+            *section("Sizes that depend on data", _cut(data_rows, len(self.data_dependent))),
+            *section("Requirements on the data", _cut(on_data_rows, len(on_data))),
             *section(
                 "Tensors", ((t.name, t.op or "input", show_type(t._type, show)) for t in tensors)
             ),
@@ -109,6 +112,12 @@ class Summary(Result):
             flag = f"--assume {shlex.quote(d.show(self.suggestion.condition))}"
             lines.append(printable(f"  {flag} would simplify {self.suggestion.tensors:,} of them"))
         return "\n".join(lines[1:])
+
+
+def _cut(rows: Sequence[tuple[str, ...]], total: int) -> list[tuple[str, ...]]:
+    if len(rows) == total:
+        return list(rows)
+    return [*rows, (f"and {total - len(rows):,} more", "(see --all)", *[""] * (len(rows[0]) - 2))]
 
 
 def _range(size: DataSize, show: Callable[[Dim], str]) -> str:
