@@ -1,6 +1,6 @@
 """Ops that move elements without looking at them."""
 
-from symshape.ir.ops.empty import DROPS, PROPAGATES, computes, fills
+from symshape.ir.ops.empty import DROPS, PROPAGATES, bias, fills
 from symshape.ir.ops.registry import INT, INTS, choice, define, required
 
 define("Identity", "x:any -> y:any", PROPAGATES)
@@ -17,7 +17,7 @@ define("Slice", "x starts:I ends:I axes?:J steps?:I -> y", PROPAGATES)
 define(
     "Pad",
     "x pads:int64 value? axes?:I -> y",
-    computes("The constant. The other modes cannot pad an empty axis."),
+    bias(2, (0,), "The constant. The other modes cannot pad an empty axis."),
     mode=choice("constant", "reflect", "edge", "wrap"),
 )
 

@@ -1,9 +1,9 @@
 """Matrix products."""
 
-from symshape.ir.ops.empty import bias, computes, fills
+from symshape.ir.ops.empty import EVERY, bias, fills
 from symshape.ir.ops.registry import define, required
 
 define("MatMul", "a b -> y", fills(0, (0, 1)))
 define("Gemm", "a b c? -> y", bias(2), alpha=1.0, beta=1.0, transA=0, transB=0)
-define("Einsum", "xs* -> y", computes("Every element is 0."), equation=required("str"))
+define("Einsum", "xs* -> y", fills(0, EVERY), equation=required("str"))
 define("Det", "x:F -> y:F", fills(1))

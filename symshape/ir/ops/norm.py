@@ -1,6 +1,8 @@
 """Softmax and the normalisations."""
 
-from symshape.ir.ops.empty import PROPAGATES, computes
+import math
+
+from symshape.ir.ops.empty import PROPAGATES, computes, fills
 from symshape.ir.ops.registry import Attribute, choice, define, required
 
 _STASH = Attribute("dtype", "float32")
@@ -10,7 +12,7 @@ define("Softmax LogSoftmax Hardmax", "x:F -> y:F", PROPAGATES, axis=-1, trailing
 define(
     "LayerNormalization",
     "x:F scale:F bias?:F -> y:F mean?:stash_type inverse_deviation?:stash_type",
-    computes("The result is empty too; the saved statistics of an empty row are nan."),
+    fills(math.nan, text="The result is empty too; the saved statistics of an empty row are nan."),
     axis=-1,
     epsilon=1e-5,
     stash_type=_STASH,
@@ -23,7 +25,7 @@ define("InstanceNormalization", "x:F scale:F bias:F -> y:F", PROPAGATES, epsilon
 define(
     "GroupNormalization",
     "x:F scale?:F bias?:F -> y:F mean?:F variance?:F",
-    computes("The result is empty too; the saved mean and variance are 0."),
+    fills(0, text="The result is empty too; the saved mean and variance are 0."),
     num_groups=required("int"),
     epsilon=1e-5,
     stash_type=_STASH,

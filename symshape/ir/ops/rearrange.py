@@ -1,6 +1,6 @@
 """Ops that place elements by a pattern: triangles, blocks, one-hot rows, cache slots."""
 
-from symshape.ir.ops.empty import PROPAGATES, computes, keeps
+from symshape.ir.ops.empty import PROPAGATES, keeps
 from symshape.ir.ops.registry import INTS, choice, define, required
 
 define("Trilu", "x k?:int64 -> y", PROPAGATES, upper=1)
@@ -19,7 +19,7 @@ define(
     batch_axis=choice(1, 0),
     time_axis=choice(0, 1),
 )
-define("CenterCropPad", "x shape:I -> y", computes("Every element is padding."), axes=INTS)
+define("CenterCropPad", "x shape:I -> y", fills(0), axes=INTS)
 define(
     "TensorScatter",
     "cache update starts?:int64 -> y",

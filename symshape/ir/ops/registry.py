@@ -21,7 +21,7 @@ from symshape.ir import dims as d
 from symshape.ir import limits
 from symshape.ir.errors import Error
 from symshape.ir.graph import Dims
-from symshape.ir.ops.empty import Empty
+from symshape.ir.ops.empty import Empty, computes
 from symshape.ir.types import DTYPES, UNKNOWN_DTYPE, Tensor, TensorType, Type, is_float, is_integer
 
 REQUIRED: Any = object()
@@ -72,6 +72,7 @@ def _listed(kind: str) -> Any:
 _CONVERTERS: dict[str, Any] = {
     "int": lambda value: int(_checked(value, numbers.Integral)),
     "float": lambda value: float(_checked(value, numbers.Real)),
+    "any": lambda value: tuple(value) if isinstance(value, list) else value,
     "number": lambda value: _checked(value, int | float),
     "str": lambda value: _checked(value, str),
     "dtype": _dtype,
@@ -200,6 +201,12 @@ def define(
         if name in OPS:
             raise Error(f"the op {name} is already defined")
         OPS[name] = Op(name, operands, results, specs, empty, bodies, random, elementwise)
+
+
+def open_op(name: str, attributes: Mapping[str, Attribute]) -> Op:
+    """A user's op: it takes any tensors, and its rule says the rest."""
+    empty = computes("Whatever its kernel gives.")
+    return Op(name, _slots("operands?*:_"), _slots("results*:_"), attributes, empty)
 
 
 def _attribute(default: Any) -> Attribute:

@@ -1,4 +1,4 @@
-"""A NumPy kernel for each op, one family to a module. They are the reference for the other back ends."""
+"""A NumPy kernel for each op, one family to a module: the reference for the other back ends."""
 
 from symshape.ir.families import import_families
 from symshape.runtime.kernels.registry import KERNELS

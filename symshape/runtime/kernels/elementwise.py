@@ -76,7 +76,9 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "LeakyRelu": lambda x, alpha: np.where(x < 0, alpha * x, x),
     "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
     "SwiGLU": lambda a, b, alpha: a * sigmoid(alpha * a) * b,
-    "GeGLU": lambda a, b, approximate: gelu(a, approximate=approximate) * b,
+    "GeGLU": lambda a, b, approximate: np.asarray(
+        gelu(widened(a), approximate=approximate) * b, b.dtype
+    ),
     "BitCast": lambda x, to: np.asarray(x).view(numpy_dtype(to)),
     "BitShift": lambda a, b, direction: a << b if direction == "LEFT" else a >> b,
 }

@@ -39,13 +39,23 @@ def gather_elements(x: Array, indices: Array, *, axis: int) -> Array:
 
 @kernel("GatherND")
 def gather_nd(x: Array, indices: Array, *, batch_dims: int) -> Array:
-    return np.asarray(x[_rows(indices, batch_dims)], x.dtype)
+    shape = *indices.shape[:-1], *x.shape[batch_dims + indices.shape[-1] :]
+    return np.broadcast_to(np.asarray(x[_rows(indices, batch_dims)], x.dtype), shape)
 
 
 def _scatter(x: Array, index: Any, updates: Array, reduction: str) -> Array:
     result = np.array(x)
     if reduction == "none":
         result[index] = updates
+    elif reduction == "mean":
+        # Python's integers cannot overflow in the sum.
+        sums, counts = (
+            x.astype(np.float64 if x.dtype.kind == "f" else object),
+            np.ones(x.shape, int),
+        )
+        np.add.at(sums, index, updates.astype(sums.dtype))
+        np.add.at(counts, index, 1)
+        result[...] = sums / counts if x.dtype.kind == "f" else sums // counts
     else:
         _COMBINE[reduction].at(result, index, updates)
     return result
@@ -60,4 +70,7 @@ def scatter_elements(
 
 @kernel("ScatterND")
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
+    if not indices.shape[-1]:  # each row addresses the whole tensor
+        whole = np.zeros(indices.shape[:-1], int)
+        return np.asarray(_scatter(x[None], whole, updates, reduction)[0], x.dtype)
     return _scatter(x, _rows(indices), updates, reduction)

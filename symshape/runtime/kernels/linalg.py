@@ -27,7 +27,7 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Array:
-    result = np.matmul(widened(a.T if transA else a), widened(b.T if transB else b))
+    result = matmul(widened(a.mT if transA and a.ndim > 1 else a), b.T if transB else b)
     result = result if alpha == 1 else alpha * result
     if c is not None and beta != 0:
         result = result + np.broadcast_to(c if beta == 1 else beta * c, result.shape)

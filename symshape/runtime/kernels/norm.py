@@ -137,7 +137,7 @@ def lp_norm(x: Array, *, axis: int, p: int) -> Array:
 
 @kernel("MeanVarianceNormalization")
 def mean_variance_norm(x: Array, *, axes: Axes, epsilon: float) -> Array:
-    _, centre, variance = standardize(x, axes, 0)
+    _, centre, variance = standardize(x, axes or tuple(range(x.ndim)), 0)
     return np.asarray((x - centre) / (np.sqrt(variance) + epsilon), x.dtype)
 
 
