@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Self
 
 from symshape.infer import Builder
 from symshape.ir import dims as d
 from symshape.ir import graph as ir
 from symshape.ir.errors import Error
-from symshape.ir.types import symbols_of
 
 
 class Draft(Builder):
@@ -24,10 +24,10 @@ class Draft(Builder):
         self.loose = loose
         self._adopted: dict[ir.Value, ir.Value] = {}
 
-    @staticmethod
-    def continuing(typed: ir.Graph) -> Draft:
+    @classmethod
+    def continuing(cls, typed: ir.Graph) -> Self:
         """A draft that appends to a graph whose types are inferred."""
-        draft = Draft()
+        draft = cls()
         draft.graph = typed
         draft.symbols.reserve(known_symbols(typed))
         draft._forget_last_fact()
@@ -37,21 +37,15 @@ class Draft(Builder):
     def all_or_nothing(self) -> Iterator[None]:
         """A call that fails leaves neither nodes nor requirements behind."""
         graph = self.graph
-        nodes, requirements, adopted = len(graph.nodes), len(graph.requirements), len(self._adopted)
+        nodes, requirements = len(graph.nodes), len(graph.requirements)
+        adopted, learnt = len(self._adopted), len(self._learnt)
         try:
             yield
         except BaseException:
-            gone = {value for node in graph.nodes[nodes:] for value in node.outputs}
-            if gone or len(graph.requirements) > requirements:
-                bound = {binding.symbol for node in graph.nodes[nodes:] for binding in node.binds}
-                self._data_dependent = {
-                    key: types
-                    for key, types in self._data_dependent.items()
-                    if not any(bound & symbols_of(type_) for type_ in types)
-                }
-                del graph.nodes[nodes:], graph.requirements[requirements:]
-                self._adopted = dict(list(self._adopted.items())[:adopted])
-                self._forget_last_fact()
+            del graph.nodes[nodes:], graph.requirements[requirements:]
+            self._adopted = dict(list(self._adopted.items())[:adopted])
+            self._learnt = dict(list(self._learnt.items())[:learnt])
+            self._forget_last_fact()
             raise
 
     def adopt(self, source: Draft, value: ir.Value) -> ir.Value:

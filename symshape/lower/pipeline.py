@@ -8,15 +8,19 @@ from symshape.ir.errors import Error
 from symshape.ir.graph import Graph
 from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
+from symshape.lower.passes.decompose import decompose
 from symshape.lower.passes.fold import fold
+from symshape.lower.passes.prune import prune_empty
 
 PASSES: dict[str, Callable[[Graph], Graph]] = {
+    "decompose": decompose,
     "fold": fold,
     "cse": cse,
+    "prune-empty": prune_empty,
     "dce": dce,
 }
 # The reference back end keeps ops whole, so that it shares no formula with the others.
-REFERENCE = ("fold", "cse", "dce")
+REFERENCE = ("fold", "cse", "prune-empty", "dce")
 
 
 def run_passes(graph: Graph, names: Iterable[str]) -> Graph:

@@ -1,7 +1,7 @@
 """Leaving the weights of a large ONNX file where they are.
 
-Protobuf's parser copies every byte, which takes longer than inference. So the weights are cut out of
-the message before it is parsed, and each is read from the file when something needs it.
+Protobuf's parser copies every byte, which takes longer than inference. So the weights are cut out
+of the message before it is parsed, and each is read from the file when something needs it.
 """
 
 from __future__ import annotations

@@ -1,0 +1,1 @@
+"""Fusion: deciding which nodes share a kernel."""

@@ -1,0 +1,214 @@
+"""Grouping nodes into kernels, from the outputs back: a node joins its readers if that is cheap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from symshape.infer.composites.reduce import reduced_axes
+from symshape.ir import dims as d
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import OPS
+from symshape.ir.types import Shape
+from symshape.lower.fusion.epilogues import Epilogues
+from symshape.lower.support import Role, data_operands
+
+_MOST_NODES = 160  # lowering recurses through a kernel's nodes
+_MOST_REDUCTIONS = 6  # each is another pass over its row
+_LONGEST_SEARCH = 256
+_SMALL = 4096  # elements that are not worth a second thread
+
+
+class Access(IntEnum):
+    """How a kernel reads a value, from the best for fusion to the worst."""
+
+    ALIGNED = 0  # each element once, in the order of the kernel's result
+    IN_ROWS = 1  # each element once, in rows that a reduction runs over
+    PER_ROW = 2  # one element for a whole row, so it is computed outside the inner loop
+    SCRAMBLED = 3  # each element once, in some other order
+    REPEATED = 4
+
+
+@dataclass(eq=False)
+class Group:
+    kind: str  # "loops", "matmul", "attention" or "scatter"
+    results: list[Value]
+    nodes: set[Node] = field(default_factory=set)
+    reductions: int = 0
+    rows: tuple[Shape, tuple[int, ...]] | None = None  # of the reductions that are broadcast back
+
+
+class Use(NamedTuple):
+    group: Group | None  # None for a graph output or a NumPy kernel
+    access: Access = Access.REPEATED
+    route: tuple[Node | int, ...] = ()  # what changed the index on the way
+
+
+class Grouping:
+    def __init__(self, graph: Graph, roles: Mapping[Node, Role | None]) -> None:
+        self.roles = roles
+        self.uses: dict[Value, set[Use]] = {value: {Use(None)} for value in graph.outputs}
+        self.groups: dict[Value, Group] = {}  # by the results that they store
+        self._epilogues = Epilogues(graph, roles)
+        self._merged: dict[Group, Group] = {}
+        self._planned: dict[Node, Group] = {}
+        for members in self._epilogues.groups():
+            attends = sum(roles[node] is Role.PRODUCT for node in members) > 1
+            group = Group("attention" if attends else "matmul", [members[-1].output])
+            self._planned.update(dict.fromkeys(members, group))
+            self.groups[members[-1].output] = group
+        for node in reversed(graph.nodes):
+            self._place(node)
+
+    def _uses_of(self, value: Value) -> set[Use]:
+        return {use._replace(group=self._current(use.group)) for use in self.uses.get(value, ())}
+
+    def _current(self, group: Group | None) -> Group | None:
+        while group in self._merged:
+            group = self._merged[group]
+        return group
+
+    def _place(self, node: Node) -> None:
+        role = self.roles[node]
+        if role is None:
+            for value in node.reads():
+                self.uses.setdefault(value, set()).add(Use(None))
+            return
+        uses = self._uses_of(node.output)
+        if node in self._planned:
+            self._join(node, {Use(self._planned[node], Access.SCRAMBLED)})
+        elif role is Role.VIEW:
+            reads_nothing = not data_operands(node)
+            joining = {u for u in uses if u.group and (reads_nothing or _has_room(u.group))}
+            self._join(node, joining)
+            if joining != uses and not reads_nothing:
+                self._start(node)
+            elif joining != uses:  # NumPy makes it just as quickly
+                for value in node.reads():
+                    self.uses.setdefault(value, set()).add(Use(None))
+        else:
+            uses = self._after_merging(uses) if role is not Role.SCATTER else uses
+            if self._may_join(node, uses):
+                self._join(node, uses)
+            else:
+                self._start(node)
+
+    def _start(self, node: Node) -> None:
+        kind = "scatter" if self.roles[node] is Role.SCATTER else "loops"
+        group = self.groups[node.output] = Group(kind, [node.output])
+        self._join(node, {Use(group, Access.ALIGNED)})
+
+    def _may_join(self, node: Node, uses: set[Use]) -> bool:
+        # On two routes it would be computed twice, and a chain of such nodes doubles at each.
+        places = {(use.group, use.route) for use in uses}
+        if len(places) != 1 or self.roles[node] is Role.SCATTER:
+            return False
+        group, worst = next(iter(places))[0], max(use.access for use in uses)
+        if group is None or not _has_room(group) or worst is Access.REPEATED:
+            return False
+        if self.roles[node] is not Role.REDUCE:
+            return True
+        if group.kind != "loops" or group.reductions >= _MOST_REDUCTIONS:
+            return False
+        if worst is Access.ALIGNED:
+            return group.rows is None
+        shape, axes = data_operands(node)[0].dims, tuple(reduced_axes(node) or ())
+        lone_row = d.prod(node.output.dims) == 1 and d.le(d.prod(shape), _SMALL) is not True
+        if worst is Access.SCRAMBLED or not _trailing(shape, axes) or lone_row:
+            return False
+        group.rows = group.rows or (shape, axes)
+        return group.rows == (shape, axes)
+
+    def _join(self, node: Node, uses: Iterable[Use]) -> None:
+        for use in uses:
+            assert use.group is not None
+            if node not in use.group.nodes:
+                use.group.nodes.add(node)
+                use.group.reductions += self.roles[node] is Role.REDUCE
+            for position, value in enumerate(data_operands(node)):
+                self.uses.setdefault(value, set()).add(self._onward(node, use, position, value))
+
+    def _onward(self, node: Node, use: Use, position: int, operand: Value) -> Use:
+        """How the kernel reads an operand of a node that it reads as `use` says."""
+        group, access, route = use
+        if node.op in ("Reshape", "Conform"):
+            return use
+        if node.op in ("MatMul", "Windows") or (node.op.startswith("Gather") and position == 0):
+            return Use(group, Access.REPEATED)
+        if self.roles[node] is Role.REDUCE:
+            in_rows = _trailing(operand.dims, reduced_axes(node) or ()) and access <= Access.PER_ROW
+            return Use(group, Access.IN_ROWS if in_rows else max(access, Access.SCRAMBLED), route)
+        if OPS[node.op].elementwise or node.op == "Expand":
+            return Use(group, max(access, _broadcast(operand.dims, node.output.dims)), route)
+        access = max(access, Access.SCRAMBLED)
+        # Routes are bounded, or a chain of views with two readers each would double them.
+        return Use(group, access, () if access is Access.REPEATED else (*route, node, position))
+
+    def _after_merging(self, uses: set[Use]) -> set[Use]:
+        """Kernels that need the same value in step become one kernel with several results."""
+        groups = {use.group for use in uses if use.group is not None}
+        if len(groups) < 2 or any(use.group is None or use.access > Access.PER_ROW for use in uses):
+            return uses
+        first, *others = sorted(groups, key=lambda g: self._position(g.results[0]))
+        layouts = {(group.kind, group.results[0].dims, group.reductions) for group in groups}
+        if layouts != {("loops", first.results[0].dims, 0)} or not self._independent(groups):
+            return uses
+        if sum(len(group.nodes) for group in groups) >= _MOST_NODES:
+            return uses
+        for other in others:
+            self._merged[other] = first
+            first.results += other.results
+            first.nodes |= other.nodes
+            self.groups.update(dict.fromkeys(other.results, first))
+        return {use._replace(group=first) for use in uses}
+
+    def _position(self, value: Value) -> int:
+        return self._epilogues.made_at[value]
+
+    def _independent(self, groups: set[Group]) -> bool:
+        """Whether none of the kernels waits for another, except to read a result in step."""
+        results = [value for group in groups for value in group.results]
+        pending: list[Value] = []
+        for value in results:
+            uses = self._uses_of(value)
+            if any(use.group in groups and use.access is not Access.ALIGNED for use in uses):
+                return False
+            pending += self._followers(value, groups)
+        seen: set[Value] = set()
+        while pending and len(seen) < _LONGEST_SEARCH:
+            if (value := pending.pop()) not in seen:
+                seen.add(value)
+                if any(use.group in groups for use in self._uses_of(value)):
+                    return False
+                pending += self._followers(value, groups)
+        return not pending
+
+    def _followers(self, value: Value, excluded: set[Group]) -> list[Value]:
+        """The results of the kernels, ours or NumPy's, that read a value."""
+        groups = {use.group for use in self._uses_of(value)} - excluded
+        hosted = (n for n in self._epilogues.readers.get(value, ()) if self.roles[n] is None)
+        return [
+            *(result for group in groups if group is not None for result in group.results),
+            *(result for node in hosted for result in node.outputs),
+        ]
+
+
+def _has_room(group: Group) -> bool:
+    return len(group.nodes) < _MOST_NODES
+
+
+def _trailing(shape: Shape, axes: Iterable[int]) -> bool:
+    """Whether only these axes, or axes of size 1, come after the first of them."""
+    listed = {axis for axis in axes if shape[axis] != 1}
+    return all(i in listed or shape[i] == 1 for i in range(min(listed, default=len(shape)), len(shape)))
+
+
+def _broadcast(own: Shape, full: Shape) -> Access:
+    padded = (1,) * (len(full) - len(own)) + own
+    stretched = [axis for axis, size in enumerate(padded) if size != full[axis]]
+    if not stretched:
+        return Access.ALIGNED
+    plain = all(padded[axis] == 1 for axis in stretched)
+    return Access.PER_ROW if plain and _trailing(full, stretched) else Access.REPEATED

@@ -1,0 +1,1 @@
+"""The loop IR: what a fused kernel computes, before a back end decides how to run it."""

@@ -1,0 +1,136 @@
+"""From a fused node to kernels of the loop IR."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from symshape.infer.facts import Facts
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.graph import Node, Value
+from symshape.lower.loops import indices
+from symshape.lower.loops.arrange import arrange
+from symshape.lower.loops.elements import REDUCERS, Elements, gathered_index, operands, permutation
+from symshape.lower.loops.indices import Index, Variable, flatten, unflatten, variable
+from symshape.lower.loops.ir import Buffer, Contraction, Expr, Kernel, Nest, Product, expression
+
+_COMBINERS = {"none": None, "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Kernels to run one after another, and the value that each of their buffers holds."""
+
+    kernels: tuple[Kernel, ...]
+    buffers: dict[Buffer, Value]
+
+
+def build_launch(fused: Node, facts: Facts) -> Launch:
+    return _Lowering(fused, facts).launch()
+
+
+def _loops(index: Index) -> tuple[Variable, ...]:
+    return tuple(counter for counter in index if isinstance(counter, Variable))
+
+
+class _Lowering:
+    def __init__(self, fused: Node, facts: Facts) -> None:
+        self.fused, self.body, self.facts = fused, fused.bodies["body"], facts
+        self.buffers: dict[tuple[Value, bool], Buffer] = {}
+        self.e = Elements(self.body.producers(), facts, self.buffer)
+
+    def buffer(self, value: Value, packed: bool = False) -> Buffer:
+        new = Buffer(len(self.buffers), value.dtype, value in self.fused.outputs, packed)
+        return self.buffers.setdefault((value, packed), new)
+
+    def launch(self) -> Launch:
+        kind = self.fused.attrs["kind"]
+        build = {"loops": self.loops, "scatter": self.scatter}.get(kind, self.contraction)
+        kernels = tuple(arrange(k, self.facts) if isinstance(k, Nest) else k for k in build())
+        return Launch(kernels, {buffer: value for (value, _), buffer in self.buffers.items()})
+
+    def store(self, result: Value, offset: Dim, element: Expr, combine: str | None = None) -> Expr:
+        return self.e.make("store", result.dtype, (self.buffer(result), combine), [element], offset)
+
+    def loops(self) -> Sequence[Kernel]:
+        shape = self.fused.output.dims
+        # A reduction is computed once a row only if the loops have the rows' shape.
+        for node in self.body.nodes:
+            if node.op in REDUCERS and self.facts.equal(d.prod(shape), operands(node)[0].tensor.size):
+                shape = operands(node)[0].dims
+        index = indices.counters(shape)
+        stores = (
+            self.store(
+                result,
+                flatten(index, shape),
+                self.e.at(value, indices.reindex(self.facts, index, shape, value.dims)),
+            )
+            for value, result in zip(self.body.outputs, self.fused.outputs, strict=True)
+        )
+        return [Nest(_loops(index), tuple(stores))]
+
+    def scatter(self) -> Sequence[Kernel]:
+        node, result = self.body.nodes[-1], self.fused.output
+        x, positions, updates = operands(node)
+        everywhere, index = indices.counters(x.dims), indices.counters(updates.dims)
+        copy = self.store(result, flatten(everywhere, x.dims), self.e.at(x, everywhere))
+        # The kernel runs only if the result has elements, so no axis is empty.
+        place, _ = gathered_index(self.e, node, index, ())
+        combine = _COMBINERS[node.attrs["reduction"]]
+        write = self.store(result, flatten(place, x.dims), self.e.at(updates, index), combine)
+        serial = index[: len(positions.dims) - 1] if node.op == "ScatterND" else (index[node.attrs["axis"]],)
+        return [
+            Nest(_loops(everywhere), (copy,)),
+            Nest(_loops(index), (write,), frozenset(_loops(serial))),
+        ]
+
+    def contraction(self) -> Sequence[Kernel]:
+        matmuls = [node for node in self.body.nodes if node.op == "MatMul"]
+        last = matmuls[-1]
+        *leading, rows, _ = last.output.dims
+        # One right-hand matrix for the whole batch makes the batch more rows.
+        shared = len(matmuls) == 1 and d.prod(operands(last)[1].dims[:-2]) == 1
+        batch = variable(1 if shared else d.prod(leading), "batch")
+        row = variable(d.prod([*leading, rows]) if shared else rows, "row")
+        products = []
+        for number, node in enumerate(matmuls):
+            shape = node.output.dims
+            if shared:
+                outer = unflatten(self.facts, row, shape[:-1])
+            else:
+                outer = (*unflatten(self.facts, batch, shape[:-2]), row)
+            products.append(self.product(node, number, outer))
+        index = self.index_of_result(last.output, (*outer, products[-1].column))
+        value, result = self.body.outputs[0], self.fused.output
+        column = expression("product", last.output.dtype, len(products) - 1, (), (products[-1].column,))
+        self.e.given[last.output] = lambda _: column
+        store = self.store(result, flatten(index, value.dims), self.e.at(value, index))
+        return [Contraction(batch, row, tuple(products), store)]
+
+    def product(self, node: Node, number: int, outer: Index) -> Product:
+        (a, b), shape, dtype = operands(node), node.output.dims, node.output.dtype
+        # The second product sums over the first one's columns, with the variable that rows use.
+        depth = variable(a.dims[-1], "0" if number else "depth")
+        column = variable(shape[-1], f"column {number}")
+        left, right = (self.e.broadcast_index(x.dims[:-2], shape[:-2], outer[:-1]) for x in (a, b))
+        weight = b not in self.e.producers and b.tensor.constant and d.prod(b.dims[:-2]) == 1
+        if weight:
+            offset = flatten((depth, column), b.dims[-2:])
+            matrix = expression("load", dtype, self.buffer(b, packed=True), (), (offset,))
+        else:
+            matrix = self.e.at(b, (*right, depth, column))
+        product = Product(self.e.at(a, (*left, outer[-1], depth)), matrix, depth, column)
+        self.e.given[node.output] = lambda at: self.e.make("product", dtype, number, (), at[-1])
+        return product
+
+    def index_of_result(self, product: Value, index: Index) -> Index:
+        """Where an element of the last product ends up, after the reshapes and transposes."""
+        places = {product: index}
+        for node in self.body.nodes:
+            x = next((value for value in operands(node) if value in places), None)
+            if x is not None and node.op == "Transpose":
+                places[node.output] = tuple(places[x][axis] for axis in permutation(node))
+            elif x is not None:
+                places[node.output] = indices.reindex(self.facts, places[x], x.dims, node.output.dims)
+        return places[self.body.outputs[0]]

@@ -1,0 +1,162 @@
+"""Convolutions and pools as matrix products and reductions over a view of their windows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from symshape.infer.composites.reduce import mean, peak, total, widened
+from symshape.infer.composites.registry import W
+from symshape.infer.rewriter import Replacement, rewrite
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.windows import WindowAxis, transposed_window_axes, window_axes
+
+
+def products(graph: Graph) -> Graph:
+    """Leave MatMul, between operands of rank 2 or more, as the only op that contracts."""
+    return rewrite(graph, _rewrite)
+
+
+def _rewrite(w: W, node: Node) -> Replacement:
+    given = [value for value in (*node.inputs, *node.outputs) if value is not None]
+    if node.op not in _REWRITES or node.binds or len(node.outputs) > 1:
+        return None
+    if any(v.shape is None or v.dtype not in ("float16", "float32", "float64") for v in given):
+        return None
+    return _REWRITES[node.op](w, node, *node.inputs)
+
+
+def _matmul(w: W, node: Node, a: Value, b: Value) -> Value | None:
+    if len(a.dims) > 1 and len(b.dims) > 1 and b.dims[-1] != 1:
+        return None
+    if len(b.dims) > 1 and b.dims[-1] != 1:
+        result = w.MatMul(w.reshape(a, (1, *a.dims)), b)
+    else:  # one column is a dot product for each row
+        column = b.dims if len(b.dims) == 1 else (*b.dims[:-2], 1, b.dims[-2])
+        result = w.ReduceSum(w.Mul(widened(w, a), widened(w, w.reshape(b, column))), [-1])
+    return w.reshape(w.cast(result, a.dtype), node.output.dims)
+
+
+def _padded(w: W, x: Value, before: Sequence[Dim], after: Sequence[Dim], value: float = 0) -> Value:
+    if all(amount == 0 for amount in (*before, *after)):
+        return x
+    return w.Pad(x, [0, 0, *before, 0, 0, *after], value)
+
+
+def _overhang(w: W, axis: WindowAxis) -> Dim:
+    """How far the last window reaches past the image; `ceil_mode` may take it past the padding."""
+    reach = d.add(d.mul(d.sub(axis.output, 1), axis.stride), axis.extent)
+    beyond = d.sub(reach, d.add(axis.before, axis.size))
+    return axis.after if w.facts.proves(d.le(beyond, axis.after)) else d.maximum(beyond, axis.after)
+
+
+def _windows(w: W, x: Value, axes: Sequence[WindowAxis], outside: float = 0) -> Value:
+    return w.Windows(
+        _padded(w, x, [a.before for a in axes], [_overhang(w, a) for a in axes], outside),
+        kernel=[axis.kernel for axis in axes],
+        strides=[axis.stride for axis in axes],
+        dilations=[axis.dilation for axis in axes],
+        counts=[axis.output for axis in axes],
+    )
+
+
+def _correlate(w: W, x: Value, filters: Value, axes: Sequence[WindowAxis]) -> Value:
+    """`filters` is [groups, filters in each, taps]; the result is [N, groups, filters, windows]."""
+    groups, each, taps = filters.dims
+    counts = [axis.output for axis in axes]
+    windows = _windows(w, x, axes)
+    if each == 1:  # too thin for a matrix product
+        inner = (d.floordiv(x.dims[1], groups), *(axis.kernel for axis in axes))
+        grouped = w.reshape(windows, (x.dims[0], groups, *inner, *counts))
+        weights = w.reshape(filters, (groups, *inner, *[1] * len(axes)))
+        summed = total(w, w.Mul(widened(w, grouped), widened(w, weights)), range(2, 3 + len(axes)))
+        return w.cast(summed, x.dtype)
+    return w.MatMul(filters, w.reshape(windows, (x.dims[0], groups, taps, d.prod(counts))))
+
+
+def _with_bias(w: W, x: Value, bias: Value | None) -> Value:
+    return x if bias is None else w.Add(x, w.reshape(bias, (*bias.dims, *[1] * (len(x.dims) - 2))))
+
+
+def _conv(w: W, node: Node, x: Value, weight: Value, bias: Value | None = None) -> Value | None:
+    if not all(isinstance(taps, int) for taps in weight.dims[2:]):
+        return None
+    groups = node.attrs["group"]
+    shape = groups, d.floordiv(weight.dims[0], groups), d.prod(weight.dims[1:])
+    axes = window_axes(x.dims[2:], weight.dims[2:], node.attrs)
+    result = _correlate(w, x, w.reshape(weight, shape), axes)
+    return _with_bias(w, w.reshape(result, node.output.dims), bias)
+
+
+def _conv_transpose(
+    w: W, node: Node, x: Value, weight: Value, bias: Value | None = None
+) -> Value | None:
+    """Outputs that lie a stride apart use the same taps, so each phase is a plain convolution."""
+    if not all(isinstance(size, int) for size in weight.dims):
+        return None
+    axes = transposed_window_axes(x.dims[2:], weight.dims[2:], node.attrs)
+    if any(axis.dilation != 1 for axis in axes):
+        return None
+    groups, rank = node.attrs["group"], len(axes)
+    sources, each = weight.dims[0] // groups, weight.dims[1]
+    strides = [axis.stride for axis in axes]
+    taps = [d.ceildiv(axis.kernel, axis.stride) for axis in axes]
+    spare = [n * axis.stride - axis.kernel for n, axis in zip(taps, axes, strict=True)]
+    pairs = [size for pair in zip(taps, strides, strict=True) for size in pair]
+    phased = w.reshape(_padded(w, weight, [0] * rank, spare), (groups, sources, each, *pairs))
+    tap_axes, phase_axes = list(range(3, 3 + 2 * rank, 2)), range(4, 4 + 2 * rank, 2)
+    flipped = w.Slice(phased, [-1] * rank, [-n - 1 for n in taps], tap_axes, [-1] * rank)
+    filters = w.reshape(
+        w.Transpose(flipped, perm=(0, 2, *phase_axes, 1, *tap_axes)),
+        (groups, each * math.prod(strides), sources * math.prod(taps)),
+    )
+    plain = [
+        WindowAxis(axis.size, n, 1, 1, n - 1, n - 1, d.add(axis.size, n - 1))
+        for n, axis in zip(taps, axes, strict=True)
+    ]
+    leading, counts = node.output.dims[:2], [axis.output for axis in plain]
+    phases = w.reshape(_correlate(w, x, filters, plain), (*leading, *strides, *counts))
+    order = [axis for i in range(rank) for axis in (2 + rank + i, 2 + i)]
+    lengths = list(map(d.mul, counts, strides))
+    full = w.reshape(w.Transpose(phases, perm=(0, 1, *order)), (*leading, *lengths))
+    after = [d.sub(d.add(a.before, a.output), n) for a, n in zip(axes, lengths, strict=True)]
+    return _with_bias(w, _padded(w, full, [d.neg(axis.before) for axis in axes], after), bias)
+
+
+def _pool(w: W, node: Node, x: Value) -> Value:
+    axes = window_axes(x.dims[2:], node.attrs["kernel_shape"], node.attrs)
+    taps = range(2, 2 + len(axes))
+    if node.op == "MaxPool":
+        return w.reshape(peak(w, _windows(w, x, axes, -math.inf), taps), node.output.dims)
+    wide = widened(w, x)
+    counted = axes
+    if node.attrs["count_include_pad"]:
+        counted = [
+            a._replace(size=d.total([a.before, a.size, a.after]), before=0, after=0) for a in axes
+        ]
+    count: Any = math.prod(node.attrs["kernel_shape"])
+    if any(axis.before != 0 or _overhang(w, axis) != 0 for axis in counted):
+        ones = w.fill((1, 1, *(axis.size for axis in counted)), 1, wide.dtype)
+        count = total(w, _windows(w, ones, counted), taps)
+    result = w.Div(total(w, _windows(w, wide, axes), taps), count)
+    return w.reshape(w.cast(result, x.dtype), node.output.dims)
+
+
+def _global_pool(w: W, node: Node, x: Value) -> Value:
+    reduce = peak if node.op == "GlobalMaxPool" else mean
+    return w.cast(reduce(w, widened(w, x), range(2, len(x.dims))), x.dtype)
+
+
+_REWRITES: dict[str, Callable[..., Value | None]] = {
+    "MatMul": _matmul,
+    "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "MaxPool": _pool,
+    "AveragePool": _pool,
+    "GlobalMaxPool": _global_pool,
+    "GlobalAveragePool": _global_pool,
+}
+REWRITTEN_OPS = frozenset(_REWRITES)

@@ -1,0 +1,238 @@
+"""Save the sample programs, with Paddle's own results. Needs the `paddlepaddle` package.
+
+    python write_programs.py [NAME...]
+
+`gated_pool` and `warp_norm` were saved separately, in the same layout.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import nn
+from paddle.static import InputSpec
+
+HERE = Path(__file__).parent
+PROGRAMS = {}
+
+
+def program(function, sizes, layers=list, **inputs):
+    """An input is a shape, after a dtype unless it is float32; a letter is a dynamic dim."""
+    PROGRAMS[function.__name__] = function, layers, inputs, sizes
+
+
+def mlp(m, x):
+    return m[0](x)
+
+
+program(mlp, 
+    [{"n": 3}, {"n": 1}, {"n": 0}],
+    lambda: [
+        nn.Sequential(
+            *(nn.Linear(6, 8), nn.BatchNorm1D(8), nn.ReLU(), nn.Dropout(0.3), nn.Linear(8, 5)),
+            *(nn.GELU(), nn.LayerNorm(5), nn.Linear(5, 3, bias_attr=False), nn.Softmax()),
+        )
+    ],
+    x=["n", 6],
+)
+
+
+def convnet(m, x):
+    return m[0](x)
+
+
+program(convnet, 
+    [{"n": 2, "h": 13, "w": 16}, {"n": 1, "h": 8, "w": 9}, {"n": 0, "h": 8, "w": 8}],
+    lambda: [
+        nn.Sequential(
+            *(nn.Conv2D(3, 4, 3, padding=1), nn.BatchNorm2D(4), nn.ReLU(), nn.MaxPool2D(2)),
+            *(nn.Conv2D(4, 4, 3, padding=1, groups=4), nn.Hardswish(), nn.AvgPool2D(3, 2, 1)),
+            *(nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Linear(4, 2)),
+        )
+    ],
+    x=["n", 3, "h", "w"],
+)
+
+
+def encoder(m, ids, mask):
+    x = m[0](ids) + m[1](paddle.arange(ids.shape[1]))
+    return m[3](m[2](x), mask)
+
+
+program(encoder, 
+    [{"n": 2, "t": 5}, {"n": 1, "t": 1}],
+    lambda: [
+        nn.Embedding(10, 8, padding_idx=0),
+        nn.Embedding(16, 8),
+        nn.TransformerEncoderLayer(8, 2, 12),
+        nn.TransformerEncoderLayer(8, 2, 12, activation="gelu", normalize_before=True),
+    ],
+    ids=["int64", "n", "t"],
+    mask=["bool", "n", 1, 1, "t"],
+)
+
+
+def seeds(m, x, y, grid, volume, points):
+    last = x.transpose([0, 2, 3, 1])
+    return (
+        *(x.sum(), x.sum(keepdim=True), x.sum([1, -1], keepdim=True), x.sum(1, "float64")),
+        *((x > 0).sum(1), (x * 9).astype("int32").sum(-1), x.sum(0, "int32")),
+        *(x.logsumexp(), x.logsumexp([0, 2], True), x.logsumexp(-1)),
+        *(paddle.linalg.vecdot(x, y, 1), paddle.linalg.vecdot(x, y)),
+        *(F.swiglu(last), F.swiglu(x, y)),
+        *(m[0](x), m[1](last), F.group_norm(x, 1)),
+        F.grid_sample(x, grid),
+        F.grid_sample(x, grid, "nearest", "border", False),
+        F.grid_sample(x, grid, "bilinear", "reflection", False),
+        F.grid_sample(volume, points, "bilinear", "border"),
+    )
+
+
+program(seeds, 
+    [{"n": 2, "h": 3, "w": 4}, {"n": 1, "h": 1, "w": 1}, {"n": 0, "h": 2, "w": 2}],
+    lambda: [nn.GroupNorm(2, 4), nn.GroupNorm(4, 4, 0.01, data_format="NHWC")],
+    x=["n", 4, "h", "w"],
+    y=["n", 4, "h", "w"],
+    grid=["n", 2, 3, 2],
+    volume=["n", 2, 2, 3, 2],
+    points=["n", 1, 2, 2, 3],
+)
+
+
+def elementwise(m, x, y):
+    p, k = x.abs() + 0.5, (x * 9).astype("int64")
+    return (
+        *(F.relu6(x * 9), F.leaky_relu(x, 0.1), F.elu(x, 0.5), F.selu(x), F.celu(x, 2.0)),
+        *(F.silu(x), F.swish(x), F.mish(x), F.gelu(x, True), F.sigmoid(x), F.log_sigmoid(x)),
+        *(F.hardsigmoid(x), F.hardtanh(x), F.softplus(x, 2, 3), F.softsign(x), F.tanhshrink(x)),
+        *(F.hardshrink(x), F.softshrink(x), F.thresholded_relu(x, 0.3), F.log_softmax(x, 0)),
+        *(m[0](x), m[1](x), F.glu(x), F.dropout(x, 0.25, training=False, mode="downscale_in_infer")),
+        *(x.tanh(), x.exp(), x.erf(), x.sin(), x.floor(), x.round(), x.sign(), x.square(), -x),
+        *(p.log(), p.log2(), p.log1p(), p.sqrt(), p.rsqrt(), p.reciprocal(), p**1.5, p**y, 2 / p),
+        *(x - y, x / y, x % y, 1 - x, x.maximum(y), x.minimum(y), x.clip(-0.5, 0.2), x.clip(0)),
+        *(paddle.scale(x, 2.0, 1.0, False), k // 4, k % 4, k * 2 + 1, k / 2, k.clip(0), (x * 3).trunc()),
+        *(x < y, x >= y, k == 0, k != 0, (x > 0) & (k < 5), ~(x > 0), paddle.logical_or(x, y)),
+        *(paddle.where(x > 0, x, y), x.masked_fill(x > 0, -1.0), x.isnan(), x.isfinite()),
+        paddle.add_n([x, p, x]),
+    )  # fmt: skip
+
+
+program(elementwise, [{"n": 3}, {"n": 0}], lambda: [nn.PReLU(4), nn.PReLU()], x=["n", 4], y=[4])
+
+
+def reductions(m, x):
+    return (
+        *(x.mean(), x.mean([0, 1], True), x.max(1), x.min(-1, True), x.prod(2), x.amax()),
+        *((x > 0).all(1), (x > 0).any(), x.argmax(), x.argmax(1, True), x.argmin(-1, dtype="int32")),
+        *(x.cumsum(1), x.cumsum(), x.var(-1), x.norm(2, -1), x.norm(1, 1, True), F.normalize(x)),
+        *(*x.topk(2), x.argsort(), m[0](x), m[1](x.transpose([0, 2, 1]))),
+        *(F.layer_norm(x.reshape([0, 0, 2, 3]), [2, 3]),),
+        *(paddle.matmul(x, x, transpose_y=True), paddle.matmul(x, x, transpose_x=True)),
+        *(paddle.bmm(x, x.transpose([0, 2, 1])), paddle.einsum("ntc,nsc->nts", x, x), x[0].dot(x[0])),
+    )  # fmt: skip
+
+
+program(reductions, 
+    [{"n": 3, "t": 4}, {"n": 1, "t": 1}],
+    lambda: [nn.LayerNorm([6], weight_attr=False, bias_attr=False), nn.InstanceNorm1D(6)],
+    x=["n", "t", 6],
+)
+
+
+def layout(m, x, index):
+    n, t = x.shape[:2]
+    index = index % 2
+    return (
+        *(x.reshape([0, -1]), x.reshape([n * t, 2, 3]), x.reshape([-1, 0, 3, 2]), x.flatten(0, 1)),
+        *(x.unsqueeze([0, -1]), x[:, :, :1].squeeze(-1), x.squeeze(2), x.unsqueeze([1, 1])),
+        *(x[:, 1:], x[:, -1], x[0, :, ::2], x[:, ::-1], x[..., None], x[:, : t - 1], x[:, index]),
+        *(*x.split(2, -1), *x.split([1, -1, 2], 2), *x.chunk(3, 2), *x[..., :2].unbind(2)),
+        *(paddle.concat([x, x], 1), paddle.stack([x, x], -1), x.tile([2, 1]), x.flip([0, 2])),
+        *(x[:, :1].expand([-1, 3, -1]), x[:1].expand_as(x), x[0].expand([n, t, 6]), x.roll(1, 1)),
+        *(x.gather(index, 1), x.index_select(index, 2), x.take_along_axis(x.argmax(2, True), 2)),
+        *(x.tril(), x.triu(1), F.one_hot(index, 3), F.pad(x, [0, 0, 1, 2, 0, 1], value=1.5)),
+        *(paddle.zeros([n, 2]), paddle.ones_like(x), paddle.full([t], 7, "int64"), x.numel()),
+        *(paddle.to_tensor([1.5, 2.5]), paddle.shape(x), paddle.arange(1, t, 2), x.clone()),
+    )
+
+
+program(layout, [{"n": 3, "t": 4}, {"n": 1, "t": 2}], x=["n", "t", 6], index=["int64", 2])
+
+
+def windows(m, x):
+    last, row = x.transpose([0, 2, 3, 1]), x[:, :, 0]
+    return (
+        *(m[0](x), m[1](x), m[2](x), m[3](x), m[4](x), m[5](last), m[6](last), m[7](row)),
+        m[8](x.unsqueeze(2)),
+        *(F.max_pool2d(x, 3, 2, 1, ceil_mode=True), F.avg_pool2d(x, 3, 2, 1, exclusive=False)),
+        *(F.avg_pool2d(x, 2, ceil_mode=True), F.max_pool2d(x, 3, 2, "SAME"), F.max_pool1d(row, 2)),
+        *(F.max_pool2d(x, 2, 2, 1, ceil_mode=True), F.avg_pool2d(last, 2, data_format="NHWC")),
+        *(F.adaptive_avg_pool2d(x, [4, 3]), F.adaptive_max_pool2d(x, 1)),
+        *(F.adaptive_max_pool2d(x, [2, 4]), F.adaptive_avg_pool1d(row, 2)),
+        *(F.interpolate(x, scale_factor=2), F.interpolate(x, [4, 5], mode="bilinear")),
+        F.interpolate(x[:, :, :3], x.shape[2:], mode="bilinear", align_corners=True),
+        *(F.pad(x, [1, 0, 2, 1], "replicate"), F.pixel_shuffle(x, 2), F.dropout2d(x, training=False)),
+    )  # fmt: skip
+
+
+program(windows, 
+    [{"n": 2, "h": 9, "w": 8}, {"n": 1, "h": 6, "w": 7}],
+    lambda: [
+        nn.Conv2D(4, 2, 3, 2, "SAME"),
+        nn.Conv2D(4, 2, (2, 3), (1, 2), [1, 0, 2, 1], 2, 2),
+        nn.Conv2D(4, 2, 3, padding=1, padding_mode="reflect"),
+        nn.Conv2DTranspose(4, 2, 3, 2, 1, 1),
+        nn.InstanceNorm2D(4),
+        nn.Conv2D(4, 2, 2, padding="VALID", data_format="NHWC"),
+        nn.BatchNorm2D(4, data_format="NHWC"),
+        nn.Conv1D(4, 2, 3, padding=1),
+        nn.Conv3D(4, 1, (1, 2, 2)),
+    ],
+    x=["n", 4, "h", "w"],
+)
+
+
+class Model(nn.Layer):
+    def __init__(self, function, layers):
+        super().__init__()
+        self.function, self.parts = function, nn.LayerList(layers)
+
+    def forward(self, inputs):
+        return self.function(self.parts, *inputs)
+
+
+def write(name, function, layers, inputs, sizes):
+    random = np.random.default_rng(0)
+    model = Model(function, layers())
+    for key, weight in model.state_dict().items():
+        values = random.uniform(0.5 if "variance" in key else -1, 1, weight.shape)
+        weight.set_value(values.astype("float32"))
+    model.eval()
+    typed = {
+        key: (spec[0], spec[1:]) if spec[0] in ("int64", "bool") else ("float32", spec)
+        for key, spec in inputs.items()
+    }
+    specs = [
+        InputSpec([None if isinstance(dim, str) else dim for dim in shape], dtype, key)
+        for key, (dtype, shape) in typed.items()
+    ]
+    paddle.jit.save(paddle.jit.to_static(model, [specs], full_graph=True), str(HERE / name))
+    saved, arrays = paddle.jit.load(str(HERE / name)), {}
+    (HERE / f"{name}.pdiparams.info").unlink(missing_ok=True)
+    for index, given in enumerate(sizes):
+        feed = {}
+        for key, (dtype, shape) in typed.items():
+            values = random.normal(size=[given.get(dim, dim) for dim in shape])
+            values = {"int64": abs(values) * 7 % 10, "bool": values > -0.5}.get(dtype, values)
+            feed[key] = arrays[f"{index}/in/{key}"] = values.astype(dtype)
+        results = saved(*map(paddle.to_tensor, feed.values()))
+        for column, result in enumerate(results if isinstance(results, list) else [results]):
+            arrays[f"{index}/out/{column:02}"] = result.numpy()
+    np.savez_compressed(HERE / f"{name}.npz", **arrays)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or PROGRAMS:
+        write(name, *PROGRAMS[name])
