@@ -1,6 +1,6 @@
 """Ops that place elements by a pattern: triangles, blocks, one-hot rows, cache slots."""
 
-from symshape.ir.ops.empty import PROPAGATES, keeps
+from symshape.ir.ops.empty import PROPAGATES, fills, keeps
 from symshape.ir.ops.registry import INTS, choice, define, required
 
 define("Trilu", "x k?:int64 -> y", PROPAGATES, upper=1)
