@@ -23,10 +23,11 @@ Seed: TypeAlias = Callable[[Writer[Tape], str, ir.Value], ir.Value]
 
 
 def vjp(graph: Graph, wrt: Names = None, *, of: Names = None, keep_outputs: bool = False) -> Graph:
-    """The graph from the inputs, and `y_grad` for each output `y`, to `x_grad` for each `x` in `wrt`.
+    """The graph from the inputs and `y_grad` for each output `y`, to `x_grad` for each of `wrt`.
 
     `wrt` names inputs or weights and `of` names outputs; by default, all the inputs and outputs
-    that are floats. With `keep_outputs`, the graph's own outputs come first.
+    that are floats. With `keep_outputs`, the graph's own outputs come first. A result whose name
+    is taken gets an underscore after it.
     """
     return _differentiated(graph, wrt, of, keep_outputs, _incoming)
 
@@ -59,9 +60,10 @@ def _differentiated(
     if not keep_outputs:
         typed.outputs, typed.output_names = [], []
     for name, value in sources.items():
-        if f"{name}_grad" in (*typed.output_names, *(x.name for x in typed.inputs)):
-            raise Error(f"the name '{name}_grad' is taken: rename that input or output")
-        tape.output(totals.get(value) or w.fill(value.dims, 0, value.dtype), f"{name}_grad")
+        label = f"{name}_grad"
+        while label in (*typed.output_names, *(x.name for x in typed.inputs)):
+            label += "_"
+        tape.output(totals.get(value) or w.fill(value.dims, 0, value.dtype), label)
     return wrap(_swept(typed, set(forward)))
 
 
