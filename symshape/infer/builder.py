@@ -110,7 +110,7 @@ class Builder:
         self.root._nodes_added += 1
         if self.root._nodes_added > limits.NODES:
             raise LimitError(f"the model takes more than the limit of {limits.NODES} nodes")
-        types = [value and self.type_of(value) for value in inputs]
+        types = [None if value is None else self.type_of(value) for value in inputs]
         if op not in RULES:
             return self._add_unknown(op, inputs, attrs, origin, names, bodies or {})
         definition = OPS[op]
@@ -123,9 +123,9 @@ class Builder:
                 raise Error(f"its bodies must be {list(definition.bodies)}")
         except Error as error:
             raise type(error)(f"{origin}: {error}") from None
-        for key, attribute in attrs.items():
+        for name, attribute in attrs.items():
             if isinstance(attribute, Dims):
-                attrs[key] = Dims(map(self.facts.simplify, attribute))
+                attrs[name] = Dims(map(self.facts.simplify, attribute))
         stem = origin.name or next(filter(None, names), op)
         site = Site(self, op, origin, inputs, types, dtypes, dict(bodies or {}), stem, {}, attrs)
         results = self._run_rule(site, attrs)

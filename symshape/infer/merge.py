@@ -128,5 +128,5 @@ def statement(type_: Type) -> Hashable:
     if isinstance(type_, OptionalType):
         return statement(type_.element), type_.present
     if isinstance(type_, SequenceType):
-        return type_, type_.items and tuple(map(statement, type_.items))
+        return type_, None if type_.items is None else tuple(map(statement, type_.items))
     return type_, None if type_.contents is None else tuple(map(repr, type_.contents.flat))

@@ -46,7 +46,9 @@ def _listed(site: Site, dtype: str, items: Sequence[TensorType]) -> SequenceType
     return SequenceType(dtype, _shared(site, [item.shape for item in items]), len(items), tracked)
 
 
-def _position(site: Site, items: SequenceType, position: TensorType | None, room: int) -> Any:
+def _position(
+    site: Site, items: SequenceType, position: TensorType | None, room: int
+) -> int | None:
     """The position, counted from the front, if it is a number. An insertion has `room` 1."""
     at = None if position is None else site.scalar(position)
     if items.length is None:

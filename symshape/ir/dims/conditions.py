@@ -155,7 +155,7 @@ def parts_of(kind: type[All | AnyOf | Broadcast], node: Dim) -> tuple[Dim, ...]:
 @memoized
 def _junction(kind: type[All | AnyOf], conditions: tuple[Cond, ...]) -> Cond:
     decisive, dual = (True, All) if kind is AnyOf else (False, AnyOf)
-    parts = set()
+    parts: set[Cond] = set()
     for condition in conditions:
         if not isinstance(condition, int):
             parts.update(parts_of(kind, condition))

@@ -11,11 +11,11 @@ from functools import lru_cache
 from typing import Any, ClassVar, ParamSpec, TypeAlias, TypeVar, cast
 
 import sympy
+from sympy import Symbol as Symbol
 
 from symshape.ir import limits
 from symshape.ir.errors import LimitError
 
-Symbol: TypeAlias = sympy.Symbol
 Dim: TypeAlias = int | sympy.Expr
 Cond: TypeAlias = bool | sympy.Expr
 
