@@ -19,8 +19,8 @@ if TYPE_CHECKING:
         positive, pow, remainder, round, sign, square, subtract, trunc,
     )
     from symshape.dsl.functions.create import (
-        arange, asarray, astype, eye, full, full_like, linspace, ones, ones_like, tril, triu, zeros,
-        zeros_like,
+        arange, asarray, astype, eye, full, full_like, linspace, meshgrid, ones, ones_like, tril,
+        triu, zeros, zeros_like,
     )
     from symshape.dsl.functions.image import avg_pool, conv, grid_sample, max_pool
     from symshape.dsl.functions.index import scatter_add, take, take_along_axis
@@ -39,13 +39,13 @@ if TYPE_CHECKING:
         swiglu,
     )
     from symshape.dsl.functions.reduce import (
-        all, any, argmax, argmin, count_nonzero, cumulative_prod, cumulative_sum, logsumexp, max,
-        mean, min, prod, std, sum, var,
+        all, any, argmax, argmin, count_nonzero, cumulative_prod, cumulative_sum, diff, logsumexp,
+        max, mean, min, prod, std, sum, var,
     )
-    from symshape.dsl.functions.select import argsort, nonzero, sort, top_k
+    from symshape.dsl.functions.select import argsort, nonzero, sort, top_k, unique_values
     from symshape.dsl.functions.transcendental import (
-        acos, acosh, asin, asinh, atan, atanh, cos, cosh, erf, exp, expm1, log, log10, log1p, log2,
-        logaddexp, reciprocal, sin, sinh, sqrt, tan, tanh,
+        acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, erf, exp, expm1, hypot, log, log10,
+        log1p, log2, logaddexp, reciprocal, sin, sinh, sqrt, tan, tanh,
     )
     from symshape.dsl.gradients import grad, vjp
     from symshape.dsl.graph import Graph, dims
@@ -76,6 +76,7 @@ __all__ = [
     "asinh",
     "astype",
     "atan",
+    "atan2",
     "atanh",
     "avg_pool",
     "bitwise_and",
@@ -96,6 +97,7 @@ __all__ = [
     "count_nonzero",
     "cumulative_prod",
     "cumulative_sum",
+    "diff",
     "dims",
     "divide",
     "einsum",
@@ -116,6 +118,7 @@ __all__ = [
     "greater_equal",
     "grid_sample",
     "group_norm",
+    "hypot",
     "isfinite",
     "isinf",
     "isnan",
@@ -142,6 +145,7 @@ __all__ = [
     "max_pool",
     "maximum",
     "mean",
+    "meshgrid",
     "min",
     "minimum",
     "moveaxis",
@@ -196,6 +200,7 @@ __all__ = [
     "tril",
     "triu",
     "trunc",
+    "unique_values",
     "unstack",
     "var",
     "vecdot",

@@ -73,7 +73,7 @@ def traced(body: Callable[P, R]) -> Callable[P, R]:
         finally:
             _WRITER.reset(token)
         for handle in _handles([results]):
-            handle._ir.name = handle._ir.name or f"{origin.op}_{len(draft.graph.nodes)}"
+            draft.name(handle._ir, origin.op)
         return results
 
     return call

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +24,14 @@ class Draft(Builder):
         super().__init__(name)
         self.loose = loose
         self._adopted: dict[ir.Value, ir.Value] = {}
+        self._named: Counter[str] = Counter()
+
+    def name(self, value: ir.Value, stem: str) -> ir.Value:
+        """Give a value a name such as `matmul_2` if it has none, for messages and for `explain`."""
+        if not value.name:
+            self._named[stem] += 1
+            value.name = f"{stem}_{self._named[stem]}"
+        return value
 
     @classmethod
     def continuing(cls, typed: ir.Graph) -> Self:
@@ -67,9 +76,9 @@ class Draft(Builder):
         if node.binds:
             raise Error(f"{node.origin}: a size that depends on data needs a value of a graph")
         operands = [value and self._adopted[value] for value in node.inputs]
-        names = [value.name for value in node.outputs]
-        copy = self.add(node.op, operands, node.attrs, node.origin, names)
-        self._adopted.update(zip(node.outputs, copy.outputs, strict=True))
+        copy = self.add(node.op, operands, node.attrs, node.origin, [""] * len(node.outputs))
+        for old, new in zip(node.outputs, copy.outputs, strict=True):
+            self._adopted[old] = self.name(new, old.name.rpartition("_")[0]) if old.name else new
         for requirement in source.graph.requirements:
             if requirement.origin is node.origin:
                 self.require(requirement)

@@ -75,7 +75,9 @@ def lift(x: Any, dtype: str | None = None) -> Value:
             raise ShapeError("the items of a list must have the same shape")
         value = node("Concat", *(node("Unsqueeze", part, [0]) for part in parts), axis=0)
     else:
-        value = wrapped(writer().constant(_as_array(x, dtype)))
+        w = writer()
+        constant = w.constant(_as_array(x, dtype))
+        value = wrapped(w.builder.name(constant, "array") if constant.dims else constant)
     return value if dtype in (None, value.dtype) else node("Cast", value, to=dtype)
 
 

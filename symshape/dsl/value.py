@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeAlias
 
-from symshape.dsl.arguments import DType, ShapeLike
+from symshape.dsl.arguments import DType, ShapeLike, as_shape
 from symshape.dsl.calls import Handle
 from symshape.dsl.functions import arithmetic, create, index, layout, linalg, logic
 from symshape.dsl.operands import Operand
@@ -19,6 +19,22 @@ Operator: TypeAlias = Callable[["Value", Operand], "Value"]
 
 def _reflected(function: Callable[[Operand, Operand], Value]) -> Operator:
     return lambda self, other: function(other, self)
+
+
+class _Shape(tuple[Dim, ...]):
+    """Compares in our normal form, since sympy's own `n // 2` is another expression than ours."""
+
+    __slots__ = ()
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return isinstance(other, tuple) and tuple(self) == as_shape(other)
+        except Error:
+            return False
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 class Value(Handle):
@@ -37,7 +53,7 @@ class Value(Handle):
         type_ = self._draft.type_of(self._ir)
         if not isinstance(type_, TensorType) or type_.shape is None:
             raise ShapeError(f"{self!r} is not a tensor of known rank")
-        return type_.shape
+        return _Shape(type_.shape)
 
     @property
     def ndim(self) -> int:

@@ -6,9 +6,9 @@ import math
 import numbers
 from typing import TYPE_CHECKING
 
-from symshape.dsl.arguments import DType, ShapeLike, as_dim, as_dtype, as_shape
+from symshape.dsl.arguments import DType, ShapeLike, as_choice, as_dim, as_dtype, as_shape
 from symshape.dsl.calls import fail, function, node, require
-from symshape.dsl.functions.layout import broadcast_to
+from symshape.dsl.functions.layout import broadcast_to, reshape
 from symshape.dsl.operands import Operand, common_dtype, lift
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -133,3 +133,16 @@ def triu(x: Operand, /, k: Dim = 0) -> Value:
     """The matrices of `x`, zeroed below diagonal `k`."""
     value = _matrices(x)
     return node("Where", _diagonals(*value.shape[-2:]) >= as_dim(k), value, 0)
+
+
+@function
+def meshgrid(*arrays: Operand, indexing: str = "xy") -> tuple[Value, ...]:
+    """Each vector, repeated along the axes of the others. "xy" swaps the first two axes."""
+    vectors, axes = [reshape(x, -1) for x in arrays], list(range(len(arrays)))
+    if as_choice(indexing, "indexing", "xy", "ij") == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = [vectors[axis].size for axis in axes]
+    return tuple(
+        broadcast_to(reshape(x, [x.size, *[1] * (len(axes) - 1 - axis)]), shape)
+        for x, axis in zip(vectors, axes, strict=True)
+    )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from symshape.dsl.arguments import Axes, DType, as_axes, as_axis, as_dtype
+from symshape.dsl.arguments import Axes, DType, as_axes, as_axis, as_dtype, as_int
 from symshape.dsl.calls import fail, function, node, require
 from symshape.dsl.functions.layout import pad, reshape
 from symshape.dsl.operands import Operand, floating, lift
 from symshape.ir import dims as d
+from symshape.ir.errors import Error
 from symshape.ir.types import is_float
 
 if TYPE_CHECKING:
@@ -172,3 +173,16 @@ def cumulative_prod(
 ) -> Value:
     """The running product along an axis, which a vector need not name."""
     return _running("CumProd", _accumulated(x, dtype), axis, 1 if include_initial else None)
+
+
+@function
+def diff(x: Operand, /, axis: int = -1, n: int = 1) -> Value:
+    """Each element less the one before it along an axis, `n` times over."""
+    value = lift(x)
+    before = (slice(None),) * as_axis(axis, value.ndim)
+    if as_int(n, "n") < 0:
+        raise Error(f"n must not be negative, but is {n}")
+    for _ in range(n):
+        later, earlier = value[*before, 1:], value[*before, :-1]
+        value = later != earlier if value.dtype == "bool" else later - earlier
+    return value

@@ -48,3 +48,9 @@ def sort(x: Operand, /, axis: int = -1, descending: bool = False, stable: bool =
 def argsort(x: Operand, /, axis: int = -1, descending: bool = False, stable: bool = True) -> Value:
     """The positions that would sort an axis. The sort is always stable."""
     return _sorted(x, axis, descending)[1]
+
+
+@function
+def unique_values(x: Operand, /) -> Value:
+    """The distinct elements, sorted. Their count is a new symbol."""
+    return node("Unique", lift(x))

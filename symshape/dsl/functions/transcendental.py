@@ -151,3 +151,26 @@ def logaddexp(x1: Operand, x2: Operand, /) -> Value:
     tie = (a + b) / 2 + math.log(2)  # equal infinities have no difference
     apart = node("Max", a, b) + log1p(exp(-abs(node("Where", a == b, 0, a - b))))
     return node("Where", a == b, tie, apart)
+
+
+@function
+def hypot(x1: Operand, x2: Operand, /) -> Value:
+    """`sqrt(x1**2 + x2**2)`, without overflow."""
+    a, b = map(abs, like_ufunc(np.hypot, x1, x2))
+    long, short = node("Max", a, b), node("Min", a, b)
+    length = long * sqrt(1 + (short / node("Where", long == 0, 1, long)) ** 2)
+    return node("Where", (a == math.inf) | (b == math.inf), math.inf, length)
+
+
+@function
+def atan2(x1: Operand, x2: Operand, /) -> Value:
+    """The angle of the point with abscissa `x2` and ordinate `x1`, from -pi to pi."""
+    y, x = like_ufunc(np.arctan2, x1, x2)
+    below, left = ((v < 0) | (1 / v < 0) for v in (y, x))  # -0.0 counts as negative
+    up, across = node("Where", below, -y, y), node("Where", left, -x, x)
+    steep = up > across
+    short, long = node("Where", steep, across, up), node("Where", steep, up, across)
+    slope = node("Where", short == math.inf, 1, short / node("Where", short + long == 0, 1, long))
+    angle = node("Where", steep, math.pi / 2 - atan(slope), atan(slope))
+    angle = node("Where", left, math.pi - angle, angle)
+    return node("Where", below, -angle, angle)
