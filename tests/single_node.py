@@ -44,7 +44,10 @@ class Node:
             declared,
             [onnx.ValueInfoProto(name=key) for key in outputs if key],
         )
-        opsets = {"": opset or (21 if domain else onnx.defs.onnx_opset_version()), "com.microsoft": 1}
+        opsets = {
+            "": opset or (21 if domain else onnx.defs.onnx_opset_version()),
+            "com.microsoft": 1,
+        }
         imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
         self.model = helper.make_model(graph, opset_imports=imports, ir_version=10)
 

@@ -35,6 +35,11 @@ class WindowAxis(NamedTuple):
         """The distance from a window's first tap to just after its last."""
         return d.add(d.mul(d.sub(self.kernel, 1), self.dilation), 1)
 
+    @property
+    def reach(self) -> Dim:
+        """Forwards, the distance from the first window's first tap to just after the last tap."""
+        return d.add(d.mul(d.sub(self.output, 1), self.stride), self.extent)
+
 
 def window_axes(
     sizes: Sequence[Dim], kernel: Sequence[Dim], attrs: Mapping[str, Any]
@@ -81,6 +86,22 @@ def transposed_window_axes(
         after = d.sub(full, d.add(before, output))
         result.append(axis._replace(before=before, after=after, output=output))
     return result
+
+
+def counted_axes(axes: Sequence[WindowAxis], count_include_pad: int) -> Sequence[WindowAxis]:
+    """The same windows over an image that covers just the taps which an average counts.
+
+    The spec does not say whether taps that `ceil_mode` puts beyond the padding count as padding.
+    They do not in onnxruntime, nor in torch, whose pools have no dilation. They do in ONNX's
+    conformance tests, which try this only with dilation. So dilation decides.
+    """
+    if not count_include_pad:
+        return axes
+    dilated = any(axis.dilation > 1 for axis in axes)
+    sizes = (
+        axis.reach if dilated else d.total([axis.before, axis.size, axis.after]) for axis in axes
+    )
+    return [a._replace(size=size, before=0, after=0) for a, size in zip(axes, sizes, strict=True)]
 
 
 def _leading_share(padding: Dim, auto_pad: str) -> Dim:

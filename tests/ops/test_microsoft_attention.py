@@ -51,7 +51,9 @@ def test_quantized_attention(columns):
 
 
 @pytest.mark.parametrize("mask", ["none", "ends", "keys", "pairs"])
-@pytest.mark.parametrize(("length", "keys", "past"), [(3, 3, None), (2, 5, None), (2, 2, 3), (1, 1, 3), (1, 4, None)])
+@pytest.mark.parametrize(
+    ("length", "keys", "past"), [(3, 3, None), (2, 5, None), (2, 2, 3), (1, 1, 3), (1, 4, None)]
+)
 @pytest.mark.parametrize("unidirectional", [0, 1])
 def test_multi_head_attention(mask, length, keys, past, unidirectional):
     total = keys + (past or 0)
@@ -70,7 +72,9 @@ def test_multi_head_attention_over_cached_keys():
 def test_multi_head_attention_scores():
     operands = floats(2, 3, 8), floats(2, 3, 8), floats(2, 3, 8), None, mask_of("keys", 3, 5)
     rest = floats(2, 2, 3, 5), floats(2, 2, 2, 4), floats(2, 2, 2, 4)
-    contrib("MultiHeadAttention", *operands, *rest, num_heads=2, results=4).agrees_with_onnxruntime()
+    contrib(
+        "MultiHeadAttention", *operands, *rest, num_heads=2, results=4
+    ).agrees_with_onnxruntime()
 
 
 def test_packed_operands_mean_the_same_as_separate_ones():
@@ -92,7 +96,15 @@ def grouped(length, room, ends, *rest, packed=False, **attrs):
     return contrib("GroupQueryAttention", *new, *past, *lengths, *rest, **attrs)
 
 
-STEPS = [(3, None, [3, 3]), (3, 0, [3]), (1, 4, [5, 5]), (1, 4, [5, 3]), (3, 4, [7]), (1, 9, [5, 3]), (4, 9, [4, 2])]
+STEPS = [
+    (3, None, [3, 3]),
+    (3, 0, [3]),
+    (1, 4, [5, 5]),
+    (1, 4, [5, 3]),
+    (3, 4, [7]),
+    (1, 9, [5, 3]),
+    (4, 9, [4, 2]),
+]
 
 
 @pytest.mark.parametrize("step", STEPS)
@@ -128,10 +140,14 @@ def test_group_query_attention_with_a_bias_a_sink_and_scores():
 
 @pytest.mark.parametrize("shape", [(2, 3, 16), (2, 2, 3, 8)])
 @pytest.mark.parametrize("positions", [[2], [[0, 1, 2], [5, 3, 3]]])
-@pytest.mark.parametrize("attrs", [{}, {"interleaved": 1}, {"num_heads": 2, "rotary_embedding_dim": 4}])
+@pytest.mark.parametrize(
+    "attrs", [{}, {"interleaved": 1}, {"num_heads": 2, "rotary_embedding_dim": 4}]
+)
 def test_rotary_embedding(shape, positions, attrs):
     tables = floats(2, 6, attrs.get("rotary_embedding_dim", 8) // 2)
-    contrib("RotaryEmbedding", floats(*shape), positions, *tables, **attrs).agrees_with_onnxruntime()
+    contrib(
+        "RotaryEmbedding", floats(*shape), positions, *tables, **attrs
+    ).agrees_with_onnxruntime()
 
 
 def test_an_option_that_a_kernel_lacks_is_an_error():

@@ -132,4 +132,6 @@ def test_values():
 def test_types(variant, share):
     # An expanded case repeats another in terms of simpler ops, and takes many times as long.
     chosen = [case for case in cases() if "_expanded" not in case.name]
-    assert len(tally(lambda case: check_types(case, variant), chosen)["exact"]) >= share * len(chosen)
+    assert len(tally(lambda case: check_types(case, variant), chosen)["exact"]) >= share * len(
+        chosen
+    )

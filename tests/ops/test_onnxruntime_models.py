@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnxruntime import quantization
-from support import DATA, feeds_of, oracle
+from support import feeds_of, oracle
 
 from symshape import onnx_backend
 from symshape.formats.onnx.importer import import_model

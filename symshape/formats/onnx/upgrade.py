@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from symshape.ir.errors import Error
-from symshape.ir.graph import Value
+from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
+from symshape.ir.requirements import Origin
 from symshape.ir.types import Tensor
 
 
@@ -20,6 +22,16 @@ class Draft:
     inputs: list[Value | None]
     attrs: dict[str, Any]
     add: Callable[..., Value]
+    outputs: list[Value] = field(default_factory=list)
+    bodies: dict[str, Graph] = field(default_factory=dict)
+    origin: Origin = Origin("", "")
+    following: list[Node] = field(default_factory=list)
+
+    def finish(self, index: int, op: str, *others: Value | None, **attrs: Any) -> None:
+        """Pass one result through `op`, as its first operand."""
+        final, self.outputs[index] = self.outputs[index], Value("")
+        operands = self.outputs[index], *others
+        self.following.insert(0, Node(op, operands, (final,), attrs, self.origin))
 
     def constant(self, elements: Any, dtype: str) -> Value:
         return self.add("Constant", value=Tensor.of(elements, dtype))
@@ -30,11 +42,11 @@ class Draft:
 
 
 class Moved(NamedTuple):
-    """An attribute that became operand `index` in opset `since`. No dtype means the data's."""
+    """An attribute that became operand `position` in opset `since`. No dtype means the data's."""
 
     since: int
     attribute: str
-    index: int
+    position: int
     dtype: str | None = "int64"
 
 
@@ -67,6 +79,28 @@ def before(opset: int, ops: str) -> Callable[[Change], Change]:
         return change
 
     return register
+
+
+def upgraded(node: Node, opset: int) -> list[Node]:
+    """Nodes in the newest forms that give the results of `node`, which is of `opset`."""
+    if node.op not in MOVED and node.op not in _CHANGES:
+        return [node]
+    nodes: list[Node] = []
+    add = partial(_add, nodes, node.origin)
+    draft = Draft(
+        node.op, [*node.inputs], {**node.attrs}, add, [*node.outputs], {**node.bodies}, node.origin
+    )
+    upgrade(draft, opset)
+    operands, results = tuple(draft.inputs), tuple(draft.outputs)
+    main = Node(draft.op, operands, results, draft.attrs, node.origin, draft.bodies)
+    return [*nodes, main, *draft.following]
+
+
+def _add(
+    nodes: list[Node], origin: Origin, op: str, *operands: Value | None, **attrs: Any
+) -> Value:
+    nodes.append(Node(op, operands, (Value(""),), attrs, origin))
+    return nodes[-1].output
 
 
 def upgrade(draft: Draft, opset: int) -> None:
@@ -108,9 +142,58 @@ def _renamed_scatter(draft: Draft) -> None:
 
 
 @before(9, "BatchNormalization")
-def _always_spatial(draft: Draft) -> None:
-    if not draft.attrs.pop("spatial", 1):
-        raise Error("spatial=0 is not supported")
+def _each_position_a_channel(draft: Draft) -> None:
+    if draft.attrs.pop("spatial", 1):
+        return
+    x, *weights = draft.inputs
+    for index in range(len(draft.outputs)):
+        shape = draft.add("Shape", weights[2] if index else x)
+        draft.finish(index, "Reshape", shape, allowzero=1)
+    flat = (draft.add("Reshape", weight, draft.constant([-1], "int64")) for weight in weights)
+    draft.inputs = [draft.add("Flatten", x), *flat]
+
+
+@before(14, "BatchNormalization")
+def _training_by_its_results(draft: Draft) -> None:
+    if len(draft.outputs) > 1:
+        draft.attrs["training_mode"] = 1
+    if saved := draft.outputs[3:]:  # without momentum, the running statistics are the batch's own
+        del draft.outputs[3:]
+        attrs, results = draft.attrs | {"momentum": 0.0}, (Value(""), *saved)
+        draft.following.insert(0, Node(draft.op, tuple(draft.inputs), results, attrs, draft.origin))
+
+
+@before(10, "Dropout")
+def _mask_of_floats(draft: Draft) -> None:
+    if len(draft.outputs) > 1:
+        draft.finish(1, "CastLike", draft.inputs[0])
+
+
+@before(9, "Scan")
+def _scan_for_each_of_a_batch(draft: Draft) -> None:
+    """Every operand had a batch axis in front, and the first gave the length of each sequence."""
+    lengths, *operands = draft.inputs
+    draft.inputs = operands if lengths is None else [*operands, lengths]
+    batch = Graph("batch", [Value("") for _ in draft.inputs])
+    add = partial(_add, batch.nodes, draft.origin)
+    scan = Draft("Scan", [*batch.inputs[: len(operands)]], draft.attrs, add)
+    scan.attrs["scan_input_directions"] = scan.attrs.pop("directions", None)
+    batch.outputs = results = [Value("") for _ in draft.outputs]
+    batch.output_names = [""] * len(results)
+    states = len(operands) - scan.attrs["num_scan_inputs"]
+    if lengths is not None:
+        zero = scan.constant([0], "int64")
+        length = add("Unsqueeze", batch.inputs[-1], zero)
+        unused = add("Sub", add("Shape", scan.inputs[-1], end=1), length)
+        scan.inputs[states:] = [add("Slice", x, zero, length) for x in scan.inputs[states:]]
+    operands, inner = scan.inputs, tuple(results)
+    batch.nodes.append(Node("Scan", tuple(operands), inner, scan.attrs, draft.origin, draft.bodies))
+    if lengths is not None:
+        pads = add("Concat", zero, unused, axis=0)
+        batch.outputs[states:] = [add("Pad", y, pads, None, zero) for y in inner[states:]]
+    draft.attrs, draft.bodies = {"num_scan_inputs": len(draft.inputs)}, {"body": batch}
+    for index in range(len(draft.outputs)):  # so that no one takes this body for the file's
+        draft.finish(index, "Identity")
 
 
 @before(21, "GroupNormalization")

@@ -6,7 +6,7 @@ from typing import Any
 
 from symshape.infer.rules.elementwise import broadcast_onto
 from symshape.infer.rules.index import require_in_range
-from symshape.infer.rules.rearrange import divided, shaped
+from symshape.infer.rules.operands import divided, require_dims, require_one_of
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -20,11 +20,6 @@ def in_heads(site: Site, x: TensorType, what: str, heads: int | None) -> Shape:
     if not heads:
         site.fail(f"{what} has rank 3, so the number of its heads must be given")
     return x.dims[0], heads, x.dims[1], divided(site, x, 2, heads, "the number of heads")
-
-
-def require_one_of(site: Site, x: TensorType, axis: int, what: str, *sizes: Dim) -> None:
-    fits = d.any_of(d.eq(x.dims[axis], size) for size in sizes)
-    site.require(fits, f"{what} must fit the other operands", (x, axis), sizes[0])
 
 
 def require_groups(site: Site, heads: Dim, shared: Dim) -> None:
@@ -47,8 +42,8 @@ def attended(site: Site, q: Shape, k: Shape, v: Shape, *past: TensorType | None)
     if (past_key is None) != (past_value is None):
         site.fail("past keys and past values come together")
     if past_key is not None:
-        shaped(site, past_key, "the past keys", batch, shared, None, width)
-        shaped(site, past_value, "the past values", batch, shared, past_key.dims[2], v[3])
+        require_dims(site, past_key, "the past keys", batch, shared, None, width)
+        require_dims(site, past_value, "the past values", batch, shared, past_key.dims[2], v[3])
         total = d.add(past_key.dims[2], total)
     return [
         (batch, q[1], q[2], v[3]),
@@ -86,7 +81,7 @@ def attention(
         past_key,
         past_value,
     )
-    shaped(site, lengths, "the lengths", y[0])
+    require_dims(site, lengths, "the lengths", y[0])
     if mask is not None and mask.shape:
         broadcast_onto(site, mask, (*scores[:3], mask.dims[-1]), "the mask")
         fits = d.le(mask.dims[-1], d.maximum(scores[3], 1))
@@ -113,10 +108,10 @@ def rotary_embedding(
     half = d.floordiv(turned, 2)
     for table in (cos, sin):
         if positions is None:
-            shaped(site, table, "a table", None, None, half)
+            require_dims(site, table, "a table", None, None, half)
             broadcast_onto(site, table, (batch, length, half), "a table")
         elif table.shape is not None:
-            shaped(site, table, "a table", None, half)
+            require_dims(site, table, "a table", None, half)
             require_in_range(site, table, 0, positions)
     if positions is not None:
         broadcast_onto(site, positions, (batch, length), "the positions")
@@ -147,16 +142,16 @@ def linear_attention(
     require_groups(site, results, kv_num_heads)
     batch, length, _packed = site.ranked(q, "the query", 3)
     key_width = divided(site, q, 2, q_num_heads, "the number of heads")
-    shaped(site, k, "the key", batch, length, d.mul(kv_num_heads, key_width))
-    shaped(site, v, "the value", batch, length, None)
+    require_dims(site, k, "the key", batch, length, d.mul(kv_num_heads, key_width))
+    require_dims(site, v, "the value", batch, length, None)
     value_width = divided(site, v, 2, heads, "the number of heads")
     for width in (key_width, value_width):
         site.require(d.ge(width, 1), "a head must not be empty", width)
     state = heads, key_width, value_width
-    shaped(site, past, "the state", batch, *state)
+    require_dims(site, past, "the state", batch, *state)
     for gate, what, other in ((decay, "the decay", d.mul(heads, key_width)), (beta, "beta", 1)):
         if gate is not None and gate.shape is not None:
-            shaped(site, gate, what, batch, length, None)
+            require_dims(site, gate, what, batch, length, None)
             require_one_of(site, gate, 2, what, heads, other)
     return [(batch, length, d.mul(results, value_width)), (batch, *state), (batch, length, *state)]
 
@@ -175,11 +170,11 @@ def causal_conv(
     if dilation < 1:
         site.fail(f"the dilation must be positive, not {dilation}")
     batch, channels, _length = site.ranked(x, "the operand", 3)
-    shaped(site, weight, "the weight", channels, 1, None)
-    shaped(site, bias, "the bias", channels)
+    require_dims(site, weight, "the weight", channels, 1, None)
+    require_dims(site, bias, "the bias", channels)
     site.require(d.ge(weight.dims[2], 1), "the kernel must not be empty", (weight, 2))
     state = batch, channels, d.mul(d.sub(weight.dims[2], 1), dilation)
-    shaped(site, past, "the state", *state)
+    require_dims(site, past, "the state", *state)
     return [x, state]
 
 
@@ -196,7 +191,7 @@ def grouped_matmul(
     inner, outer = (2, 1) if transB else (1, 2)
     stack = site.ranked(weights, "the weights", 3)
     rows, choices = site.ranked(groups, "the group indices", 2)
-    shaped(site, x, "the operand", rows, stack[inner])
-    shaped(site, bias, "the bias", stack[0], stack[outer])
+    require_dims(site, x, "the operand", rows, stack[inner])
+    require_dims(site, bias, "the bias", stack[0], stack[outer])
     require_in_range(site, weights, 0, groups)
     return rows, choices, stack[outer]

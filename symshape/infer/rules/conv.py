@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from symshape.infer.rules.create import sizes_in
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -13,18 +14,6 @@ from symshape.ir.types import TensorType
 from symshape.ir.windows import WindowAxis, transposed_window_axes, window_axes
 
 _CHANNELS = "the input must have the channels that the weights take"
-
-
-def require_shape(
-    site: Site, x: TensorType | None, what: str, shape: Sequence[Dim | None], reason: str = ""
-) -> None:
-    """An optional operand must have this shape, in which None stands for any size."""
-    if x is None or x.shape is None:
-        return
-    site.ranked(x, what, len(shape))
-    for axis, dim in enumerate(shape):
-        if dim is not None:
-            site.same((x, axis), dim, reason or f"{what} must fit the other operands")
 
 
 def checked_axes(
@@ -61,7 +50,9 @@ def _kernel(site: Site, w: TensorType, attrs: Mapping[str, Any]) -> Sequence[Dim
         d.eq(d.mod(w.dims[0], attrs["group"]), 0), "the groups must be of equal size", (w, 0)
     )
     if stated := attrs["kernel_shape"]:
-        require_shape(site, w, "the weights", (None, None, *stated), "kernel_shape must fit them")
+        require_dims(
+            site, w, "the weights", None, None, *stated, reason="kernel_shape must fit them"
+        )
     return stated or w.dims[2:]
 
 
@@ -70,7 +61,7 @@ def conv(
     site: Site, x: TensorType, w: TensorType, bias: TensorType | None = None, **attrs: Any
 ) -> tuple[Dim | None, ...]:
     kernel, filters = _kernel(site, w, attrs), w.dims[0]
-    require_shape(site, bias, "the bias", [filters])
+    require_dims(site, bias, "the bias", filters)
     if x.shape is None:
         return (None, filters, *(None for _ in kernel))
     batch, _, *sizes = site.ranked(x, "the input", w.rank)
@@ -91,7 +82,7 @@ def conv_transpose(
 ) -> Results:
     kernel = _kernel(site, w, attrs)
     filters = d.mul(w.dims[1], attrs["group"])
-    require_shape(site, bias, "the bias", [filters])
+    require_dims(site, bias, "the bias", filters)
     if x.shape is None:
         return (None, filters, *(None for _ in kernel))
     site.ranked(x, "the input", w.rank)
@@ -117,8 +108,8 @@ def deform_conv(
     channels = d.mul(w.dims[1], attrs["group"])
     site.require(d.eq(d.mod(channels, offset_group), 0), "offset_group must divide the channels")
     taps = d.prod([offset_group, *w.dims[2:]])
-    require_shape(site, offset, "the offsets", (batch, d.mul(taps, len(sizes)), *sizes))
-    require_shape(site, mask, "the mask", (batch, taps, *sizes))
+    require_dims(site, offset, "the offsets", batch, d.mul(taps, len(sizes)), *sizes)
+    require_dims(site, mask, "the mask", batch, taps, *sizes)
     return (batch, filters, *sizes)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.rearrange import shaped
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir.types import TensorType
 
@@ -22,6 +22,6 @@ def loss(
     if scores.shape is None:
         return [labels if reduction == "none" else (), scores]
     batch, classes, *space = site.ranked(scores, "the scores", 2, 64)
-    shaped(site, labels, "the labels", batch, *space)
-    shaped(site, weights, "the weights", classes)
+    require_dims(site, labels, "the labels", batch, *space)
+    require_dims(site, weights, "the weights", classes)
     return [(batch, *space) if reduction == "none" else (), scores]

@@ -7,8 +7,7 @@ from typing import Any
 
 from symshape.infer.rules.elementwise import broadcast_onto
 from symshape.infer.rules.index import require_in_range
-from symshape.infer.rules.quantize import like
-from symshape.infer.rules.rearrange import divided, shaped
+from symshape.infer.rules.operands import divided, like, require_dims
 from symshape.infer.site import Function, Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.types import TensorType
@@ -34,7 +33,7 @@ def biased(site: Site, x: TensorType, *added: TensorType | None, **_: Any) -> Re
 @contrib("BiasSplitGelu")
 def split_gelu(site: Site, x: TensorType, bias: TensorType) -> Results:
     *leading, width = site.ranked(x, "the operand", 1, 64)
-    shaped(site, bias, "the bias", width)
+    require_dims(site, bias, "the bias", width)
     return (*leading, divided(site, x, -1, 2, "2"))
 
 
@@ -62,7 +61,7 @@ def fused_gemm(site: Site, *operands: TensorType | None, **attrs: Any) -> Result
 def fused_conv(site: Site, *operands: TensorType | None, **attrs: Any) -> Results:
     y = like(site, "Conv", *operands[:3], **attrs)
     if isinstance(y, tuple) and len(operands) > 3:
-        shaped(site, operands[3], "the added operand", *y)
+        require_dims(site, operands[3], "the added operand", *y)
     return y
 
 
@@ -73,7 +72,7 @@ def skip_norm(
     *leading, width = site.ranked(x, "the operand", 1, 64)
     broadcast_onto(site, skip, x.dims, "the skip")
     for weight in weights:
-        shaped(site, weight, "a weight", width)
+        require_dims(site, weight, "a weight", width)
     return [x, (*leading, 1), (*leading, 1), x]
 
 
@@ -101,17 +100,17 @@ def embed_norm(
     if (segment_ids is None) != (segments is None):
         site.fail("segment ids and their table come together")
     for table, indices in ((words, ids), (segments, segment_ids), (positions, position_ids)):
-        shaped(site, table, "a table", None, width)
+        require_dims(site, table, "a table", None, width)
         if table is not None and indices is not None:
             broadcast_onto(site, indices, ids.dims, "the ids")
             require_in_range(site, table, 0, indices)
     if position_ids is None:
         fits = d.implies(d.ge(batch, 1), d.le(length, positions.dims[0]))
         site.require(fits, "every position must be in its table", (ids, 1), (positions, 0))
-    shaped(site, segment_ids, "the segment ids", batch, length)
-    shaped(site, mask, "the mask", batch, length)
-    shaped(site, scale, "the scale", width)
-    shaped(site, shift, "the shift", width)
+    require_dims(site, segment_ids, "the segment ids", batch, length)
+    require_dims(site, mask, "the mask", batch, length)
+    require_dims(site, scale, "the scale", width)
+    require_dims(site, shift, "the shift", width)
     return [(batch, length, width), (batch,), (batch, length, width)]
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from symshape.infer.rules.attention import attended, in_heads, merged_heads, require_groups
-from symshape.infer.rules.attention import require_one_of as one_of
 from symshape.infer.rules.elementwise import broadcast_onto
 from symshape.infer.rules.index import require_in_range
 from symshape.infer.rules.microsoft import contrib
-from symshape.infer.rules.rearrange import divided, shaped
+from symshape.infer.rules.operands import divided, require_dims, require_one_of
 from symshape.infer.site import Results, Site
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -25,11 +24,11 @@ def _require_masks(
     if mask is None or mask.shape is None:
         return
     if len(site.ranked(mask, "the mask", 1, 4)) == 1:  # ends, then perhaps starts
-        one_of(site, mask, 0, "the mask", batch, d.mul(2, batch), d.add(d.mul(3, batch), 2))
+        require_one_of(site, mask, 0, "the mask", batch, d.mul(2, batch), d.add(d.mul(3, batch), 2))
     elif mask.rank == 2:
         broadcast_onto(site, mask, (batch, total), "the mask")
     elif mask.rank == 3:
-        shaped(site, mask, "the mask", batch, length, total)
+        require_dims(site, mask, "the mask", batch, length, total)
 
 
 @contrib("Attention")
@@ -48,8 +47,8 @@ def attention(
     **__: Any,
 ) -> Results:
     batch, length, features = site.ranked(x, "the operand", 3)
-    shaped(site, weights, "the weights", features, qkv_hidden_sizes and sum(qkv_hidden_sizes))
-    shaped(site, bias, "the bias", weights.dims[1])
+    require_dims(site, weights, "the weights", features, qkv_hidden_sizes and sum(qkv_hidden_sizes))
+    require_dims(site, bias, "the bias", weights.dims[1])
     q, k, v = qkv_hidden_sizes or [divided(site, weights, 1, 3, "3")] * 3
     site.same(q, k, "the queries and the keys must be equally wide")
     for packed in (k, v):
@@ -57,7 +56,7 @@ def attention(
         site.require(whole, "the number of heads must divide each projection", packed, num_heads)
     width, total = d.floordiv(k, num_heads), length
     if past is not None:
-        shaped(site, past, "the past", 2, batch, num_heads, None, width)
+        require_dims(site, past, "the past", 2, batch, num_heads, None, width)
         total = d.add(past.dims[3], 0 if past_present_share_buffer else length)
     if not past_present_share_buffer:
         _require_masks(site, (batch, num_heads, length, total), mask, attention_bias)
@@ -70,7 +69,7 @@ def quantized_attention(site: Site, *operands: Any, **attrs: Any) -> Results:
 
 
 def _stacked(site: Site, x: TensorType, what: str, heads: int, count: int) -> list[Shape]:
-    shaped(site, x, what, None, None, heads, count, None)
+    require_dims(site, x, what, None, None, heads, count, None)
     return [(x.dims[0], heads, x.dims[1], x.dims[4])] * count
 
 
@@ -97,7 +96,7 @@ def multi_head_attention(
         parts += _stacked(site, k, "the packed key", num_heads, 2)
     else:
         parts = [in_heads(site, x, "an operand", num_heads) for x in (q, k, v)]
-    shaped(site, bias, "the bias", d.mul(num_heads, d.total(part[3] for part in parts)))
+    require_dims(site, bias, "the bias", d.mul(num_heads, d.total(part[3] for part in parts)))
     y, keys, values, scores = attended(site, parts[0], parts[1], parts[2], past_key, past_value)
     if past_length is not None and past_key is not None and past_value is not None:
         return [merged_heads(y), past_key, past_value, (*scores[:3], None)]  # one shared buffer
@@ -129,14 +128,14 @@ def group_query_attention(
     heads = num_heads + (2 * kv_num_heads if k is None else 0)
     width = divided(site, q, 2, heads, "the number of heads")
     for operand in (k, v):
-        shaped(site, operand, "a key or value", batch, None, d.mul(kv_num_heads, width))
+        require_dims(site, operand, "a key or value", batch, None, d.mul(kv_num_heads, width))
     if last_positions.shape is not None:
         site.same(last_positions.size, batch, "each sequence needs its last position")
     stored = d.ceildiv(width, 2) if kv_cache_bit_width == 4 else width
     room: Dim = 0
     if past_key is not None:
-        shaped(site, past_key, "the past keys", batch, kv_num_heads, None, stored)
-        shaped(site, past_value, "the past values", *past_key.dims)
+        require_dims(site, past_key, "the past keys", batch, kv_num_heads, None, stored)
+        require_dims(site, past_value, "the past values", *past_key.dims)
         room = past_key.dims[2]
     # The cache grows to the total length, unless it is a buffer that has that much room.
     if (total := site.scalar(total_length)) is not None:
@@ -162,7 +161,7 @@ def rotary_embedding(
     if None in (x.shape, positions.shape, cos.shape) or is_packed_batching:
         return x
     site.ranked(x, "the operand", 3, 4)
-    shaped(site, sin, "the sines", *site.ranked(cos, "the cosines", 2))
+    require_dims(site, sin, "the sines", *site.ranked(cos, "the cosines", 2))
     if positions.rank == 2:
         broadcast_onto(site, positions, (x.dims[0], x.dims[-2]), "the positions")
         require_in_range(site, cos, 0, positions)

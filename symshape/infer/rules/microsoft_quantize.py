@@ -6,9 +6,8 @@ from typing import Any
 
 from symshape.infer.rules.elementwise import broadcast
 from symshape.infer.rules.microsoft import contrib, permuted
-from symshape.infer.rules.quantize import like, linear
-from symshape.infer.rules.rearrange import shaped
-from symshape.infer.rules.text import same_shape
+from symshape.infer.rules.operands import like, require_dims, same_shape
+from symshape.infer.rules.quantize import linear
 from symshape.infer.site import Results, Site
 from symshape.ir import dims as d
 from symshape.ir.types import TensorType
@@ -77,7 +76,7 @@ def matmul_bits(
 ) -> Results:
     if min(K, N) < 0 or attrs["block_size"] < 1:
         site.fail("K and N must not be negative, and the block size must be positive")
-    shaped(site, weights[4] if len(weights) > 4 else None, "the bias", N)
+    require_dims(site, weights[4] if len(weights) > 4 else None, "the bias", N)
     return like(site, "MatMul", a, TensorType(a.dtype, (K, N)))
 
 

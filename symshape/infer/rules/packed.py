@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from symshape.infer.rules.rearrange import shaped
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -45,5 +45,5 @@ def dequantize_packed(
     elements, size = GGUF_BLOCKS[format]
     if min(shape, default=-1) < 0 or shape[-1] % elements:
         site.fail(f"the rows of {list(shape)} must be whole blocks of {elements}")
-    shaped(site, x, "the payload", math.prod(shape) // elements * size)
+    require_dims(site, x, "the payload", math.prod(shape) // elements * size)
     return shape

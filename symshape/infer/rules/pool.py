@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.conv import checked_axes, require_shape, uncropped_sizes
+from symshape.infer.rules.conv import checked_axes, uncropped_sizes
 from symshape.infer.rules.create import sizes_in
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.types import Shape, TensorType
@@ -51,10 +52,10 @@ def max_unpool(
     kernel_shape: tuple[int, ...],
     **attrs: Any,
 ) -> Results:
-    require_shape(site, indices, "the indices", site.ranked(x, "the input", 2 + len(kernel_shape)))
+    require_dims(site, indices, "the indices", *site.ranked(x, "the input", 2 + len(kernel_shape)))
     if output_shape is None:
         return (*x.dims[:2], *uncropped_sizes(site, x, kernel_shape, attrs))
-    require_shape(site, output_shape, "output_shape", [x.rank])
+    require_dims(site, output_shape, "output_shape", x.rank)
     return sizes_in(site, output_shape)
 
 
@@ -64,7 +65,7 @@ def pooled_regions(
     """The result of an op that cuts each of the regions `rois` into `bins`."""
     if len(bins) != 2 or min(bins) < 1:
         site.fail(f"the pooled height and width must be at least 1, not {list(bins)}")
-    require_shape(site, rois, "the regions", (None, columns), f"a region has {columns} numbers")
+    require_dims(site, rois, "the regions", None, columns, reason=f"a region has {columns} numbers")
     return (rois.dims[0], site.ranked(x, "the input", 4)[1], *bins)
 
 

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
-from symshape.infer.rules.rearrange import shaped
-from symshape.infer.site import RULES, Results, Site, rule
+from symshape.infer.rules.operands import like, require_dims
+from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
-from symshape.ir.ops import OPS
 from symshape.ir.types import TensorType
-
-
-def like(site: Site, op: str, *operands: TensorType | None, **attrs: Any) -> Results:
-    """The results and the requirements of another op, which ignores attributes that it lacks."""
-    own = {key: value for key, value in attrs.items() if key in OPS[op].attributes}
-    return RULES[op].function(replace(site, op=op), *operands, **OPS[op].complete(own))
 
 
 @rule("QuantizeLinear DequantizeLinear")
@@ -38,7 +30,7 @@ def linear(
         along = site.axis(axis, x.rank)
         if block_size:
             blocks = d.ceildiv(x.dims[along], block_size)
-            shaped(site, parameter, "a scale", *x.dims[:along], blocks, *x.dims[along + 1 :])
+            require_dims(site, parameter, "a scale", *x.dims[:along], blocks, *x.dims[along + 1 :])
         else:
             (count,) = site.ranked(parameter, "a scale or zero point", 1)
             fits = d.any_of([d.eq(count, 1), d.eq(count, x.dims[along])])

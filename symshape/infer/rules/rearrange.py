@@ -6,27 +6,11 @@ import math
 from typing import Any
 
 from symshape.infer import contents
+from symshape.infer.rules.operands import divided, require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.types import TensorType, is_integer
-
-
-def shaped(site: Site, x: TensorType | None, what: str, *dims: Dim | None) -> None:
-    """Require these dims of an operand, if it is given. None leaves an axis free."""
-    if x is None or x.shape is None:
-        return
-    site.ranked(x, what, len(dims))
-    for axis, dim in enumerate(dims):
-        if dim is not None:
-            site.same((x, axis), dim, f"{what} must fit the other operands")
-
-
-def divided(site: Site, x: TensorType, axis: int, parts: Dim, what: str) -> Dim:
-    """The size of each of the equal parts of an axis. `what` names the parts."""
-    site.require(d.ge(parts, 1), f"{what} must be positive", parts)
-    site.require(d.eq(d.mod(x.dims[axis], parts), 0), f"{what} must divide it", (x, axis), parts)
-    return site.facts.simplify(d.floordiv(x.dims[axis], parts))
 
 
 @rule("Trilu")
@@ -42,7 +26,7 @@ def trilu(site: Site, x: TensorType, k: TensorType | None = None, **_: Any) -> R
 def one_hot(
     site: Site, indices: TensorType, depth: TensorType, values: TensorType, *, axis: int
 ) -> Results:
-    shaped(site, values, "the pair of values", 2)
+    require_dims(site, values, "the pair of values", 2)
     classes = site.scalar(depth)
     if isinstance(classes, float) and math.isfinite(classes):
         classes = int(classes)
@@ -78,7 +62,7 @@ def reverse_sequence(
     if batch_axis == time_axis:
         site.fail("the batch axis and the time axis must differ")
     if x.shape is not None:
-        shaped(site, lengths, "the lengths", site.ranked(x, "the operand", 2, 64)[batch_axis])
+        require_dims(site, lengths, "the lengths", site.ranked(x, "the operand", 2, 64)[batch_axis])
     return x
 
 
@@ -87,7 +71,7 @@ def center_crop_pad(
     site: Site, x: TensorType, shape: TensorType, *, axes: tuple[int, ...] | None
 ) -> Results:
     listed = range(x.rank) if axes is None else site.axes(axes, x.rank)
-    shaped(site, shape, "the shape", len(listed))
+    require_dims(site, shape, "the shape", len(listed))
     sizes = site.elements(shape) if contents.is_small(shape.shape) else [None] * len(listed)
     result: list[Dim | None] = list(x.dims)
     for axis, size in zip(listed, sizes, strict=True):
@@ -108,8 +92,8 @@ def tensor_scatter(
 ) -> Results:
     if (axis := site.axis(axis, cache.rank)) == 0:
         site.fail("the sequence axis cannot be the batch axis")
-    shaped(site, update, "the update", *cache.dims[:axis], None, *cache.dims[axis + 1 :])
-    shaped(site, starts, "the write indices", cache.dims[0])
+    require_dims(site, update, "the update", *cache.dims[:axis], None, *cache.dims[axis + 1 :])
+    require_dims(site, starts, "the write indices", cache.dims[0])
     if update.shape is not None:
         fits = d.le(update.dims[axis], cache.dims[axis])
         site.require(fits, "the update must fit the cache", (update, axis), cache.dims[axis])

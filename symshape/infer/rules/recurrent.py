@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.conv import require_shape
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -40,13 +40,13 @@ def recurrent(
     def state(batch: Dim | None) -> tuple[Dim | None, ...]:
         return (batch, ways, hidden) if layout else (ways, batch, hidden)
 
-    require_shape(site, w, "the weights", (ways, rows, features))
-    require_shape(site, r, "the recurrence weights", (ways, rows, hidden))
-    require_shape(site, bias, "the bias", (ways, d.mul(2, rows)))
-    require_shape(site, sequence_lens, "sequence_lens", (batch,))
-    require_shape(site, initial_h, "initial_h", state(batch))
-    require_shape(site, initial_c, "initial_c", state(batch))
-    require_shape(site, peepholes, "the peepholes", (ways, d.mul(3, hidden)))
+    require_dims(site, w, "the weights", ways, rows, features)
+    require_dims(site, r, "the recurrence weights", ways, rows, hidden)
+    require_dims(site, bias, "the bias", ways, d.mul(2, rows))
+    require_dims(site, sequence_lens, "sequence_lens", batch)
+    require_dims(site, initial_h, "initial_h", *state(batch))
+    require_dims(site, initial_c, "initial_c", *state(batch))
+    require_dims(site, peepholes, "the peepholes", ways, d.mul(3, hidden))
     batch = site.fresh() if batch is None else batch
     every_step = (batch, steps, ways, hidden) if layout else (steps, ways, batch, hidden)
     return [every_step, state(batch), state(batch)]

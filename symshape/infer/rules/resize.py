@@ -13,7 +13,7 @@ import numpy as np
 from symshape.infer import contents
 from symshape.infer.arithmetic import as_ratio
 from symshape.infer.contents import Ratio
-from symshape.infer.rules.conv import require_shape
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -47,11 +47,14 @@ def resize(
         return tuple(None if axis in along else dim for axis, dim in enumerate(shape))
     if len(given) != 1:
         site.fail("it takes either scales or sizes")
-    require_shape(site, given[0], "the scales or sizes", [len(along)], "each axis takes one value")
+    require_dims(
+        site, given[0], "the scales or sizes", len(along), reason="each axis takes one value"
+    )
     if coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None and roi.size != 0:
-        require_shape(site, roi, "roi", [2 * len(along)], "each axis takes a start and an end")
+        require_dims(site, roi, "roi", 2 * len(along), reason="each axis takes a start and an end")
     values = [None] * len(along) if given[0].contents is None else site.elements(given[0])
     before = [shape[axis] for axis in along]
+    after: Sequence[Dim]
     if given[0] is scales:
         after = [_scaled(site, dim, scale) for dim, scale in zip(before, values, strict=True)]
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.conv import require_shape
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.rules.pool import pooled_regions
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
@@ -26,7 +26,7 @@ def affine_grid(site: Site, theta: TensorType, size: TensorType, **_: Any) -> Re
     batch, _channels, *sizes = site.elements(size)
     if len(sizes) not in (2, 3):
         site.fail(f"size must have 4 or 5 values, not {len(sizes) + 2}")
-    require_shape(site, theta, "theta", (batch, len(sizes), len(sizes) + 1))
+    require_dims(site, theta, "theta", batch, len(sizes), len(sizes) + 1)
     for dim in sizes:
         site.require(dim is None or d.ge(dim, 0), "a size must not be negative", dim)
     return (batch if theta.shape is None else theta.dims[0], *sizes, len(sizes))
@@ -44,5 +44,7 @@ def roi_align(
     **_: Any,
 ) -> Results:
     shape = pooled_regions(site, x, rois, 4, (output_height, output_width))
-    require_shape(site, batch_indices, "batch_indices", shape[:1], "each region names one image")
+    require_dims(
+        site, batch_indices, "batch_indices", *shape[:1], reason="each region names one image"
+    )
     return shape

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.conv import require_shape
+from symshape.infer.rules.operands import require_dims
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -74,7 +74,7 @@ def stft(
     length = samples if frame_length is None else site.scalar(frame_length)
     if window is not None:
         stated = None if frame_length is None else length
-        require_shape(site, window, "the window", [stated], "the window must span one frame")
+        require_dims(site, window, "the window", stated, reason="the window must span one frame")
         length = stated if window.shape is None else window.dims[0]
     frames = None
     if length is not None:

@@ -5,17 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from symshape.infer.rules.elementwise import broadcast
-from symshape.infer.rules.rearrange import shaped
+from symshape.infer.rules.operands import require_dims, same_shape
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.types import TensorType
 
 rule("StringConcat")(broadcast)
-
-
-@rule("RegexFullMatch")
-def same_shape(site: Site, x: TensorType, *_: TensorType | None, **__: Any) -> Results:
-    return x
+rule("RegexFullMatch")(same_shape)
 
 
 @rule("StringSplit")
@@ -30,7 +26,7 @@ def string_normalizer(
 ) -> Results:
     *leading, words = site.ranked(x, "the operand", 1, 2)
     if leading:
-        shaped(site, x, "a matrix of words", 1, None)
+        require_dims(site, x, "a matrix of words", 1, None)
     most = d.maximum(words, 1)  # an empty string stands in for no words
     return (*[1] * len(leading), site.fresh(most, 1) if stopwords else most)
 
@@ -44,5 +40,5 @@ def tf_idf(site: Site, x: TensorType, *, ngram_indexes: tuple[int, ...], **_: An
 
 @rule("ImageDecoder")
 def image_decoder(site: Site, stream: TensorType, *, pixel_format: str) -> Results:
-    shaped(site, stream, "the stream", None)
+    require_dims(site, stream, "the stream", None)
     return (None, None, 1 if pixel_format == "Grayscale" else 3)

@@ -102,7 +102,7 @@ def attention(
         visible = visible & (np.arange(total) < lengths.reshape(-1, 1, 1, 1))
     bias: Any = 0
     if mask is not None:
-        bias = np.where(mask, *np.float32([0, -np.inf])) if mask.dtype == bool else mask
+        bias = np.where(mask, np.float32(0), -np.inf) if mask.dtype == bool else mask
         if mask.ndim and mask.shape[-1] < total:
             missing = np.full((*mask.shape[:-1], total - mask.shape[-1]), -np.inf, np.float32)
             bias = np.concatenate([bias, missing], -1)
@@ -118,13 +118,13 @@ def attention(
 def rotated(x: Array, cos: Array, sin: Array, interleaved: int) -> Array:
     """Turn the first pairs of each head by angles of shape (batch, length, pairs)."""
     half = cos.shape[-1]
-    first, second = np.s_[..., :half], np.s_[..., half : 2 * half]
+    first, second = slice(0, half, 1), slice(half, 2 * half, 1)
     if interleaved:
-        first, second = np.s_[..., : 2 * half : 2], np.s_[..., 1 : 2 * half : 2]
-    a, b = widened(x[first]), widened(x[second])
+        first, second = slice(0, 2 * half, 2), slice(1, 2 * half, 2)
+    a, b = widened(x[..., first]), widened(x[..., second])
     cos, sin = cos[..., None, :, :], sin[..., None, :, :]
     result = np.array(x)
-    result[first], result[second] = a * cos - b * sin, a * sin + b * cos
+    result[..., first], result[..., second] = a * cos - b * sin, a * sin + b * cos
     return result
 
 

@@ -46,7 +46,8 @@ def conv(x: Array, w: Array, bias: Array | None = None, *, group: int = 1, **att
 def _overlap_add(y: Array, parts: Iterable[Array], axes: Sequence[WindowAxis]) -> None:
     """Add the part of each tap to `y` where that tap of each window lies, if it is inside."""
     for tap, part in zip(kernel_taps(axes), parts, strict=True):
-        sources, targets = [], []
+        sources: list[Any] = [...]
+        targets: list[Any] = [...]
         for index, (j, axis) in enumerate(zip(tap, axes, strict=True), start=2):
             shift, stride = j * axis.dilation - axis.before, axis.stride
             first = max(-(shift // stride), 0)
@@ -54,7 +55,7 @@ def _overlap_add(y: Array, parts: Iterable[Array], axes: Sequence[WindowAxis]) -
             count, start = max(end - first, 0), first * stride + shift
             sources.append(slice(first, first + count))
             targets.append(slice(start, start + count * stride, stride))
-        y[(..., *targets)] += part[(..., *sources)]
+        y[tuple(targets)] += part[tuple(sources)]
 
 
 @kernel("ConvTranspose")

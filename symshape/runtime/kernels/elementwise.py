@@ -76,9 +76,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "LeakyRelu": lambda x, alpha: np.where(x < 0, alpha * x, x),
     "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
     "SwiGLU": lambda a, b, alpha: a * sigmoid(alpha * a) * b,
-    "GeGLU": lambda a, b, approximate: np.asarray(
-        gelu(widened(a), approximate=approximate) * b, b.dtype
-    ),
     "BitCast": lambda x, to: np.asarray(x).view(numpy_dtype(to)),
     "BitShift": lambda a, b, direction: a << b if direction == "LEFT" else a >> b,
 }
@@ -94,6 +91,11 @@ def gelu(x: Array, *, approximate: str) -> Array:
     else:
         gate = erf(wide * math.sqrt(0.5))
     return np.asarray(0.5 * wide * (1 + gate), x.dtype)
+
+
+@kernel("GeGLU")
+def geglu(a: Array, b: Array, *, approximate: str) -> Array:
+    return np.asarray(gelu(widened(a), approximate=approximate) * b, b.dtype)
 
 
 @kernel("Shrink")

@@ -23,7 +23,7 @@ def gather(x: Array, indices: Array, *, axis: int) -> Array:
 
 
 def _along(indices: Array, axis: int) -> tuple[Array, ...]:
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return tuple(index)
 

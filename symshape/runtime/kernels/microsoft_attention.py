@@ -18,7 +18,7 @@ from symshape.runtime.kernels.attention import (
 from symshape.runtime.kernels.linalg import matmul
 from symshape.runtime.kernels.microsoft import contrib, plus, rows_of
 from symshape.runtime.kernels.microsoft_quantize import scaled_product
-from symshape.runtime.kernels.registry import UnsupportedError, refuse
+from symshape.runtime.kernels.registry import UnsupportedError, filled, refuse
 
 
 def _kept(mask: Array, batch: int, total: int) -> Any:
@@ -49,7 +49,7 @@ def _masked_attention(
     kept = mask is None or _kept(mask, batch, k.shape[2])
     if unidirectional and length > 1:
         kept = kept & window(start, length, k.shape[2], -1, 0)
-    bias = plus(np.where(kept, *np.float32([0, mask_filter_value])), attention_bias)
+    bias = plus(np.where(kept, np.float32(0), mask_filter_value), attention_bias)
     y, stages = attend(q, k, v, scale=scale or None, bias=bias)
     return merge_heads(y), stages[2].astype(q.dtype, copy=False)
 
@@ -78,14 +78,14 @@ def _self_attention(
 
 @contrib("Attention")
 def attention(*operands: Any, results: int, **attrs: Any) -> tuple[Array, ...]:
-    x, weights, bias, mask, past, attention_bias, *_ = *operands, *[None] * 4
+    x, weights, bias, mask, past, attention_bias, _ = filled(operands, 7)
     projected = plus(matmul(x, weights), bias)
     return _self_attention(projected, mask, past, attention_bias, results=results, **attrs)
 
 
 @contrib("QAttention")
 def quantized_attention(*operands: Any, results: int, **attrs: Any) -> tuple[Array, ...]:
-    x, weights, bias, x_scale, w_scale, mask, x_zero, w_zero, past, *_ = *operands, *[None] * 4
+    x, weights, bias, x_scale, w_scale, mask, x_zero, w_zero, past = filled(operands, 9)
     projected = scaled_product(x, weights, x_scale, w_scale, x_zero, w_zero, bias)
     return _self_attention(projected, mask, past, None, results=results, **attrs)
 

@@ -24,7 +24,7 @@ from symshape.runtime.kernels.quantize import (
     saturated,
     spread,
 )
-from symshape.runtime.kernels.registry import KERNELS, refuse
+from symshape.runtime.kernels.registry import KERNELS, filled, refuse
 
 contrib("QuantizeLinear")(quantize)
 contrib("DequantizeLinear")(dequantize)
@@ -69,7 +69,7 @@ def concat(y_scale: Array, y_zero: Array, *parts: Array, axis: int) -> Array:
 
 @contrib("QGemm")
 def gemm(*operands: Any, alpha: float, transA: int, transB: int) -> Array:
-    a, a_scale, a_zero, b, b_scale, b_zero, c, y_scale, y_zero, *_ = *operands, *[None] * 3
+    a, a_scale, a_zero, b, b_scale, b_zero, c, y_scale, y_zero = filled(operands, 9)
     sums = plus(matmul_integer(a.T if transA else a, b.T if transB else b, a_zero, b_zero), c)
     factor = alpha * a_scale * b_scale
     if y_zero is None:

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from symshape.ir.types import Array
-from symshape.ir.windows import WindowAxis, transposed_window_axes, window_axes
+from symshape.ir.windows import WindowAxis, counted_axes, transposed_window_axes, window_axes
 from symshape.runtime.kernels.registry import integers, kernel, widened
 from symshape.runtime.kernels.taps import kernel_taps, windows
 
 
 def _each_tap(x: Array, axes: Sequence[WindowAxis], fill: Any = 0) -> Iterator[Array]:
-    view = windows(x, axes, fill)
-    return (view[:, :, *tap] for tap in kernel_taps(axes))
+    by_tap = np.moveaxis(windows(x, axes, fill), (0, 1), (len(axes), len(axes) + 1))
+    return (by_tap[tap] for tap in kernel_taps(axes))
 
 
 def _combined(step: np.ufunc, x: Array, axes: Sequence[WindowAxis], fill: Any = 0) -> Array:
@@ -48,11 +48,10 @@ def max_pool(
     return y, np.where(found < 0, -1, found + starts)
 
 
-def _taps_inside(axis: WindowAxis, with_pads: int) -> Array:
-    low, high = (-axis.before, axis.size + axis.after) if with_pads else (0, axis.size)
+def _taps_inside(axis: WindowAxis) -> Array:
     starts = np.arange(axis.output) * axis.stride - axis.before
     places = starts[:, None] + np.arange(axis.kernel) * axis.dilation
-    return np.asarray(((places >= low) & (places < high)).sum(1))
+    return np.asarray(((places >= 0) & (places < axis.size)).sum(1))
 
 
 @kernel("AveragePool")
@@ -61,8 +60,8 @@ def average_pool(
 ) -> Array:
     axes = window_axes(x.shape[2:], kernel_shape, attrs)
     total = _combined(np.add, widened(x), axes)
-    counts = reduce(np.multiply.outer, (_taps_inside(axis, count_include_pad) for axis in axes))
-    return (total / np.maximum(counts, 1).astype(total.dtype)).astype(x.dtype, copy=False)
+    counts = reduce(np.multiply.outer, map(_taps_inside, counted_axes(axes, count_include_pad)))
+    return np.asarray(total / np.maximum(counts, 1).astype(total.dtype), x.dtype)
 
 
 @kernel("LpPool")

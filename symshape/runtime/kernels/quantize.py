@@ -8,7 +8,7 @@ import numpy as np
 
 from symshape.ir.types import Array
 from symshape.runtime.kernels.linalg import matmul
-from symshape.runtime.kernels.registry import KERNELS, kernel, widened
+from symshape.runtime.kernels.registry import KERNELS, filled, kernel, widened
 
 
 def spread(parameter: Array | None, x: Array, axis: int, block_size: int = 0) -> Any:
@@ -73,7 +73,7 @@ def dynamic_quantize(x: Array) -> tuple[Array, ...]:
 
 def centred(x: Array, zero: Array | None, axis: int) -> Array:
     """`x - zero` in float64, which holds its sums of products exactly and has a fast product."""
-    return np.subtract(x, spread(zero, x, axis), dtype=np.float64)
+    return np.asarray(np.subtract(x, spread(zero, x, axis), dtype=np.float64))
 
 
 def _accumulated(sums: Array) -> Array:
@@ -104,7 +104,7 @@ def conv_integer(
 
 @kernel("QLinearConv")
 def quantized_conv(*operands: Any, **attrs: Any) -> Array:
-    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias, *_ = *operands, None
+    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias = filled(operands, 9)
     sums = conv_integer(x, w, x_zero, w_zero, **attrs)
     factor = x_scale.reshape(()) * spread(w_scale, sums, 1) / y_scale.reshape(())
     steps = (sums + spread(bias, sums, 1)).astype(np.float32) * factor

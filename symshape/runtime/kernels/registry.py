@@ -63,6 +63,11 @@ def integers(x: Array) -> list[int]:
     return [int(value) for value in np.ravel(x)]
 
 
+def filled(operands: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """The operands, with None for those left off the end."""
+    return operands + (None,) * (count - len(operands))
+
+
 class UnsupportedError(TypeError):
     """The node is valid, but its kernel cannot compute it."""
 

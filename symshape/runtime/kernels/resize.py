@@ -144,7 +144,8 @@ def resize(
     nearest = attrs["mode"] == "nearest"
     # Which pixel is nearest must not depend on the dtype of the pixels.
     precision = np.dtype(np.float32) if nearest else np.promote_types(x.dtype, np.float32)
-    y, outside = x, []
+    y = x
+    outside: list[tuple[Any, ...]] = []
     for stretch in sorted(stretches, key=lambda stretch: stretch.scale):  # the least work first
         axis, size, output, scale, start, end = stretch
         if (output, scale, start, end) == (size, 1, 0, 1):

@@ -116,7 +116,7 @@ def roi_align(
             _bin_taps(start[i], length[i], bins[i], counts[i], image.shape[1 + i]) for i in (0, 1)
         )
         terms = (
-            image.take(row.index, 1, mode="clip").take(column.index, 3, mode="clip")
+            image.take(row.place, 1, mode="clip").take(column.place, 3, mode="clip")
             * np.multiply.outer(_inside(row, image.shape[1]), _inside(column, image.shape[2]))
             for row in rows
             for column in columns
@@ -129,4 +129,4 @@ def roi_align(
 
 
 def _inside(tap: Tap, size: int) -> Array:
-    return np.where((tap.index >= 0) & (tap.index < size), tap.weight, 0)
+    return np.where((tap.place >= 0) & (tap.place < size), tap.weight, 0)

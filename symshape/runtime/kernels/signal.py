@@ -9,13 +9,18 @@ import numpy as np
 
 from symshape.ir.types import Array
 from symshape.ir.windows import window_axes
-from symshape.runtime.kernels.registry import kernel, widened
+from symshape.runtime.kernels.registry import kernel
 from symshape.runtime.kernels.taps import windows
+
+
+def _precise(x: Array) -> Array:
+    """In float32 a faint bin often rounds to exactly 0, and a model that takes its phase gets nan."""
+    return x.astype(np.float64, copy=False)
 
 
 def _numbers(x: Array) -> Array:
     """A signal without its last axis, which holds a real part and perhaps an imaginary one."""
-    x = widened(x)
+    x = _precise(x)
     return x[..., 0] if x.shape[-1] == 1 else x[..., 0] + 1j * x[..., 1]
 
 
@@ -58,7 +63,7 @@ def stft(
     *,
     onesided: int,
 ) -> Array:
-    samples = widened(signal) if signal.ndim == 2 else _numbers(signal)
+    samples = _precise(signal) if signal.ndim == 2 else _numbers(signal)
     length = samples.shape[1] if window is None else len(window)
     if frame_length is not None:
         length = _count(frame_length, "frame_length", 1)

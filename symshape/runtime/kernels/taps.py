@@ -22,8 +22,7 @@ def windows(x: Array, axes: Sequence[WindowAxis], fill: Any = 0) -> Array:
     if any(axis.output < 0 for axis in axes):
         raise ValueError("the input is too small for the window")
     lead = x.ndim - len(axes)
-    reaches = [(axis.output - 1) * axis.stride + axis.extent - axis.before for axis in axes]
-    pads = [(a.before, max(reach - a.size, 0)) for a, reach in zip(axes, reaches, strict=True)]
+    pads = [(axis.before, max(axis.reach - axis.before - axis.size, 0)) for axis in axes]
     if any(map(any, pads)):
         x = np.pad(x, [(0, 0)] * lead + pads, constant_values=np.asarray(fill, x.dtype))
     steps = list(zip(axes, x.strides[lead:], strict=True))
@@ -35,7 +34,7 @@ def windows(x: Array, axes: Sequence[WindowAxis], fill: Any = 0) -> Array:
 class Tap(NamedTuple):
     """One neighbour of each of many positions along an axis."""
 
-    index: Array
+    place: Array
     weight: Array
 
 
@@ -75,8 +74,8 @@ def weighted_corners(images: Array, taps: Sequence[Sequence[Tap]]) -> Iterator[A
         inside: Any = True
         weight: Any = 1
         for tap, size in zip(corner, sizes, strict=True):
-            flat, weight = flat * size + tap.index, weight * tap.weight
-            inside = inside & (tap.index >= 0) & (tap.index < size)
+            flat, weight = flat * size + tap.place, weight * tap.weight
+            inside = inside & (tap.place >= 0) & (tap.place < size)
         yield rows[np.arange(batch)[:, None], np.where(inside, flat, pixels)] * weight[..., None]
 
 

@@ -12,6 +12,8 @@ Ints = tuple[int, ...]
 
 @register("Windows")
 def windows(x: Array, *, kernel: Ints, strides: Ints, dilations: Ints, counts: Ints) -> Array:
-    steps = [step * n for by in (dilations, strides) for step, n in zip(by, x.strides[2:], strict=True)]
+    steps = [
+        step * n for by in (dilations, strides) for step, n in zip(by, x.strides[2:], strict=True)
+    ]
     shape = (*x.shape[:2], *kernel, *counts)
     return np.lib.stride_tricks.as_strided(x, shape, (*x.strides[:2], *steps), writeable=False)
