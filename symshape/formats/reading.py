@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import mmap
+import os
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,11 +30,16 @@ def reading(path: Path) -> Iterator[None]:
 def read_bytes(path: Path) -> bytes:
     with reading(path):
         data = path.read_bytes()
-    if not data:
-        raise Error(f"{path} is empty")
-    if data.startswith(_LFS_POINTER):
-        raise Error(f"{path} is a Git LFS pointer: fetch the real file with `git lfs pull`")
+    refuse_placeholder(path, data)
     return data
+
+
+def refuse_placeholder(path: Path, start: bytes) -> None:
+    """An `Error` if a file that starts with these bytes only stands in for the real one."""
+    if not start:
+        raise Error(f"{path} is empty")
+    if start.startswith(_LFS_POINTER):
+        raise Error(f"{path} is a Git LFS pointer: fetch the real file with `git lfs pull`")
 
 
 def read_text(path: Path) -> str:
@@ -42,3 +50,31 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         raise Error(f"{path} is not UTF-8 text: it has a NUL byte")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class HeldFile:
+    """Held open, so that its weights outlive a rename, a removal or an atomic overwrite."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._file = path, path.open("rb")
+        weakref.finalize(self, self._file.close)
+        self._stamp = self._current_stamp()
+
+    def _current_stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_mtime_ns
+
+    @property
+    def size(self) -> int:
+        return self._stamp[0]
+
+    def mapped(self) -> mmap.mmap:
+        if self._current_stamp() != self._stamp:
+            raise Error(f"{self.path} has changed since it was loaded: load it again")
+        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def read(self, start: int, end: int) -> bytes:
+        if not self.size:  # an empty file cannot be mapped
+            return b""
+        with reading(self.path), self.mapped() as data:
+            return data[start:end]

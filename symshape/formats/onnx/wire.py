@@ -7,8 +7,6 @@ of the message before it is parsed, and each is read from the file when somethin
 from __future__ import annotations
 
 import mmap
-import os
-import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,8 +14,7 @@ from typing import NamedTuple, TypeAlias
 
 from google.protobuf.message import DecodeError
 
-from symshape.formats.reading import reading
-from symshape.ir.errors import Error
+from symshape.formats.reading import HeldFile
 
 # The `raw_data` that was cut out of the main graph's initializers, by their position.
 Weights: TypeAlias = dict[int, Callable[[], bytes]]
@@ -34,31 +31,9 @@ class _Field(NamedTuple):
     end: int
 
 
-class _OpenFile:
-    """Held open, so that its weights outlive a rename, a removal or an atomic overwrite."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self._file = path, path.open("rb")
-        weakref.finalize(self, self._file.close)
-        self._stamp = self._current_stamp()
-
-    def _current_stamp(self) -> tuple[int, int]:
-        status = os.fstat(self._file.fileno())
-        return status.st_size, status.st_mtime_ns
-
-    def mapped(self) -> mmap.mmap:
-        if self._current_stamp() != self._stamp:
-            raise Error(f"{self.path} has changed since it was loaded: load it again")
-        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-
-    def read(self, start: int, end: int) -> bytes:
-        with reading(self.path), self.mapped() as data:
-            return data[start:end]
-
-
 def without_weights(path: Path) -> tuple[bytes, Weights]:
     """A model's message with its large weights cut out, and how to read each of them."""
-    file = _OpenFile(path)
+    file = HeldFile(path)
     weights: Weights = {}
     position = 0
 
@@ -75,7 +50,7 @@ def without_weights(path: Path) -> tuple[bytes, Weights]:
                     weights[position] = partial(file.read, field.content, field.end)
                 else:
                     inner = rebuilt(field.content, field.end, route[1:])
-                    parts += [_encoded(field.tag), _encoded(len(inner)), inner]
+                    parts += [encoded_varint(field.tag), encoded_varint(len(inner)), inner]
             position += field.tag == _INITIALIZER
         return b"".join([*parts, data[start:end]])
 
@@ -107,5 +82,7 @@ def _varint(data: mmap.mmap, start: int, end: int) -> tuple[int, int]:
     raise DecodeError
 
 
-def _encoded(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _encoded(number >> 7)
+def encoded_varint(number: int) -> bytes:
+    if number < 128:
+        return bytes([number])
+    return bytes([number & 127 | 128]) + encoded_varint(number >> 7)

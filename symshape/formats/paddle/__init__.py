@@ -1,0 +1,1 @@
+"""PaddlePaddle's saved programs, read without Paddle."""

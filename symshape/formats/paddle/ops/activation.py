@@ -1,0 +1,102 @@
+"""Activations, softmax and dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from symshape.formats.paddle.step import Step, is_channels_last, translates
+from symshape.ir.graph import Value
+
+_PLAIN: dict[str, Callable[[Step, Value], Value]] = {
+    "relu": lambda w, x: w.Relu(x),
+    "relu6": lambda w, x: w.Clip(x, 0, 6),
+    "sigmoid": lambda w, x: w.Sigmoid(x),
+    "logsigmoid": lambda w, x: w.Neg(w.Softplus(w.Neg(x))),
+    "silu": lambda w, x: w.Mul(x, w.Sigmoid(x)),
+    "swish": lambda w, x: w.Mul(x, w.Sigmoid(x)),
+    "hardswish": lambda w, x: w.HardSwish(x),
+    "mish": lambda w, x: w.Mish(x),
+    "softsign": lambda w, x: w.Softsign(x),
+    "tanh_shrink": lambda w, x: w.Sub(x, w.Tanh(x)),
+}
+
+
+@translates(" ".join(_PLAIN))
+def plain(w: Step, x: Value) -> Value:
+    return _PLAIN[w.kind](w, x)
+
+
+@translates("swiglu")
+def swiglu(w: Step, x: Value, y: Value | None) -> Value:
+    return w.Swiglu(x, y) if y else w.Swiglu(x)
+
+
+@translates("gelu")
+def gelu(w: Step, x: Value, *, approximate: bool) -> Value:
+    return w.Gelu(x, approximate="tanh" if approximate else "none")
+
+
+@translates("elu celu")
+def elu(w: Step, x: Value, *, alpha: float) -> Value:
+    return w.results(1, w.kind.title(), x, alpha=alpha)[0]
+
+
+@translates("selu")
+def selu(w: Step, x: Value, *, scale: float, alpha: float) -> Value:
+    return w.Selu(x, alpha=alpha, gamma=scale)
+
+
+@translates("leaky_relu")
+def leaky_relu(w: Step, x: Value, *, negative_slope: float) -> Value:
+    return w.LeakyRelu(x, alpha=negative_slope)
+
+
+@translates("prelu")
+def prelu(w: Step, x: Value, slope: Value, *, data_format: str, mode: str) -> Value:
+    if mode == "all":
+        slope = w.Squeeze(slope) if slope.dims else slope
+    elif mode == "channel" and not is_channels_last(data_format):
+        slope = w.per_channel(w.flat(slope), len(x.dims))
+    return w.PRelu(x, slope)
+
+
+@translates("hardsigmoid")
+def hardsigmoid(w: Step, x: Value, *, slope: float, offset: float) -> Value:
+    return w.HardSigmoid(x, alpha=slope, beta=offset)
+
+
+@translates("hardtanh")
+def hardtanh(w: Step, x: Value, *, t_min: float, t_max: float) -> Value:
+    return w.Clip(x, float(t_min), float(t_max))
+
+
+@translates("hardshrink softshrink")
+def shrink(w: Step, x: Value, *, threshold: float) -> Value:
+    return w.Shrink(x, lambd=threshold, bias=threshold if w.kind == "softshrink" else 0.0)
+
+
+@translates("thresholded_relu")
+def thresholded_relu(w: Step, x: Value, *, threshold: float, value: float = 0.0) -> Value:
+    return w.Where(w.Greater(x, float(threshold)), x, float(value))
+
+
+@translates("softplus")
+def softplus(w: Step, x: Value, *, beta: float, threshold: float) -> Value:
+    scaled = w.Mul(x, float(beta))
+    return w.Where(w.Greater(scaled, float(threshold)), x, w.Div(w.Softplus(scaled), float(beta)))
+
+
+@translates("softmax log_softmax")
+def softmax(w: Step, x: Value, *, axis: int) -> Value:
+    op = "Softmax" if w.kind == "softmax" else "LogSoftmax"
+    (result,) = w.results(1, op, x if x.dims else w.flat(x), axis=axis)
+    return result if x.dims else w.Squeeze(result)
+
+
+@translates("dropout")
+def dropout(
+    w: Step, x: Value, _seed: Value | None, ratio: Value, *, is_test: bool, mode: str
+) -> Value:
+    if not is_test:
+        w.refuse("a model saved in training mode, without `eval()`,")
+    return x if mode == "upscale_in_train" else w.Mul(x, w.Sub(1, w.as_scalar(ratio, x.dtype)))

@@ -1,0 +1,96 @@
+"""Sampling, resizing, padding and shuffling of images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from symshape.formats.paddle.step import Operand, Step, is_channels_last, translates
+from symshape.ir.graph import Value
+
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+@translates("grid_sample")
+def grid_sample(
+    w: Step, x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: bool
+) -> Value:
+    return w.GridSample(
+        x,
+        grid,
+        mode=mode.removeprefix("bi"),
+        padding_mode=padding_mode,
+        align_corners=int(align_corners),
+    )
+
+
+@translates("affine_grid")
+def affine_grid(w: Step, theta: Value, shape: Operand, *, align_corners: bool) -> Value:
+    return w.AffineGrid(theta, w.vector(shape), align_corners=int(align_corners))
+
+
+@translates("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
+def interpolate(
+    w: Step,
+    x: Value,
+    size_vector: Value | None,
+    size_list: list[Value] | None,
+    scale_vector: Value | None,
+    *,
+    data_format: str,
+    out_d: int,
+    out_h: int,
+    out_w: int,
+    scale: Sequence[float],
+    interp_method: str,
+    align_corners: bool,
+    align_mode: int,
+) -> Value:
+    attrs = _sampling(
+        interp_method.removeprefix("bi").removeprefix("tri"), align_corners, align_mode
+    )
+    count, sizes = len(x.dims) - 2, size_list or size_vector
+
+    def work(x: Value) -> Value:
+        if sizes is None and (scale_vector or scale):
+            factors = (
+                w.cast(scale_vector, "float32") if scale_vector else w.number(scale, "float32")
+            )
+            scales = w.Concat(w.number([1, 1], "float32"), w.Expand(factors, [count]), axis=0)
+            return w.Resize(x, None, scales, **attrs)
+        wanted = w.vector(sizes or [out_d, out_h, out_w][-count:])
+        return w.Resize(x, None, None, wanted, axes=list(range(2, 2 + count)), **attrs)
+
+    return w.channels_first(x, data_format, work)
+
+
+def _sampling(mode: str, align_corners: bool, align_mode: int) -> dict[str, Any]:
+    if align_corners:
+        coordinates = "align_corners"
+    elif mode == "nearest" or (mode == "linear" and align_mode):
+        coordinates = "asymmetric"
+    else:
+        coordinates = "half_pixel"
+    attrs = {"mode": mode, "coordinate_transformation_mode": coordinates}
+    if mode == "nearest":
+        attrs["nearest_mode"] = "round_prefer_ceil" if align_corners else "floor"
+    return attrs
+
+
+@translates("pad3d")
+def pad3d(
+    w: Step, x: Value, paddings: Operand, *, mode: str, pad_value: float, data_format: str
+) -> Value:
+    """The paddings come in pairs, the last axis first."""
+    given = w.vector(paddings)
+    pads = w.vector([w.item(given, index) for index in (4, 2, 0, 5, 3, 1)])
+    axes = [1, 2, 3] if is_channels_last(data_format) else [2, 3, 4]
+    value = w.number(pad_value, x.dtype) if mode == "constant" else None
+    return w.Pad(x, pads, value, axes, mode=_PAD_MODES[mode])
+
+
+@translates("pixel_shuffle")
+def pixel_shuffle(w: Step, x: Value, *, upscale_factor: int, data_format: str) -> Value:
+    return w.channels_first(
+        x, data_format, lambda x: w.DepthToSpace(x, blocksize=upscale_factor, mode="CRD")
+    )

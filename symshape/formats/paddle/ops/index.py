@@ -1,0 +1,100 @@
+"""Slices, and ops that read at positions given by a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.ir.graph import Value
+
+_END = 2**63 - 1
+
+
+@translates("slice")
+def slice_(
+    w: Step,
+    x: Value,
+    starts: Operand,
+    ends: Operand,
+    *,
+    axes: Sequence[int],
+    decrease_axis: Sequence[int],
+) -> Value:
+    """An axis that is decreased is indexed by its start."""
+    first, last = w.vector(starts), w.vector(ends)
+    axes, decreased = ([w.axis(axis, x) for axis in listed] for listed in (axes, decrease_axis))
+    if kept := [index for index, axis in enumerate(axes) if axis not in decreased]:
+        bounds = (w.vector([w.item(bound, index) for index in kept]) for bound in (first, last))
+        x = w.Slice(x, *bounds, [axes[index] for index in kept])
+    for axis in sorted(decreased, reverse=True):
+        x = w.Gather(x, w.as_scalar(w.item(first, axes.index(axis)), "int64"), axis=axis)
+    return x
+
+
+@translates("strided_slice")
+def strided_slice(
+    w: Step, x: Value, starts: Operand, ends: Operand, strides: Operand, *, axes: Sequence[int]
+) -> Value:
+    return w.Slice(x, w.vector(starts), w.vector(ends), w.vector(axes), w.vector(strides))
+
+
+@translates("flip")
+def flip(w: Step, x: Value, *, axis: Sequence[int]) -> Value:
+    backwards = [-1] * len(axis)
+    return w.Slice(x, backwards, [-_END] * len(axis), w.vector(axis), backwards)
+
+
+@translates("roll")
+def roll(w: Step, x: Value, shifts: Operand, *, axis: Sequence[int]) -> Value:
+    result, shift = x if axis else w.flat(x), w.vector(shifts)
+    for index, along in enumerate(axis or [0]):
+        size = w.size(result, along)
+        places = w.Range(0, w.Squeeze(size), 1)
+        sources = w.Mod(w.Sub(places, w.item(shift, index)), w.Max(size, 1))
+        result = w.Gather(result, sources, axis=along)
+    return result if axis else w.Reshape(result, w.Shape(x), allowzero=1)
+
+
+@translates("gather")
+def gather(w: Step, x: Value, index: Value, axis: Value) -> Value:
+    (along,) = w.integers(axis, "an axis")
+    return w.Gather(x, w.Squeeze(index, [1]) if len(index.dims) == 2 else index, axis=along)
+
+
+@translates("index_select")
+def index_select(w: Step, x: Value, index: Value, *, axis: int) -> Value:
+    return w.Gather(x, w.flat(index), axis=axis)
+
+
+@translates("gather_nd")
+def gather_nd(w: Step, x: Value, index: Value) -> Value:
+    return w.GatherND(x, w.cast(index, "int64"))
+
+
+@translates("take_along_axis index_sample")
+def take_along_axis(w: Step, x: Value, index: Value, *, axis: int = 1) -> Value:
+    return w.GatherElements(x, index, axis=axis)
+
+
+@translates("embedding")
+def embedding(w: Step, ids: Value, table: Value, *, padding_idx: int) -> Value:
+    rows = w.Gather(table, ids)
+    if padding_idx == -1:
+        return rows
+    return w.Where(w.Unsqueeze(w.Equal(ids, int(padding_idx)), [-1]), 0, rows)
+
+
+@translates("one_hot")
+def one_hot(w: Step, ids: Value, depth: Value) -> Value:
+    classes = w.Range(0, w.as_scalar(depth, "int64"), 1)
+    return w.cast(w.Equal(w.Unsqueeze(w.cast(ids, "int64"), [-1]), classes), w.dtype)
+
+
+@translates("nonzero")
+def nonzero(w: Step, x: Value) -> Value:
+    return w.Transpose(w.NonZero(x))
+
+
+@translates("masked_select")
+def masked_select(w: Step, x: Value, mask: Value) -> Value:
+    return w.Compress(w.flat(w.Expand(x, w.Shape(mask))), w.flat(w.Expand(mask, w.Shape(x))))

@@ -1,0 +1,166 @@
+"""Ops that move elements without looking at them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.ir import dims as d
+from symshape.ir import limits
+from symshape.ir.graph import Value
+
+
+@translates("0.combine")
+def combine(w: Step, *parts: Value) -> list[Value]:
+    return list(parts)
+
+
+@translates("0.split")
+def take_apart(w: Step, parts: list[Value]) -> tuple[Value, ...]:
+    return tuple(parts)
+
+
+@translates("0.slice")
+def take_one(w: Step, parts: list[Value], *, index: int) -> Value:
+    return parts[index]
+
+
+@translates("reshape")
+def reshape(w: Step, x: Value, shape: Operand) -> Value:
+    """A 0 copies the operand's dim if the operand has elements, and is a real 0 if it has none."""
+    target = w.vector(shape)
+    known = [None] * w.length(target) if target.tensor.contents is None else target.tensor.contents
+    filled = w.facts.given(d.all_of(d.ge(dim, 1) for dim in x.dims))
+    copying = [
+        axis
+        for axis, size in enumerate(known[: len(x.dims)])
+        if not filled.impossible and (size is None or not filled.proves(d.ne(size, 0)))
+    ]
+    if copying:
+        sizes = [w.item(target, axis) for axis in range(len(known))]
+        for axis in copying:
+            sizes[axis] = _copied(w, x, axis, sizes[axis])
+        target = w.vector(sizes)
+    return w.Reshape(x, target, allowzero=int(min(w.numbers(target) or [0], key=abs) == 0))
+
+
+def _copied(w: Step, x: Value, axis: int, size: Value) -> Value:
+    conditions = [
+        w.Greater(w.size(x, other), 0)
+        for other, dim in enumerate(x.dims)
+        if other != axis and not w.facts.proves(d.ge(dim, 1))
+    ]
+    if w.numbers(size) != [0]:
+        conditions.append(w.Equal(size, 0))
+    own = w.size(x, axis)
+    return w.Where(reduce(w.And, conditions), own, size) if conditions else own
+
+
+@translates("flatten")
+def flatten(w: Step, x: Value, *, start_axis: int, stop_axis: int) -> Value:
+    if not x.dims:
+        return w.flat(x)
+    start, stop = w.axis(start_axis, x), w.axis(stop_axis, x) + 1
+    if (start, stop) == (1, len(x.dims)):
+        return w.Flatten(x)
+    sizes = [w.size(x, axis) for axis in range(len(x.dims))]
+    merged = [*sizes[:start], reduce(w.Mul, sizes[start:stop]), *sizes[stop:]]
+    return w.Reshape(x, w.vector(merged), allowzero=1)
+
+
+@translates("squeeze")
+def squeeze(w: Step, x: Value, axes: Operand) -> Value:
+    """An axis whose size is not 1 stays. One of dynamic size goes if Paddle's result lacks it."""
+    listed = {w.axis(axis, x) for axis in w.integers(axes, "an axis")} or range(len(x.dims))
+    sure = [axis for axis in listed if x.dims and x.dims[axis] == 1]
+    possible = [axis for axis in listed if x.dims and not w.facts.proves(d.ne(x.dims[axis], 1))]
+    gone = possible if len(w.stated[0].shape or ()) == len(x.dims) - len(possible) else sure
+    return w.Squeeze(x, sorted(gone)) if gone else x
+
+
+@translates("unsqueeze")
+def unsqueeze(w: Step, x: Value, axes: Operand) -> Value:
+    """The axes go in one after the other."""
+    is_new = [False] * len(x.dims)
+    for added, axis in enumerate(w.integers(axes, "an axis"), start=1):
+        is_new.insert(w.axis(axis, x, added), True)
+    return w.Unsqueeze(x, [axis for axis, new in enumerate(is_new) if new]) if any(is_new) else x
+
+
+@translates("transpose")
+def transpose(w: Step, x: Value, *, perm: Sequence[int]) -> Value:
+    return w.Transpose(x, perm=[w.axis(axis, x) for axis in perm]) if x.dims else x
+
+
+@translates("concat")
+def concat(w: Step, parts: list[Value], axis: Value) -> Value:
+    (along,) = w.integers(axis, "an axis")
+    return w.Concat(*parts, axis=along)
+
+
+@translates("stack")
+def stack(w: Step, parts: list[Value], *, axis: int) -> Value:
+    return w.Concat(*(w.Unsqueeze(part, [axis]) for part in parts), axis=axis)
+
+
+def _parts(w: Step, x: Value, axis: int, sizes: Sequence[Value | int]) -> list[Value]:
+    return list(w.results(len(sizes), "Split", x, w.vector(sizes), axis=axis))
+
+
+def _count(w: Step, count: int) -> int:
+    return count if count <= limits.OUTPUTS else w.refuse(f"a split into {count} parts")
+
+
+@translates("split")
+def split(w: Step, x: Value, sections: Operand, axis: Value) -> list[Value]:
+    (along,), given = w.integers(axis, "an axis"), w.vector(sections)
+    sizes = [w.item(given, index) for index in range(_count(w, w.length(given)))]
+    for index, size in enumerate(sizes):
+        if w.numbers(size) == [-1]:  # the rest
+            sizes[index] = reduce(w.Sub, sizes[:index] + sizes[index + 1 :], w.size(x, along))
+    return _parts(w, x, along, sizes)
+
+
+@translates("split_with_num")
+def split_with_num(w: Step, x: Value, axis: Value, *, num: int) -> list[Value]:
+    (along,) = w.integers(axis, "an axis")
+    return _parts(w, x, along, [w.Div(w.size(x, along), num)] * _count(w, num))
+
+
+@translates("unbind unstack")
+def unbind(w: Step, x: Value, *, axis: int, num: int = 0) -> list[Value]:
+    count = _count(w, num or int(x.dims[axis]))
+    return [w.Squeeze(part, [axis]) for part in _parts(w, x, axis, [1] * count)]
+
+
+@translates("tile")
+def tile(w: Step, x: Value, repeats: Operand) -> Value:
+    counts = w.vector(repeats)
+    missing = w.length(counts) - len(x.dims)
+    if missing > 0:
+        return w.Tile(w.Unsqueeze(x, list(range(min(missing, limits.RANK + 1)))), counts)
+    return w.Tile(x, w.vector([*[1] * -missing, counts]))
+
+
+@translates("expand")
+def expand(w: Step, x: Value, shape: Operand) -> Value:
+    """A -1 keeps the operand's dim, as a 1 does when broadcasting."""
+    target = w.vector(shape)
+    known = w.numbers(target)
+    return w.Expand(x, w.Abs(target) if known is None else list(map(abs, known)))
+
+
+@translates("expand_as")
+def expand_as(w: Step, x: Value, like: Value | None, *, target_shape: Sequence[int]) -> Value:
+    return w.Expand(x, w.Shape(like) if like else w.vector(target_shape))
+
+
+@translates("pad")
+def pad(w: Step, x: Value, value: Value, *, paddings: Sequence[int]) -> Value:
+    return w.Pad(x, w.vector([*paddings[::2], *paddings[1::2]]), w.as_scalar(value, x.dtype))
+
+
+@translates("tril triu")
+def triangle(w: Step, x: Value, *, diagonal: int) -> Value:
+    return w.Trilu(x, int(diagonal), upper=int(w.kind == "triu"))

@@ -1,0 +1,81 @@
+"""Reductions, running totals and sorting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.ir.graph import Value
+
+_REDUCTIONS = {
+    "sum": "ReduceSum",
+    "mean": "ReduceMean",
+    "prod": "ReduceProd",
+    "logsumexp": "ReduceLogSumExp",
+    **dict.fromkeys(("max", "amax", "any"), "ReduceMax"),
+    **dict.fromkeys(("min", "amin", "all"), "ReduceMin"),
+}
+
+
+def _reduce(w: Step, op: str, x: Value, axes: Sequence[int], keepdim: bool) -> Value:
+    """No axes means all of them."""
+    listed = sorted({w.axis(axis, x) for axis in axes}) or list(range(len(x.dims)))
+    if not x.dims:
+        return x
+    numbers = w.cast(x, "int64") if x.dtype == "bool" and op == "ReduceSum" else x
+    return w.cast(w.results(1, op, numbers, listed, keepdims=int(keepdim))[0], x.dtype)
+
+
+@translates(" ".join(_REDUCTIONS))
+def reduction(
+    w: Step,
+    x: Value,
+    axes: Operand | None = None,
+    *,
+    axis: Sequence[int] = (),
+    keepdim: bool,
+    reduce_all: bool = False,
+) -> Value:
+    listed = () if reduce_all else axis if axes is None else w.integers(axes, "an axis")
+    return _reduce(w, _REDUCTIONS[w.kind], w.cast(x, w.dtype), listed, keepdim)
+
+
+@translates("p_norm")
+def p_norm(w: Step, x: Value, *, porder: float, axis: int, keepdim: bool, asvector: bool) -> Value:
+    axes, sizes = [] if asvector else [axis], w.Abs(x)
+    ops = {1: "ReduceSum", 2: "ReduceL2", math.inf: "ReduceMax", -math.inf: "ReduceMin"}
+    if porder in ops:
+        return _reduce(w, ops[porder], sizes, axes, keepdim)
+    if porder == 0:
+        return _reduce(w, "ReduceSum", w.Sign(sizes), axes, keepdim)
+    return w.Pow(_reduce(w, "ReduceSum", w.Pow(sizes, float(porder)), axes, keepdim), 1 / porder)
+
+
+@translates("argmax argmin")
+def position(w: Step, x: Value, axis: Value, *, keepdims: bool, flatten: bool) -> Value:
+    op = "ArgMax" if w.kind == "argmax" else "ArgMin"
+    if flatten or not x.dims:
+        (found,) = w.results(1, op, w.flat(x), keepdims=0)
+        return w.cast(w.reshape(found, [1] * len(x.dims)) if keepdims else found, w.dtype)
+    (along,) = w.integers(axis, "an axis")
+    return w.cast(w.results(1, op, x, axis=along, keepdims=int(keepdims))[0], w.dtype)
+
+
+@translates("cumsum")
+def cumsum(
+    w: Step, x: Value, axis: Value, *, flatten: bool, exclusive: bool, reverse: bool
+) -> Value:
+    (along,) = [0] if flatten else w.integers(axis, "an axis")
+    x = w.cast(w.flat(x) if flatten else x, w.dtype)
+    return w.CumSum(x, along, exclusive=int(exclusive), reverse=int(reverse))
+
+
+@translates("topk")
+def topk(w: Step, x: Value, k: Value, *, axis: int, largest: bool) -> tuple[Value, ...]:
+    return w.results(2, "TopK", x, w.vector(k), axis=axis, largest=int(largest))
+
+
+@translates("argsort")
+def argsort(w: Step, x: Value, *, axis: int, descending: bool) -> tuple[Value, ...]:
+    return w.results(2, "TopK", x, w.size(x, axis), axis=axis, largest=int(descending))

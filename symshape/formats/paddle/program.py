@@ -1,0 +1,106 @@
+"""The `.json` file of a saved program, as a list of ops with plain attributes."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from symshape.formats.reading import read_text
+from symshape.ir import limits
+from symshape.ir.errors import Error, LimitError
+from symshape.ir.types import UNKNOWN_DTYPE
+
+Kind = TypeVar("Kind")
+
+NEWEST_VERSION = 4
+PARAMETER = "parameter"
+_DTYPES = {
+    "0.t_bool": "bool",
+    "0.t_ui8": "uint8",
+    "0.t_bf16": "bfloat16",
+    **{f"0.t_i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"0.t_f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"0.t_c{bits}": f"complex{bits}" for bits in (64, 128)},
+}
+_NOT_FINITE = {"NaN": math.nan, "INF": math.inf, "-INF": -math.inf}
+
+
+class Stated(NamedTuple):
+    """A result as the file states it. A dim of -1 is dynamic; a list of tensors has no shape."""
+
+    id: int
+    dtype: str
+    shape: tuple[int, ...] | None
+
+
+class Operation(NamedTuple):
+    """`kind` is `matmul` for `1.matmul` and `0.combine` for itself. Operand 0 is an absent one."""
+
+    kind: str
+    operands: tuple[int, ...]
+    results: tuple[Stated, ...]
+    attrs: dict[str, Any]
+
+
+def read_program(path: Path) -> list[Operation]:
+    try:
+        document = json.loads(read_text(path))
+    except RecursionError:
+        raise LimitError(f"{path} is nested too deeply") from None
+    except ValueError as error:
+        raise Error(f"{path} is truncated, or is not JSON: {error}") from None
+    try:
+        version = _checked(document["base_code"]["version"], int)
+        ops = _checked(document["program"]["regions"][0]["blocks"][0]["ops"], list)
+    except (LookupError, TypeError):
+        raise Error(f"{path} is JSON, but not a program saved by Paddle") from None
+    if version > NEWEST_VERSION:
+        raise Error(f"{path} has format version {version}; the newest known is {NEWEST_VERSION}")
+    operations = []
+    for position, op in enumerate(ops):
+        try:
+            operations.append(_operation(op))
+        except (LookupError, TypeError, ValueError, RecursionError):
+            raise Error(f"{path}: op number {position} is not as Paddle writes it") from None
+    return operations
+
+
+def _checked(value: Any, kind: type[Kind]) -> Kind:
+    if type(value) is not kind:
+        raise TypeError
+    if isinstance(value, str):
+        value.encode()  # JSON can spell half a surrogate pair, which no other format can hold
+    return value
+
+
+def _operation(op: Any) -> Operation:
+    kind = _checked(op["#"], str)
+    if kind == "p":
+        return Operation(PARAMETER, (), (_result(op["O"]),), {"name": _checked(op["A"][3], str)})
+    return Operation(
+        kind.removeprefix("1."),
+        tuple(_checked(operand["%"], int) for operand in op["I"]),
+        tuple(map(_result, op["O"])),
+        {_checked(entry["N"], str): _attribute(entry["AT"]) for entry in op["A"]},
+    )
+
+
+def _result(entry: Any) -> Stated:
+    number, type_ = _checked(entry["%"], int), _checked(entry["TT"], dict)
+    if type_["#"] != "0.t_dtensor":
+        return Stated(number, UNKNOWN_DTYPE, None)
+    shape = tuple(_checked(dim, int) for dim in type_["D"][1])
+    if len(shape) > limits.RANK or max(shape, default=0) >= 2**63:
+        raise ValueError
+    return Stated(number, _DTYPES.get(type_["D"][0]["#"], UNKNOWN_DTYPE), shape)
+
+
+def _attribute(entry: Any) -> Any:
+    if entry["#"] == "0.a_array":
+        return list(map(_attribute, entry["D"]))
+    if "VD" in entry:
+        return _NOT_FINITE[entry["VD"]]
+    value = entry.get("D")
+    return _checked(value, str) if isinstance(value, str) else value

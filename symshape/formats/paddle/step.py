@@ -1,0 +1,145 @@
+"""What the translation of one Paddle op works with, and the registry of translations.
+
+A translation may rely on ranks, dtypes and sizes that are numbers. It reads any other size with a
+Shape node, so that the graph stays right when a user renames the dims of its inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeAlias, TypeVar
+
+import numpy as np
+
+from symshape.formats.paddle.program import Stated
+from symshape.infer.builder import Builder
+from symshape.infer.composites.registry import elements
+from symshape.infer.writer import Writer
+from symshape.ir.errors import Error
+from symshape.ir.graph import Value
+from symshape.ir.requirements import Origin
+
+Operand: TypeAlias = Value | list[Value]  # a list is what Paddle's `combine` makes
+Translation: TypeAlias = Callable[..., Operand | tuple[Operand, ...]]
+Function = TypeVar("Function", bound=Translation)
+
+TRANSLATIONS: dict[str, Translation] = {}
+
+
+def translates(ops: str) -> Callable[[Function], Function]:
+    """Register `function(step, *operands, **attributes)` for each word of `ops`.
+
+    It gives the first result, or a tuple of the first few. Attributes that it has no parameter for
+    are not passed.
+    """
+
+    def register(function: Function) -> Function:
+        TRANSLATIONS.update(dict.fromkeys(ops.split(), function))
+        return function
+
+    return register
+
+
+class Step(Writer[Builder]):
+    """Writes the nodes of one op. `wanted` is how many of its results the program needs."""
+
+    def __init__(
+        self, builder: Builder, origin: Origin, kind: str, stated: Sequence[Stated], wanted: int
+    ) -> None:
+        super().__init__(builder, origin)
+        self.kind, self.stated, self.wanted = kind, stated, wanted
+
+    @property
+    def dtype(self) -> str:
+        """That of the first result."""
+        return self.stated[0].dtype
+
+    def refuse(self, what: str) -> NoReturn:
+        raise Error(f"{self.origin}: {what} is not supported")
+
+    def axis(self, axis: int, x: Value, added: int = 0) -> int:
+        """An axis of `x`, or of `x` with `added` more axes, counted from the front."""
+        rank = max(len(x.dims) + added, 1)  # Paddle lets a scalar have an axis 0
+        if not -rank <= axis < rank:
+            raise Error(f"{self.origin}: axis {axis} is out of range for rank {rank}")
+        return axis % rank
+
+    def size(self, x: Value, axis: int) -> Value:
+        """The size of one axis, as a vector of one element."""
+        axis = self.axis(axis, x)
+        dim = x.dims[axis]
+        return (
+            self.sizes([dim]) if isinstance(dim, int) else self.Shape(x, start=axis, end=axis + 1)
+        )
+
+    def vector(self, operand: Value | Sequence[Value | int]) -> Value:
+        """One int64 vector, from a tensor or from a list of numbers and tensors."""
+        parts = [
+            self.sizes([part]) if isinstance(part, int) else self.flat(self.cast(part, "int64"))
+            for part in ([operand] if isinstance(operand, Value) else operand)
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        known = list(map(self.numbers, parts))
+        if None in known:
+            return self.Concat(*parts, axis=0)
+        return self.sizes([number for numbers in known for number in numbers or ()])
+
+    def flat(self, x: Value) -> Value:
+        return x if len(x.dims) == 1 else self.Reshape(x, [-1])
+
+    def item(self, vector: Value, index: int) -> Value:
+        """One element of a vector, as a vector."""
+        known = self.numbers(vector)
+        return self.Gather(vector, [index]) if known is None else self.sizes([known[index]])
+
+    def length(self, vector: Value) -> int:
+        if not isinstance(length := vector.dims[0], int):
+            self.refuse("a list of sizes whose length only a run can tell")
+        return length
+
+    def numbers(self, x: Value) -> list[Any] | None:
+        """The elements of a small tensor, if they are the same in every run."""
+        known = elements(x)
+        return (
+            None if known is None or not all(isinstance(e, int | float) for e in known) else known
+        )
+
+    def integers(self, operand: Operand, what: str) -> list[int]:
+        if (known := self.numbers(self.vector(operand))) is None:
+            self.refuse(f"{what} that only a run can tell")
+        return known
+
+    def as_scalar(self, x: Value, dtype: str) -> Value:
+        """A tensor of one element, as a scalar of this dtype."""
+        if (known := self.numbers(x)) is not None and len(known) == 1:
+            return self.number(known[0], dtype)
+        return self.cast(self.Squeeze(x) if x.dims else x, dtype)
+
+    def number(self, number: Any, dtype: str) -> Value:
+        """A constant, converted as C converts it; an integer that is out of range saturates."""
+        array = np.asarray(number)
+        if "int" in dtype and array.dtype.kind == "f":
+            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+            clamped = [int(min(max(x, low), high)) for x in array.ravel().tolist()]
+            array = np.array(clamped, dtype).reshape(array.shape)
+        if dtype == "bfloat16":
+            return self.Cast(self.number(array, "float32"), to=dtype)
+        with np.errstate(over="ignore"):
+            return self.constant(array.astype(dtype))
+
+    def per_channel(self, vector: Value, rank: int) -> Value:
+        """A vector that broadcasts along axis 1 of a tensor of this rank."""
+        return self.Unsqueeze(vector, list(range(1, rank - 1))) if rank > 2 else vector
+
+    def channels_first(self, x: Value, data_format: str, work: Callable[[Value], Value]) -> Value:
+        """Do `work` with the channels on axis 1, where ONNX has them."""
+        rank = len(x.dims)
+        if not is_channels_last(data_format) or rank <= 2:
+            return work(x)
+        result = work(self.Transpose(x, perm=[0, rank - 1, *range(1, rank - 1)]))
+        return self.Transpose(result, perm=[0, *range(2, rank), 1])
+
+
+def is_channels_last(data_format: str) -> bool:
+    return data_format in ("NLC", "NHWC", "NDHWC")
