@@ -8,20 +8,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from symshape import _checking
+from symshape._checking import Checker
 from symshape._options import GivenAssumptions, GivenDims, GivenInputs, read_options
 from symshape.dsl.graph import Graph, unwrap
 from symshape.infer.analysis import examples
 from symshape.infer.analysis.audit import WrongAnnotation
 from symshape.infer.analysis.constraints import Constraint
-from symshape.infer.analysis.explanation import Explanation, explain_tensor, trace_requirement
+from symshape.infer.analysis.explanation import (
+    Explanation,
+    as_first_met,
+    explain_tensor,
+    trace_requirement,
+)
 from symshape.infer.analysis.results import preformatted
 from symshape.infer.analysis.summary import Summary, TensorInfo, summarize, tensors_of
 from symshape.infer.analysis.verdict import Verdict
 from symshape.ir import dims as d
 from symshape.ir import graph as ir
 from symshape.ir.errors import Error
-from symshape.ir.types import Shape
+from symshape.ir.types import Shape, symbols_of
 from symshape.ir.wording import listed, unknown_name
 
 if TYPE_CHECKING:
@@ -61,7 +66,10 @@ class Analysis:
         self._source, self._file = source, file
         self._options = read_options(source, dims, inputs, assume)
         self._given = dict(dims or {}), dict(inputs or {})
-        self._graph = self._options.infer(source)
+        self._checker = Checker(source, file)
+        with self._checker.advising(self._options):
+            self._model = self._checker.model(self._options)
+        self._graph = self._model.graph
 
     @cached_property
     def summary(self) -> Summary:
@@ -96,23 +104,22 @@ class Analysis:
         if isinstance(subject, str):
             name = subject if subject in self._values else subject.strip()
             if name in self._values or not any(sign in name for sign in "<>="):
-                return explain_tensor(
-                    self._graph, self._value(name).name or name, self._value(name)
-                )
+                value = self._value(name)
+                return explain_tensor(self._graph, value.name or name, value)
             subject = self._constraint(name)
-        traces = trace_requirement(self._graph, subject._requirement, {})
+        traces = trace_requirement(as_first_met(self._graph), subject._requirement, {})
         return Explanation(subject._statement(), subject.node, subject.op, subject.reason, traces)
 
     def check(self, dims: GivenDims = None, inputs: GivenInputs = None) -> Verdict:
         """Whether these sizes are valid, for some or all of the dims. Nothing is run."""
         given = self._given[0] | dict(dims or {}), self._given[1] | dict(inputs or {})
         options = read_options(self._source, *given, self._options.assume)
-        return _checking.check(self._source, options, self._file)
+        return self._checker.check(options)
 
-    @cached_property
+    @property
     def wrong_annotations(self) -> tuple[WrongAnnotation, ...]:
         """The stored shapes that some valid input disproves, if a file was analysed."""
-        return _checking.wrong_annotations(self._graph, self._options, self._file)
+        return self._model.wrong_annotations
 
     def annotate(self, target: str | os.PathLike[str]) -> None:
         """Write the analysed ONNX file to `target`, with every shape in it."""
@@ -151,10 +158,11 @@ class Analysis:
 
     @cached_property
     def _values(self) -> dict[str, ir.Value]:
-        """By name. A node's name, and a data-dependent size, stand for the tensor that has it."""
+        """By name. The name of a node or of a dim stands for the first tensor that has it."""
         graph = self._graph
         nodes = [*reversed(list(graph.walk())), *graph.nodes]
-        values = {b.symbol.name: node.outputs[b.index] for node in nodes for b in node.binds}
+        values = {s.name: v for v in graph.inputs[::-1] for s in symbols_of(v.declared or v.type)}
+        values |= {b.symbol.name: node.outputs[b.index] for node in nodes for b in node.binds}
         values |= {node.origin.name: node.output for node in nodes if node.outputs}
         values |= {value.name: value for node in nodes for value in node.outputs}
         values |= dict(zip(graph.output_names, graph.outputs, strict=True))
@@ -164,7 +172,8 @@ class Analysis:
 
     def _value(self, name: str) -> ir.Value:
         if name not in self._values:
-            raise unknown_name("tensor", name, dict.fromkeys(t.name for t in self.tensors))
+            names = [*(tensor.name for tensor in self.tensors), *self._graph.output_names]
+            raise unknown_name("tensor", name, dict.fromkeys(names))
         return self._values[name]
 
     def _constraint(self, text: str) -> Constraint:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from symshape._options import Options, declared_types
-from symshape.infer.analysis.audit import WrongAnnotation, audit
-from symshape.infer.analysis.duties import Duty, duties
-from symshape.infer.analysis.summary import computed, tensors_of
-from symshape.infer.analysis.verdict import Objection, Verdict, judge
+from symshape._options import Options, declared_types, read_options
+from symshape.dsl import graph as dsl
+from symshape.infer.analysis.audit import Stored, WrongAnnotation, audit
+from symshape.infer.analysis.duties import Duty
+from symshape.infer.analysis.summary import TensorInfo, computed, tensors_of
+from symshape.infer.analysis.verdict import Judge, Objection, Verdict
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim, Symbol
 from symshape.ir.errors import Notice, ShapeError
@@ -59,35 +63,91 @@ def generalize(source: Graph, given: Options) -> Generalized:
     return Generalized(Options(formulas, inputs, given.assume), sizes, declared)
 
 
-def check(source: Graph, given: Options, file: Path | None) -> Verdict:
-    options, sizes, declared = generalize(source, given)
-    named = {symbol.name: size for symbol, size in sizes.items()}
-    try:
-        graph = options.infer(source)
-        verdict = judge(graph, [*duties(graph), *declared], sizes)
-        unknown = [tensor for tensor in computed(tensors_of(graph)) if tensor.status != "exact"]
-        if verdict.valid and unknown and any(sizes.values()):
-            # Numbers settle some things that symbols leave open, such as a rank or a rounding.
-            # A 0 stays a symbol, since `-1` in a Reshape cancels only those.
-            numbers = {symbol: size for symbol, size in sizes.items() if size}
-            with warnings.catch_warnings(action="ignore", category=Notice):
-                settled = Options(numbers).infer(graph)
-            again = judge(settled, duties(settled), sizes)
-            verdict = replace(again, sizes=verdict.sizes)
-            unknown = computed(tensors_of(settled))
-    except ShapeError as error:
-        return Verdict(False, named, Objection(str(error)))
-    unchecked = sum(tensor.status == "unknown" for tensor in unknown)
-    wrong = wrong_annotations(graph, options, file)
-    return replace(verdict, unchecked=unchecked, wrong_annotations=wrong)
+class Checker:
+    """Holds sizes against one model. It is inferred once, however many sizes are tried."""
+
+    def __init__(self, source: Graph, file: Path | None = None) -> None:
+        self._source, self._file = source, file
+        self._latest: _Model | None = None
+
+    def model(self, options: Options) -> _Model:
+        if self._latest is None or self._latest.options != options:
+            self._latest = _Model(options.infer(self._source), options, self._file)
+        return self._latest
+
+    def check(self, given: Options, audited: bool = True) -> Verdict:
+        options, sizes, declared = generalize(self._source, given)
+        if wrong_rank := next((duty for duty in declared if duty.condition is False), None):
+            origin, reason = wrong_rank.requirement.origin, wrong_rank.requirement.reason
+            return Verdict(False, {}, Objection(f"{origin} has the wrong rank: {reason}"))
+        try:
+            model = self.model(options)
+            verdict = model.judge.verdict(sizes, declared)
+            tensors = model.tensors
+            if verdict.valid and any(sizes.values()) and any(t.status != "exact" for t in tensors):
+                # Numbers settle some things that symbols leave open, such as a rank or a rounding.
+                # A 0 stays a symbol, since `-1` in a Reshape cancels only those.
+                numbers = Options({symbol: size for symbol, size in sizes.items() if size})
+                with warnings.catch_warnings(action="ignore", category=Notice):
+                    settled = _Model(numbers.infer(model.graph), numbers, None)
+                verdict = replace(settled.judge.verdict(sizes), sizes=verdict.sizes)
+                tensors = settled.tensors
+        except ShapeError as error:
+            return Verdict(False, {s.name: n for s, n in sizes.items()}, Objection(str(error)))
+        return replace(
+            verdict,
+            unchecked=sum(tensor.status == "unknown" for tensor in tensors),
+            annotations=sum(s is not None for _, s in model.stored.values()) if audited else 0,
+            wrong_annotations=model.wrong_annotations if audited else (),
+            _shapes={v.name: v.declared for v in model.graph.inputs if v.name in given.inputs},
+        )
+
+    @contextmanager
+    def advising(self, given: Options) -> Iterator[None]:
+        """Word a conflict at given sizes as `check` would, with sizes that work."""
+        try:
+            yield
+        except ShapeError:
+            if given.dims or given.inputs:
+                with warnings.catch_warnings(action="ignore", category=Notice):
+                    verdict = self.check(given, audited=False)
+                if verdict.nearest:
+                    raise verdict._refusal() from None
+            raise
 
 
-def wrong_annotations(
-    graph: Graph, options: Options, file: Path | None
-) -> tuple[WrongAnnotation, ...]:
-    """A file's annotations say nothing about input shapes other than those that it declares."""
-    if file is None or options.inputs:
-        return ()
-    from symshape.formats.onnx.annotate import stored_types
+def advising(graph: dsl.Graph, **given: Any) -> AbstractContextManager[None]:
+    """`Checker.advising`, for a user's graph and options."""
+    source = dsl.unwrap(graph)
+    return Checker(source).advising(read_options(source, **given))
 
-    return tuple(audit(graph, stored_types(file), options.dims))
+
+class _Model:
+    """A typed graph, and what is worked out about it on demand."""
+
+    def __init__(self, graph: Graph, options: Options, file: Path | None) -> None:
+        self.graph, self.options, self._file = graph, options, file
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.graph)
+
+    @cached_property
+    def tensors(self) -> list[TensorInfo]:
+        return computed(tensors_of(self.graph))
+
+    @cached_property
+    def stored(self) -> Mapping[str, Stored]:
+        """A file's annotations say nothing about input shapes other than those that it declares."""
+        if self._file is None or self.options.inputs:
+            return {}
+        from symshape.formats.onnx.annotate import stored_types
+
+        stored = stored_types(self._file)
+        return {
+            tensor.name: stored[tensor.name] for tensor in self.tensors if tensor.name in stored
+        }
+
+    @cached_property
+    def wrong_annotations(self) -> tuple[WrongAnnotation, ...]:
+        return tuple(audit(self.graph, self.stored, self.options.dims))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+from symshape.infer.analysis.results import preformatted
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, nodes
 from symshape.ir.dims.conditions import parts_of
@@ -14,10 +16,13 @@ from symshape.ir.dims.polynomial import linear_in
 from symshape.ir.errors import Error, ShapeError
 from symshape.ir.graph import Graph
 from symshape.ir.requirements import Requirement
+from symshape.ir.wording import listed, unknown_name
 from symshape.lower.cost import fit, peaks
 from symshape.lower.cost.tally import OpCost, requirements_of, tally
+from symshape.lower.cost.text import cost_text, show_growth
 
-_ROUNDED = "The formula for peak memory is an upper bound, to keep it short. Its numbers are exact."
+_ROUNDED = "The formula for peak memory is an upper bound, to keep it short; numbers are exact."
+_NOT_EMPTY = "The formula for peak memory is for sizes of at least 1."
 
 
 class Cost:
@@ -34,7 +39,10 @@ class Cost:
     ) -> None:
         self._by_op, self._live, self._notes = dict(by_op), live, tuple(notes)
         self._requirements, self._inputs, self._sizes = requirements, inputs, sizes
-        self._peak, self._exact = peaks.formula(live)
+
+    @cached_property
+    def _peaks(self) -> tuple[list[Dim], bool]:
+        return peaks.shortlist(self._live)
 
     @property
     def flops(self) -> Dim:
@@ -49,7 +57,7 @@ class Cost:
     @property
     def peak_bytes(self) -> Dim:
         """The most bytes of inputs, activations and outputs that are live at one time."""
-        return self._peak
+        return peaks.greatest(self._peaks[0])
 
     @property
     def by_op(self) -> Mapping[str, OpCost]:
@@ -59,10 +67,12 @@ class Cost:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the figures leave out or only bound. Empty where they are exact."""
-        return self._notes if self._exact else (*self._notes, _ROUNDED)
+        return self._notes if self._peaks[1] else (*self._notes, _ROUNDED)
 
     def at(self, sizes: Mapping[str, int]) -> Cost:
         """The cost with some dims fixed. A `ShapeError` if the model rejects those sizes."""
+        if not sizes:
+            return self
         fixed = {self._symbol(name): _checked(name, size) for name, size in sizes.items()}
         everything = {**self._sizes, **fixed}
         for requirement in self._requirements:
@@ -93,7 +103,7 @@ class Cost:
             valid, fits = ([d.substitute(c, solution) for c in group] for group in (valid, fits))
         linked = [*fits, *(c for c in valid if symbol in d.symbols_in(c))]
         if missing := sorted(free & frozenset().union(*map(d.symbols_in, linked)), key=str):
-            names = ", ".join(repr(s.name) for s in missing)
+            names = listed([repr(s.name) for s in missing])
             raise Error(f"to fit {symbol.name!r}, first give a size to {names}")
         size = fit.largest(symbol, [*dict.fromkeys(fits + valid)])
         if size is None:
@@ -117,10 +127,13 @@ class Cost:
         }
 
     def __repr__(self) -> str:
-        return (
-            f"Cost(flops={d.show(self.flops)}, parameter_bytes={self.parameter_bytes}, "
-            f"peak_bytes={d.show(self.peak_bytes)})"
-        )
+        likely = peaks.when_not_empty(self._live)
+        shown, exact = peaks.shortlist(likely)
+        notes = [*self._notes, *[_NOT_EMPTY] * (len(likely) < len(self._live))]
+        return cost_text(self._by_op, shown, notes if exact else [*notes, _ROUNDED])
+
+    def _repr_html_(self) -> str:
+        return preformatted(str(self))
 
     def _free(self) -> list[Symbol]:
         """The dims of the inputs, and those from data that have no bound, less the fixed ones."""
@@ -133,8 +146,7 @@ class Cost:
         spellings = {alias: symbol for symbol, alias in d.aliases(free).items()}
         spellings |= {symbol.name: symbol for symbol in free}
         if str(name) not in spellings:
-            names = ", ".join(repr(symbol.name) for symbol in free) or "none"
-            raise Error(f"there is no free dim {str(name)!r}; the free dims are: {names}")
+            raise unknown_name("dim", str(name), [symbol.name for symbol in free])
         return spellings[str(name)]
 
 
@@ -147,7 +159,7 @@ def cost(typed: Graph) -> Cost:
 
 
 def _plain(figure: Dim) -> int | str:
-    return figure if isinstance(figure, int) else d.show(figure)
+    return figure if isinstance(figure, int) else show_growth(figure)
 
 
 def _checked(name: str, size: object) -> int:

@@ -58,7 +58,10 @@ def read_options(
     reader.introduce(s for dim in given.values() for s in d.symbols_in(dim))
     if isinstance(assume, str) or not isinstance(assume, Iterable):
         assume = [assume]
-    conditions = [reader.condition(item) for item in assume]
+    items = (
+        part for item in assume for part in (_split(item) if isinstance(item, str) else [item])
+    )
+    conditions = [reader.condition(item) for item in items]
     return Options(_resolved(_fixed_by(shapes, declared) | given), shapes, conditions)
 
 
@@ -101,15 +104,25 @@ def _resolved(dims: Mapping[Symbol, Dim]) -> dict[Symbol, Dim]:
 
 def _as_size(dim: Dim, owner: str) -> Dim:
     if d.is_condition(dim) or d.ge(dim, 0) is False or d.le(dim, _LARGEST_SIZE) is False:
-        raise Error(f"{owner!r} cannot have the size {d.show(dim)}: sizes run from 0 to 2**63 - 1")
+        hint = "; for a size that varies, write a name" if dim == -1 else ""
+        raise Error(
+            f"{owner!r} cannot have the size {d.show(dim)}: sizes run from 0 to 2**63 - 1{hint}"
+        )
     return dim
+
+
+def _split_shape(text: str) -> list[str]:
+    """The dims in `1,3,h,w`, `[1, 3, h, w]`, `(1, 3)` or `1x3x224x224`."""
+    text = text.strip()
+    if re.fullmatch(r"\d+(?:(?:\s*[xX]\s*|\s+)\d+)+", text):
+        return re.findall(r"\d+", text)
+    # In `(h + 1)//2, (w + 1)` the outer parentheses are not a pair.
+    inside = re.fullmatch(r"\[(.*)\]|\(((?:[^()]|\([^()]*\))*)\)", text, re.DOTALL)
+    return _split(inside[1] or inside[2] or "" if inside else text)
 
 
 def _split(text: str) -> list[str]:
     """The parts between the commas that are outside parentheses."""
-    text = text.strip()
-    if text.startswith("[") and text.endswith("]"):
-        text = text[1:-1]
     parts, depth = [""], 0
     for character in text:
         depth += (character == "(") - (character == ")")
@@ -161,7 +174,7 @@ class _Reader:
             raise Error(f"the input {name!r} is no tensor, so it takes no shape")
         if not isinstance(shape, Iterable):
             raise Error(f"the shape of {name!r} must be a list of sizes, not {shape!r}")
-        parts = _split(shape) if isinstance(shape, str) else shape
+        parts = _split_shape(shape) if isinstance(shape, str) else shape
         return name, TensorType(type_.dtype, tuple(self.size(part, name) for part in parts))
 
     def replacement(self, name: Any, given: Any) -> tuple[Symbol, Dim]:

@@ -16,7 +16,8 @@ from symshape.ir.errors import Error, Notice, ShapeError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and give its exit status."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    # A script saved on Windows leaves these on its words.
+    words = [word.strip("\ufeff\r") for word in (sys.argv[1:] if arguments is None else arguments)]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", Notice)
@@ -41,7 +42,10 @@ def _describe(error: Exception) -> str:
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "symshape"
-        return f"{error.format_message().rstrip('.')} (see `{command} --help`)"
+        message = error.format_message().rstrip(".")
+        if "extra argument" in message:
+            message += ": repeat a flag for each value, and quote a value that has spaces"
+        return f"{message} (see `{command} --help`)"
     if isinstance(error, MemoryError):
         return "there is not enough memory"
     if isinstance(error, OSError):

@@ -20,7 +20,9 @@ def read_arrays(path: Path, names: Collection[str]) -> dict[str, Any]:
     try:
         with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
             sets = [key.partition("/") for key in file]
-            if not all(number.isdigit() and name in names for number, _, name in sets) or not sets:
+            if not all(number.isdigit() and name for number, _, name in sets) or {*file} <= {
+                *names
+            }:
                 return dict(file)
             first = sets[0][0]
             terminal.tell("note", f"{path} holds sets of inputs; using those under {first}/")

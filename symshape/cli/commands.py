@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import symshape
 from symshape.cli import terminal
-from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, choice, output, sizes
+from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, choice, output, sizes, switch
 from symshape.ir.errors import Error
 from symshape.ir.wording import counted, unknown_name
 
@@ -35,7 +35,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+        bool, switch("--version", "Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     pass
@@ -50,7 +50,7 @@ def _analyzed(model: Path, dim: Dims, input_: Inputs, assume: Assume) -> Analysi
 @app.command()
 def infer(
     model: Model,
-    everything: Annotated[bool, Option("--all", help="List every tensor.")] = False,
+    everything: Annotated[bool, switch("--all", "List every tensor.")] = False,
     pattern: Annotated[
         str | None,
         Option("--filter", metavar="TEXT", help="List the tensors whose names contain TEXT."),
@@ -112,12 +112,12 @@ def check(
 ) -> None:
     """Say whether sizes are valid, without running anything. With none, audit the annotations."""
     with terminal.progress(f"Checking {model.name}"):
-        from symshape import _checking
+        from symshape._checking import Checker
         from symshape._options import read_options
         from symshape.dsl.graph import unwrap
 
         source = unwrap(symshape.load(model))
-        verdict = _checking.check(source, read_options(source, **sizes(dim, input_, assume)), model)
+        verdict = Checker(source, model).check(read_options(source, **sizes(dim, input_, assume)))
     terminal.print_result(verdict.to_dict(), str(verdict), as_json)
     if not verdict.valid or (verdict.wrong_annotations and not verdict.sizes):
         raise typer.Exit(terminal.CONFLICT)
@@ -143,7 +143,7 @@ def cost(
     with terminal.progress(f"Costing {model.name}"):
         from symshape.cli.costs import costed
 
-        data, text = costed(_analyzed(model, dim, input_, assume).cost(), fit, memory)
+        data, text = costed(model, sizes(dim, input_, assume), fit, memory)
     terminal.print_result(data, text, as_json)
 
 
@@ -158,9 +158,11 @@ def prune(
 ) -> None:
     """Specialise a model to the given sizes, and remove its work on empty tensors."""
     with terminal.progress(f"Pruning {model.name}"):
-        from symshape import _prune
+        from symshape._checking import advising
 
-        pruned = _prune.prune(symshape.load(model), **sizes(dim, input_, assume))
+        graph, given = symshape.load(model), sizes(dim, input_, assume)
+        with advising(graph, **given):
+            pruned = symshape.prune(graph, **given)
         symshape.save(pruned.graph, target)
     terminal.print_result(pruned.to_dict(), str(pruned), as_json)
     terminal.tell("note", f"wrote {target}")
@@ -205,7 +207,7 @@ def run(
     threads: Annotated[
         int | None, Option(metavar="N", min=1, help="Threads for the native back end.")
     ] = None,
-    profile: Annotated[bool, Option("--profile", help="Show the time by kernel.")] = False,
+    profile: Annotated[bool, switch("--profile", "Show the time by kernel.")] = False,
     target: Annotated[Path | None, output("OUT.npz", "Write the outputs by name.")] = None,
     dim: Dims = None,
     input_: Inputs = None,
@@ -234,10 +236,15 @@ def report(
     dim: Dims = None,
     input_: Inputs = None,
     assume: Assume = None,
+    as_json: Json = False,
 ) -> None:
     """Write all of the analysis on one page, which needs no network."""
     with terminal.progress(f"Drawing {model.name}"):
         from symshape.formats.atomic import write_atomically
 
-        write_atomically(target, _analyzed(model, dim, input_, assume).report().encode())
+        analysis = _analyzed(model, dim, input_, assume)
+        data, page = analysis.to_dict(), analysis.report().encode()
+        write_atomically(target, page)
+    if as_json:
+        terminal.print_json(data | {"report": {"path": str(target), "bytes": len(page)}})
     terminal.tell("note", f"wrote {target}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -47,7 +48,13 @@ Assume = Annotated[
         rich_help_panel=_SIZES,
     ),
 ]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def switch(name: str, purpose: str, **more: Any) -> Any:
+    return Option(name, help=purpose, metavar="", **more)  # else its help reads `--json <bool>`
+
+
+Json = Annotated[bool, switch("--json", "Print the result as JSON.")]
 
 
 def output(metavar: str, purpose: str) -> Any:
@@ -77,12 +84,19 @@ def sizes(dims: Dims, inputs: Inputs, assume: Assume) -> dict[str, Any]:
     }
 
 
+def _several(text: str) -> list[str]:
+    """`batch=1,seq=128` is two assignments."""
+    first, *rest = re.split(r"[,\s]\s*(?=[^\s,=()]+\s*=(?!=))", text.strip())
+    return [first, *rest] if "=" in first else [text]
+
+
 def _assignments(texts: Iterable[str], flag: str, form: str) -> dict[str, str]:
     given: dict[str, str] = {}
-    for text in texts:
+    for text in itertools.chain.from_iterable(map(_several, texts)):
         match = re.fullmatch(r"(.+)(?<![=<>!])=(?!=)(.*)", text, re.DOTALL)
         if match is None:
-            raise Error(f"{flag} takes {form}, not {text!r}")
+            hint = "; a file of arrays goes to --inputs" if text.lower().endswith(".npz") else ""
+            raise Error(f"{flag} takes {form}, not {text!r}{hint}")
         name, value = match[1].strip(), match[2].strip()
         if given.setdefault(name, value) != value:
             raise Error(f"{flag} gives {name!r} both {given[name]!r} and {value!r}")

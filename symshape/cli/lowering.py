@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from symshape._checking import advising
 from symshape._files import load
 from symshape._options import inferred
 from symshape.ir.text import print_graph
@@ -15,7 +16,9 @@ from symshape.lower.pipeline import run_passes
 
 def lowered(model: Path, sizes: dict[str, Any], passes: str | None, emit: str) -> str:
     """The text of the program. Passes that the user names are verified one by one."""
-    graph = inferred(load(model), **sizes)
+    source = load(model)
+    with advising(source, **sizes):
+        graph = inferred(source, **sizes)
     for name in (passes or "").replace(",", " ").split():
         graph = run_passes(graph, [name])
         verify(graph)

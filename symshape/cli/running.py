@@ -10,20 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from symshape._checking import generalize
+from symshape._checking import Checker, generalize
 from symshape._files import load
 from symshape._options import read_options
 from symshape.cli import terminal
 from symshape.cli.arrays import flattened, read_arrays, write_arrays
 from symshape.dsl.graph import unwrap
 from symshape.infer.analysis.audit import assignments
-from symshape.infer.analysis.duties import duties
 from symshape.infer.analysis.examples import example_inputs, example_sizes
-from symshape.infer.analysis.verdict import judge
-from symshape.ir.errors import ShapeError
 from symshape.ir.graph import Graph
 from symshape.ir.types import Array, dtype_name
-from symshape.ir.wording import counted, listed, section
+from symshape.ir.wording import counted, section
 from symshape.runtime.program import Program
 
 _PROFILE_ROWS = 15
@@ -39,13 +36,12 @@ def prepared(
         arrays = read_arrays(feed, [value.name for value in source.inputs])
         return options.infer(source), arrays, False
     # The sizes shape only the inputs, so one cached compilation serves them all.
-    options, sizes, _ = generalize(source, options)
-    graph = options.infer(source)
-    verdict = judge(graph, duties(graph), sizes)
-    if verdict.objection:
-        nearest = listed([assignments(n) for n in verdict.nearest], "or") if verdict.nearest else ""
-        message = f"{assignments(verdict.sizes)} is not valid: {verdict.objection.message}"
-        raise ShapeError(f"{message}; try {nearest}" if nearest else message)
+    checker, general = Checker(source), generalize(source, options)
+    with checker.advising(options):
+        model = checker.model(general.options)
+    if not (verdict := model.judge.verdict(general.sizes)):
+        raise verdict._refusal()
+    graph, sizes = model.graph, general.sizes
     sizes = example_sizes(graph, sizes)
     arrays = example_inputs(graph, sizes)
     if arrays:

@@ -19,6 +19,7 @@ from symshape.ir.wording import listed, printable
 
 _MOST_NEIGHBOURS = 40  # facts that one requirement is compared with
 _WITNESS_RANGE = 512
+_SHORT = 48  # characters
 
 
 @dataclass(frozen=True, repr=False)
@@ -164,20 +165,20 @@ def _bound(condition: Cond) -> tuple[str, int] | None:
 def in_words(symbol: Symbol, constraints: Iterable[Constraint], inputs: Sequence[Symbol]) -> str:
     """The valid sizes of one of the inputs' dims."""
     own: list[Cond] = []
-    ties: set[str] = set()
+    shared: list[Cond] = []
     for constraint in constraints:
-        if constraint.body is not None and constraint.when is None:
-            continue
-        condition = d.implies(constraint.when is None or constraint.when, constraint.condition)
-        symbols = d.symbols_in(condition)
-        if symbols == {symbol}:
-            own.append(condition)
-        elif symbol in symbols:
-            ties |= {s.name if s in inputs else "the data" for s in symbols - {symbol}}
-    words = _phrase(d.all_of(own)) if own else ""
-    if ties:
-        return f"{words}{', and ' if words else ''}tied to {listed(sorted(ties))}"
-    return words or "any size, 0 included"
+        if constraint.body is None or constraint.when is not None:
+            condition = d.implies(constraint.when is None or constraint.when, constraint.condition)
+            if symbol in (symbols := d.symbols_in(condition)):
+                (own if len(symbols) == 1 else shared).append(condition)
+    phrases = [_phrase(d.all_of(own))] if own else []
+    if shared:
+        others = frozenset().union(*map(d.symbols_in, shared)) - {symbol}
+        text = d.show(d.all_of(shared))
+        ties = sorted({other.name if other in inputs else "the data" for other in others})
+        plain = len(text) <= _SHORT and others <= set(inputs)
+        phrases.append(f"such that {text}" if plain else f"tied to {listed(ties)}")
+    return ", and ".join(phrases) or "any size, 0 included"
 
 
 def _phrase(condition: Cond) -> str:

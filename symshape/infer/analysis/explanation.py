@@ -52,7 +52,8 @@ def trace_lines(traces: Sequence[Trace]) -> list[str]:
         size = shorthand.show(trace.size)
         title = f"Axis {trace.axis} of {trace.tensor!r} is {size}"
         if trace.axis is None:
-            title = f"The node {'meets' if trace.steps else 'asks for'} the size {size}"
+            verb = "is given" if trace.tensor else "works out" if trace.steps else "asks for"
+            title = f"The node {verb} the number {size}"
         rows = [
             (
                 formula if step.size == step.formula else f"{formula} = {d.show(step.size)}",
@@ -100,8 +101,7 @@ def _why_unknown(graph: Graph, value: Value) -> str | None:
 def trace_requirement(
     graph: Graph, requirement: Requirement, sizes: Mapping[Symbol, int]
 ) -> tuple[Trace, ...]:
-    """The sizes that a requirement is about, as its node met them."""
-    graph = _as_first_met(graph)
+    """The sizes that a requirement is about, in a graph from `as_first_met`."""
     tracer = Tracer(graph)
     nodes = [node for node in graph.walk() if node.origin == requirement.origin]
     operands = [value for node in nodes for value in node.reads()] if nodes else graph.inputs
@@ -137,7 +137,7 @@ def _places_of(size: Size, places: Sequence[Place]) -> Iterator[Place]:
     return (place for test in tests for place in places if test(place))
 
 
-def _as_first_met(graph: Graph) -> Graph:
+def as_first_met(graph: Graph) -> Graph:
     """The graph with each type as it was before later requirements simplified it.
 
     `requires seq <= 512` has turned the `min(seq, 512)` that caused it into `seq`.

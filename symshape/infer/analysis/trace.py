@@ -14,7 +14,10 @@ from symshape.ir import dims as d
 from symshape.ir.dims import Dim, Symbol
 from symshape.ir.errors import Error
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.types import TensorType, dims_in
+from symshape.ir.ops import OPS
+from symshape.ir.types import TensorType, dims_in, is_float
+
+_AXES = ("axis", "axes")
 
 
 class Place(NamedTuple):
@@ -56,7 +59,8 @@ class Tracer:
             place = pending.pop()
             sources = self._sources(place)
             same = next((source for source in sources if source.dim == place.dim), None)
-            if same is None:
+            # A number that was only stated becomes a size at the node that applies it.
+            if same is None or (isinstance(place.dim, int) and _is_applied(same, place)):
                 changes[place] = None
             for source in sources if same is None else [same]:
                 if source not in seen:
@@ -82,7 +86,7 @@ class Tracer:
         if node is None or any(binding.symbol == place.dim for binding in node.binds):
             return []
         operands = [*node.reads(), *(v for body in node.bodies.values() for v in body.outputs)]
-        axes, elements = list(axes_of(operands)), list(elements_of(operands))
+        axes, elements = list(axes_of(operands)), list(elements_of(_less_axes(node, operands)))
         if isinstance(place.dim, int):
             return self._sources_of_number(node, place, axes, elements)
         symbols = d.symbols_in(place.dim)
@@ -124,8 +128,8 @@ def _with_a_symbol_on_each_axis(node: Node) -> tuple[Node, dict[Symbol, Place]] 
 
     def general(value: Value) -> Value:
         type_ = value.type
-        if isinstance(type_, TensorType) and type_.shape and type_.contents is None:
-            own = {d.symbol(f"axis {len(places) + p.axis}"): p for p in axes_of([value])}  # type: ignore[operator]
+        if isinstance(type_, TensorType) and type_.shape and not _holds_sizes(node, type_):
+            own = {d.symbol(f"axis {n}"): p for n, p in enumerate(axes_of([value]), len(places))}
             places.update(own)
             type_ = TensorType(type_.dtype, tuple(own))
         return builder.input(value.name, type_)
@@ -138,6 +142,21 @@ def _with_a_symbol_on_each_axis(node: Node) -> tuple[Node, dict[Symbol, Place]] 
     except Error:
         return None
     return None if builder.gave_up else (copy, places)
+
+
+def _holds_sizes(node: Node, type_: TensorType) -> bool:
+    return type_.contents is not None and (not is_float(type_.dtype) or node.op == "Resize")
+
+
+def _is_applied(source: Place, result: Place) -> bool:
+    return source.axis is None and result.axis is not None
+
+
+def _less_axes(node: Node, operands: Sequence[Value]) -> list[Value]:
+    """The number of an axis may equal a size, but is never where that comes from."""
+    slots = OPS[node.op].operands if node.op in OPS else ()
+    numbering = [v for slot, v in zip(slots, node.inputs, strict=False) if slot.name in _AXES]
+    return [value for value in operands if value not in numbering]
 
 
 def _from_the_end(place: Place) -> int | None:

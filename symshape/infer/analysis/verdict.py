@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from symshape.infer.analysis.audit import WrongAnnotation, assignments
 from symshape.infer.analysis.constraints import Constraint, constraint_rows, merge
-from symshape.infer.analysis.duties import Bounds, Duty
-from symshape.infer.analysis.explanation import Trace, trace_lines, trace_requirement
+from symshape.infer.analysis.duties import Bounds, Duty, duties
+from symshape.infer.analysis.explanation import Trace, as_first_met, trace_lines, trace_requirement
 from symshape.infer.analysis.results import Result
 from symshape.infer.analysis.search import find_sizes
 from symshape.infer.facts import Facts
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Symbol
+from symshape.ir.errors import ShapeError
 from symshape.ir.graph import Graph
-from symshape.ir.wording import counted, printable, section
+from symshape.ir.types import TensorType, Type, symbols_of
+from symshape.ir.wording import counted, listed, printable, section
 
 _ANNOTATIONS_SHOWN = 5
 _MOST_NEAREST = 4
@@ -42,66 +45,102 @@ class Verdict(Result):
     nearest: tuple[Mapping[str, int], ...] = ()
     remaining: tuple[Constraint, ...] = ()
     wrong_annotations: tuple[WrongAnnotation, ...] = ()
+    annotations: int = 0  # in the file, right or wrong
     unchecked: int = 0  # tensors of unknown shape, whose readers could not object
+    _open: bool = False  # some dim that has no size yet could break what remains
+    _shapes: Mapping[str, Type | None] = field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:
         return self.valid
 
     def __repr__(self) -> str:
-        title = "Not valid" if not self.valid else "Valid so far" if self.remaining else "Valid"
+        title = "Not valid" if not self.valid else "Valid so far" if self._open else "Valid"
         lines = [printable(f"{title}: {assignments(self.sizes)}") if self.sizes else title]
+        wrong = self.wrong_annotations
         if not self.sizes and self.valid:
-            lines = ["No node objects"]
+            lines = ["The nodes agree with each other"]
+            if not self.annotations:
+                lines.append("  there are no annotations to audit")
+        if self.valid and self.annotations and not wrong:
+            lines.append(f"  {counted(self.annotations, 'annotation')} audited, none found wrong")
         if self.valid and self.unchecked:
             lines.append(f"  not checked: {counted(self.unchecked, 'tensor')} of unknown shape")
         if self.objection:
             lines += [f"  {printable(self.objection.message)}", *trace_lines(self.objection.traces)]
-        lines += section("Nearest sizes that work", ((assignments(n),) for n in self.nearest))
-        lines += section("Still to be met", constraint_rows(self.remaining))
-        wrong = self.wrong_annotations
+        nearest = ((assignments(change), self._as_inputs(change)) for change in self.nearest)
+        lines += section("Nearest sizes that work", nearest)
+        lines += section(
+            "Still to be met" if self._open else "Left to the data", constraint_rows(self.remaining)
+        )
         rows = [(str(annotation),) for annotation in wrong[:_ANNOTATIONS_SHOWN]]
-        rows += [(f"and {len(wrong) - len(rows):,} more (--json lists them)",)] * (
-            len(wrong) > len(rows)
+        if len(wrong) > len(rows):
+            rows.append((f"and {len(wrong) - len(rows):,} more (--json lists them)",))
+        return "\n".join(lines + section(counted(len(wrong), "wrong annotation"), rows))
+
+    def _as_inputs(self, change: Mapping[str, int]) -> str:
+        """A change of sizes, for a user who gave whole shapes."""
+        sizes = {d.symbol(name): size for name, size in {**self.sizes, **change}.items()}
+        return " ".join(
+            f"--input {name}=" + ",".join(d.show(d.substitute(dim, sizes)) for dim in type_.dims)
+            for name, type_ in self._shapes.items()
+            if isinstance(type_, TensorType) and any(s.name in change for s in symbols_of(type_))
         )
-        return "\n".join(lines + section(f"{counted(len(wrong), 'wrong annotation')}", rows))
+
+    def _refusal(self) -> ShapeError:
+        """The objection in one line, for a command that cannot go on."""
+        assert self.objection is not None
+        message = self.objection.message
+        if self.sizes:
+            message = f"{assignments(self.sizes)} is not valid: {message}"
+        if self.nearest:
+            message += f"; try {listed([assignments(change) for change in self.nearest], 'or')}"
+        return ShapeError(message)
 
 
-def judge(graph: Graph, duties: Sequence[Duty], sizes: Mapping[Symbol, int]) -> Verdict:
-    """The verdict on sizes for some or all of the inputs' dims."""
-    bounds, facts = Bounds(graph), Facts()
-    given = {s.name: sizes[s] for s in graph.input_symbols() if s in sizes}
+class Judge:
+    """Gives verdicts on sizes for some or all of a typed graph's dims."""
 
-    def known(*conditions: Cond) -> list[Cond]:
-        return [d.substitute(fact, sizes) for fact in bounds.on(*conditions)]
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._duties, self._bounds = graph, duties(graph), Bounds(graph)
 
-    for duty in duties:
-        for fact in (*known(duty.overall), d.substitute(duty.overall, sizes)):
-            facts.assume(fact)
-        if facts.impossible:
-            required = [other.overall for other in duties]
-            nearest = _nearest([*bounds.on(*required), *required], duty.overall, sizes)
-            return Verdict(False, given, _objection(graph, duty, sizes), nearest)
-    left = (
-        duty._replace(
-            condition=d.substitute(duty.condition, sizes),
-            path=None if duty.path is None else d.substitute(duty.path, sizes),
+    @cached_property
+    def _first_met(self) -> Graph:
+        return as_first_met(self._graph)
+
+    def verdict(self, sizes: Mapping[Symbol, int], more: Sequence[Duty] = ()) -> Verdict:
+        everything, facts = [*self._duties, *more], Facts()
+        given = {s.name: sizes[s] for s in self._graph.input_symbols() if s in sizes}
+
+        def known(*conditions: Cond) -> list[Cond]:
+            return [d.substitute(fact, sizes) for fact in self._bounds.on(*conditions)]
+
+        for duty in everything:
+            for fact in (*known(duty.overall), d.substitute(duty.overall, sizes)):
+                facts.assume(fact)
+            if facts.impossible:
+                required = [other.overall for other in everything]
+                nearest = _nearest([*self._bounds.on(*required), *required], duty.overall, sizes)
+                return Verdict(False, given, self._objection(duty, sizes), nearest)
+        left = (
+            duty._replace(
+                condition=d.substitute(duty.condition, sizes),
+                path=None if duty.path is None else d.substitute(duty.path, sizes),
+            )
+            for duty in everything
         )
-        for duty in duties
-    )
-    return Verdict(True, given, remaining=tuple(merge(left, known)))
+        remaining, inputs = tuple(merge(left, known)), self._graph.input_symbols()
+        is_open = any(d.symbols_in(item.condition).intersection(inputs) for item in remaining)
+        return Verdict(True, given, remaining=remaining, _open=is_open)
 
-
-def _objection(graph: Graph, duty: Duty, sizes: Mapping[Symbol, int]) -> Objection:
-    requirement = duty.requirement
-    origin = requirement.origin
-    message = str(origin) if requirement.kind == "model" else "it was assumed that"
-    if requirement.kind == "assumed":
-        message += f" {d.show(duty.condition)}"
-    else:
-        message += "" if duty.condition is False else f" requires {d.show(duty.condition)}"
-        message += f": {requirement.reason}" if requirement.reason else ""
-    traces = trace_requirement(graph, requirement, sizes)
-    return Objection(message, origin.name, origin.op, duty.overall, traces)
+    def _objection(self, duty: Duty, sizes: Mapping[Symbol, int]) -> Objection:
+        requirement = duty.requirement
+        origin, condition = requirement.origin, d.show(duty.condition)
+        message = f"it was assumed that {condition}"
+        if requirement.kind != "assumed":
+            message = str(origin) if duty.condition is False else f"{origin} requires {condition}"
+            message += f": {requirement.reason}" if requirement.reason else ""
+        traces = trace_requirement(self._first_met, requirement, sizes)
+        return Objection(message, origin.name, origin.op, duty.overall, traces)
 
 
 def _nearest(

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import combinations
 
 from symshape.infer.facts import Facts
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim
+from symshape.ir.dims import Dim, Symbol
 from symshape.ir.dims.polynomial import (
-    Monomial,
     Terms,
     add_terms,
     common_factor,
     from_terms,
     terms,
 )
+from symshape.ir.errors import LimitError
 
-_MOST_PROVED = 24  # candidates; the prover is tried on each pair
-_MOST_SHOWN = 6  # arguments of the `max` in a formula
+_MOST_PROVED = 16  # candidates; the prover is tried on each pair
+_MOST_SHOWN = 5  # arguments of the `max` in a formula
 _MOST_TERMS = 400  # symbols, numbers and operators in them
 _TYPICAL = 64  # a size at which to judge which candidates are alike
 
@@ -46,20 +46,18 @@ def contenders(candidates: Iterable[Terms], facts: Facts) -> list[Terms]:
     return kept
 
 
-def _at_typical_size(candidate: Terms) -> int:
-    def of(monomial: Monomial) -> int:
-        return math.prod(
-            d.evaluate(atom, dict.fromkeys(d.symbols_in(atom), _TYPICAL)) for atom in monomial
-        )
+def at_typical_size(candidate: Terms, sizes: Mapping[Symbol, int] | None = None) -> int:
+    def of(atom: Dim) -> int:
+        return d.evaluate(atom, {s: (sizes or {}).get(s, _TYPICAL) for s in d.symbols_in(atom)})
 
-    return sum(coefficient * of(monomial) for monomial, coefficient in candidate.items())
+    return sum(n * math.prod(map(of, monomial)) for monomial, n in candidate.items())
 
 
 def proved_contenders(candidates: Iterable[Terms], facts: Facts) -> list[Dim]:
     """As `contenders`, with the prover's help, and the greatest at typical sizes first."""
     kept: list[Dim] = []
     for dim in map(
-        from_terms, sorted(contenders(candidates, facts), key=_at_typical_size, reverse=True)
+        from_terms, sorted(contenders(candidates, facts), key=at_typical_size, reverse=True)
     ):
         rivals = kept[:3] if len(kept) < _MOST_PROVED else ()
         if not any(facts.proves(d.ge(rival, dim)) for rival in rivals):
@@ -75,8 +73,10 @@ def _envelope(a: Terms, b: Terms) -> Terms:
     return {m: c for m in {**a, **b} if (c := max(a.get(m, 0), b.get(m, 0)))}
 
 
-def _greatest(candidates: Sequence[Dim]) -> Dim:
+def greatest(candidates: Sequence[Dim]) -> Dim:
     """`max(b*s + b, 2*b*t + b)` reads better as `b*max(s, 2*t) + b`."""
+    if len(candidates) == 1:
+        return candidates[0]
     polynomials = [terms(dim) for dim in candidates]
     shared = {m: min(p.get(m, 0) for p in polynomials) for m in polynomials[0]}
     rests = [from_terms(add_terms(p, shared, -1)) for p in polynomials]
@@ -84,23 +84,47 @@ def _greatest(candidates: Sequence[Dim]) -> Dim:
     symbols = [atom for atom in common_factor(from_terms(monomials)) if atom.is_Symbol]
     number = math.gcd(*(c for rest in rests for c in terms(rest).values())) or 1
     factor = d.prod([number, *symbols])
-    greatest = d.maximum(*(d.floordiv(rest, factor) for rest in rests))
-    return d.add(from_terms(shared), d.mul(factor, greatest))
+    most = d.maximum(*(d.floordiv(rest, factor) for rest in rests))
+    return d.add(from_terms(shared), d.mul(factor, most))
 
 
-def formula(candidates: Sequence[Dim]) -> tuple[Dim, bool]:
-    """The greatest candidate and True; or, if that is too long to read, an upper bound and False.
+def shortlist(candidates: Sequence[Dim]) -> tuple[list[Dim], bool]:
+    """Few enough candidates to read, and whether their greatest is exact and not an upper bound.
 
     The bound joins candidates that are alike, by taking the larger coefficient of each term.
     """
     if all(isinstance(dim, int) for dim in candidates):
-        return max(candidates, default=0), True
+        return [max(candidates, default=0)], True
     kept = [terms(dim) for dim in candidates]
     if len(kept) > _MOST_PROVED:
         kept[_MOST_PROVED - 1 :] = [reduce(_envelope, kept[_MOST_PROVED - 1 :])]
     while len(kept) > 1 and (
         len(kept) > _MOST_SHOWN or sum(d.size(from_terms(p)) for p in kept) > _MOST_TERMS
     ):
-        a, b = min(combinations(kept, 2), key=lambda pair: _at_typical_size(_envelope(*pair)))
+        a, b = min(combinations(kept, 2), key=lambda pair: _looseness(*pair))
         kept = [*(p for p in kept if p is not a and p is not b), _envelope(a, b)]
-    return _greatest([from_terms(p) for p in kept]), len(kept) == len(candidates)
+    return [from_terms(p) for p in kept], len(kept) == len(candidates)
+
+
+def _looseness(a: Terms, b: Terms) -> float:
+    """How far the bound on two candidates can be above the greater, as each dim grows in turn."""
+    both = _envelope(a, b)
+    symbols = {symbol for monomial in both for atom in monomial for symbol in d.symbols_in(atom)}
+    trials = [{}, *({symbol: size} for symbol in symbols for size in (1, _TYPICAL**2))]
+    return max(
+        at_typical_size(both, sizes) / max(at_typical_size(a, sizes), at_typical_size(b, sizes), 1)
+        for sizes in trials
+    )
+
+
+def when_not_empty(candidates: Sequence[Dim]) -> list[Dim]:
+    """The candidates that may be the greatest while every symbol is at least 1."""
+    symbols = frozenset[Symbol]().union(*map(d.symbols_in, candidates))
+    shift = {symbol: d.add(symbol, 1) for symbol in symbols}
+    # Shifting makes each product a sum of terms that start at 0, which compare one by one.
+    try:
+        shifted = {dim: terms(d.substitute(dim, shift)) for dim in candidates}
+    except LimitError:
+        return list(candidates)
+    kept = contenders(shifted.values(), Facts())
+    return [dim for dim in candidates if shifted[dim] in kept]

@@ -26,10 +26,12 @@ def _is_small(value: Value) -> bool:
 def _role(node: Node, known: dict[Value, Role]) -> Role:
     if node.op == "Constant":
         return Role.CONSTANT
-    if node.op in ("Shape", "Size", "Sizes"):
-        return Role.SIZES
     op = OPS.get(node.op)
     roles = [known.get(value, Role.ACTIVATION) for value in node.reads()]
+    if node.op in ("Shape", "Size", "Sizes"):
+        return Role.CONSTANT if roles and Role.ACTIVATION not in roles else Role.SIZES
+    if node.op in _GENERATORS and set(roles) == {Role.CONSTANT} and _is_small(node.output):
+        return Role.CONSTANT
     if op is None or op.random or node.op in _GENERATORS or Role.ACTIVATION in roles or not roles:
         return Role.ACTIVATION
     if Role.SIZES not in roles:
