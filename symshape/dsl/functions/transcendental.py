@@ -170,7 +170,8 @@ def atan2(x1: Operand, x2: Operand, /) -> Value:
     up, across = node("Where", below, -y, y), node("Where", left, -x, x)
     steep = up > across
     short, long = node("Where", steep, across, up), node("Where", steep, up, across)
-    slope = node("Where", short == math.inf, 1, short / node("Where", short + long == 0, 1, long))
+    slope = short / node("Where", short + long == 0, 1, long)
+    slope = node("Where", (short == math.inf) & (long == math.inf), 1, slope)
     angle = node("Where", steep, math.pi / 2 - atan(slope), atan(slope))
     angle = node("Where", left, math.pi - angle, angle)
     return node("Where", below, -angle, angle)

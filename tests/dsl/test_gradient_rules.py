@@ -1,0 +1,33 @@
+"""Every differentiable op against finite differences in float64, at sizes 0, 1 and more."""
+
+import pytest
+from differences import assert_gradients_match
+from samples import SIZES, feed_for, samples_of
+
+import symshape as ss
+from symshape.dsl.gradients import differentiable_ops
+from symshape.dsl.graph import wrap
+
+# The documented exception: without pixels, the gradient of the scale is nan.
+NAN_SCALE = ("GroupNormalization", "InstanceNormalization")
+
+
+@pytest.mark.parametrize("op", sorted(differentiable_ops()))
+def test_gradient(op):
+    for sample in samples_of(op):
+        graph = sample.graph("float64")
+        if len(graph.outputs) > 1 and "Normalization" in op:
+            graph.outputs, graph.output_names = graph.outputs[:1], graph.output_names[:1]
+        forward = ss.compile(wrap(graph), "numpy")
+        backward = ss.compile(ss.vjp(wrap(graph)), "numpy")
+        assert_gradients_match(forward, backward, feed_for(graph, SIZES))
+        for symbol in graph.input_symbols():
+            for size in (0, 1):
+                feed = feed_for(graph, SIZES | {symbol.name: size})
+                try:
+                    forward.run(feed)
+                except ss.Error:
+                    continue
+                if op in NAN_SCALE and (symbol.name, size) == ("w", 0):
+                    continue
+                assert_gradients_match(forward, backward, feed)
