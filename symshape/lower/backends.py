@@ -2,36 +2,75 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
+from functools import cache
 
-from symshape.ir.errors import Error
+from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph
-from symshape.lower.demand import demand, sizes_first
-from symshape.lower.pipeline import REFERENCE, run_passes
+from symshape.lower.c.program import CProgram
+from symshape.lower.demand import demand
+from symshape.lower.passes.fuse import fuse
+from symshape.lower.pipeline import BEFORE_FUSION, REFERENCE, run_passes
 from symshape.lower.python import emit_python
-from symshape.runtime.program import Kernel, Program
+from symshape.lower.schedule import in_run_order
+from symshape.lower.stretches import kernels_of
+from symshape.runtime.native.compiler import find_compiler
+from symshape.runtime.program import Program
 
-BACKENDS = ("auto", "numpy")
+BACKENDS = ("auto", "numpy", "native")
+_MOST_THREADS = 1024
 
 
 def numpy_program(graph: Graph) -> Program:
     """The program for a graph as it stands, with no pass run."""
-    graph = sizes_first(graph)
+    graph = in_run_order(graph)
     module = emit_python(graph, demand(graph))
-    work = (node for node in graph.walk() if node.op not in ("Constant", "Fused"))
-    kernels = [Kernel(node.op, node.origin.name, "numpy") for node in work]
-    return Program(module, "numpy", kernels, module.source)
+    return Program(module, "numpy", list(kernels_of(graph, "numpy")), module.source)
+
+
+def native_program(fused: Graph, threads: int | None = None) -> Program:
+    emitted = CProgram(fused, threads)
+    kernels = list(kernels_of(fused, "native"))
+    return Program(emitted.module, "native", kernels, emitted.sources.text())
+
+
+def chosen_backend(backend: str, threads: int | None) -> str:
+    if backend not in BACKENDS:
+        raise Error(f"there is no back end {backend!r}; choose from {', '.join(BACKENDS)}")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
+        raise Error(f"threads must be None or from 1 to {_MOST_THREADS}, not {threads!r}")
+    if backend != "auto":
+        return backend
+    try:
+        find_compiler()
+    except Error as error:
+        _tell_once(f"{error}; using the numpy back end")
+        return "numpy"
+    return "native"
+
+
+@cache
+def _tell_once(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=4)
 
 
 def compile_graph(graph: Graph, backend: str = "auto", threads: int | None = None) -> Program:
-    if backend not in BACKENDS:
-        raise Error(f"there is no back end {backend!r}; choose from {', '.join(BACKENDS)}")
-    return numpy_program(run_passes(graph, REFERENCE))
+    if chosen_backend(backend, threads) == "numpy":
+        return numpy_program(lowered(graph, None, "numpy"))
+    find_compiler()
+    return native_program(lowered(graph, None, "c"), threads)
 
 
 def lowered(graph: Graph, passes: Sequence[str] | None, target: str = "ir") -> Graph:
-    return run_passes(graph, REFERENCE if passes is None else passes)
+    """The graph after these passes, or after all that the target's back end runs."""
+    if passes is None:
+        passes = REFERENCE if target == "numpy" else (*BEFORE_FUSION, "fuse")
+    return run_passes(graph, passes)
 
 
 def emit(graph: Graph, passes: Sequence[str] | None, target: str) -> str:
-    return numpy_program(lowered(graph, passes, target)).source
+    graph = lowered(graph, passes, target)
+    if target == "numpy":
+        return numpy_program(graph).source
+    return CProgram(graph if passes is None else fuse(graph)).sources.text()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from symshape.infer.facts import Facts
 from symshape.infer.forward import Replay
@@ -22,22 +21,6 @@ def _either(alternatives: Iterable[frozenset[Cond]]) -> _Need:
     options = set(alternatives)
     kept = [option for option in options if not any(other < option for other in options)]
     return frozenset([frozenset.intersection(*kept)] if len(kept) > _MOST_ALTERNATIVES else kept)
-
-
-def sizes_first(graph: Graph) -> Graph:
-    """Run what decides data-dependent sizes before other work, which a zero may then spare."""
-    if not any(node.binds for node in graph.nodes):
-        return graph
-    producers = graph.producers()
-    binders = [node for node in graph.nodes if node.binds]
-    stage: dict[Node, int] = {}
-    for number, binder in enumerate(binders):
-        pending = [binder]
-        while pending:
-            if (node := pending.pop()) not in stage:
-                stage[node] = number
-                pending += (producers[value] for value in node.reads() if value in producers)
-    return replace(graph, nodes=sorted(graph.nodes, key=lambda n: stage.get(n, len(binders))))
 
 
 def demand(graph: Graph, outer: Facts | None = None) -> dict[Node, Cond]:

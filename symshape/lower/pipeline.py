@@ -10,6 +10,8 @@ from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
 from symshape.lower.passes.decompose import decompose
 from symshape.lower.passes.fold import fold
+from symshape.lower.passes.fuse import fuse
+from symshape.lower.passes.products import products
 from symshape.lower.passes.prune import prune_empty
 
 PASSES: dict[str, Callable[[Graph], Graph]] = {
@@ -18,9 +20,13 @@ PASSES: dict[str, Callable[[Graph], Graph]] = {
     "cse": cse,
     "prune-empty": prune_empty,
     "dce": dce,
+    "products": products,
+    "fuse": fuse,
 }
 # The reference back end keeps ops whole, so that it shares no formula with the others.
 REFERENCE = ("fold", "cse", "prune-empty", "dce")
+# Pruning comes first too, while each op still has its own rule for empty operands.
+BEFORE_FUSION = ("fold", "prune-empty", "decompose", "products", *REFERENCE)
 
 
 def run_passes(graph: Graph, names: Iterable[str]) -> Graph:

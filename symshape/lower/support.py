@@ -11,6 +11,7 @@ from symshape.infer.composites.reduce import reduced_axes
 from symshape.infer.composites.registry import elements, integers
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import is_float, is_integer
+from symshape.lower.loops.build import COMBINERS
 from symshape.lower.loops.elements import ELEMENTS, REDUCERS, operands
 from symshape.lower.loops.scalars import C_TYPES, FORMULAS, formula
 from symshape.lower.passes.products import REWRITTEN_OPS
@@ -74,7 +75,10 @@ def role(node: Node, target: Target) -> Role | None:
     static = (node.operand(position) for position in _STATIC.get(node.op, ()))
     if any(value is not None and elements(value) is None for value in static):
         return None
-    if node.op in FORMULAS and formula(node.op, operands(node)[-1 if node.op == "Where" else 0].dtype) is None:
+    if (
+        node.op in FORMULAS
+        and formula(node.op, operands(node)[-1 if node.op == "Where" else 0].dtype) is None
+    ):
         return None
     if node.op == "MatMul" and not target.products:
         return None
@@ -106,7 +110,7 @@ _LIMITS: dict[str, Callable[[Node], bool]] = {
     "MatMul": lambda node: all(x.dtype == "float32" and len(x.dims) > 1 for x in operands(node)),
     **dict.fromkeys(("Div", "Mod"), _safe_divisor),
     **dict.fromkeys(REDUCERS, lambda node: reduced_axes(node) is not None),
-    **dict.fromkeys(
-        ("GatherND", "ScatterND"), lambda node: isinstance(operands(node)[1].dims[-1], int)
-    ),
+    "GatherND": lambda node: isinstance(operands(node)[1].dims[-1], int),
+    "ScatterND": lambda node: _LIMITS["GatherND"](node) and _LIMITS["ScatterElements"](node),
+    "ScatterElements": lambda node: node.attrs["reduction"] in COMBINERS,
 }

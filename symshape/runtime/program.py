@@ -7,7 +7,6 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
@@ -45,7 +44,7 @@ class Timing(NamedTuple):
 class Call(Protocol):
     """A stretch of the graph that another back end runs: operands and sizes in, results out."""
 
-    def __call__(self, *arguments: Any, log: list[Timing] | None = None) -> Sequence[Any]: ...
+    def load(self, log: list[Timing] | None = None) -> Callable[..., Sequence[Any]]: ...
 
 
 @dataclass
@@ -64,14 +63,12 @@ class Module:
     def load(self, log: list[Timing] | None = None) -> Callable[..., Sequence[Any]]:
         """The module's `run`. With a `log`, each kernel that runs is added to it."""
         kernels = {op: kernel.call for op, kernel in KERNELS.items()}
-        calls: Sequence[Any] = self.calls
         if log is not None:
             kernels = {op: self._timed(op, call, log) for op, call in kernels.items()}
-            calls = [partial(call, log=log) for call in calls]
         namespace: dict[str, Any] = {
             "ops": SimpleNamespace(**{attribute_name(op): call for op, call in kernels.items()}),
             "constants": self.constants,
-            "calls": calls,
+            "calls": [call.load(log) for call in self.calls],
             "skipped": _skipped,
             "violated": lambda index, known: self.requirements[index].violation(self._sizes(known)),
             "mismatched": lambda index, x, known: self.inputs[index].mismatch(

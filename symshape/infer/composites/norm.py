@@ -23,7 +23,7 @@ def softmax(w: W, node: Node, x: Value, *, axis: int, trailing: int) -> Value:
     shifted = w.Sub(wide, peak(w, wide, axes))
     weights = w.Exp(shifted)
     if node.op == "Softmax":
-        return w.cast(w.Div(weights, total(w, weights, axes)), x.dtype)
+        return w.cast(w.Mul(weights, w.Reciprocal(total(w, weights, axes))), x.dtype)
     return w.cast(w.Sub(shifted, w.Log(total(w, weights, axes))), x.dtype)
 
 

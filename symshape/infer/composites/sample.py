@@ -45,7 +45,9 @@ def _taps(w: W, at: Value, size: Dim, mode: str, padding: str, align_corners: in
 
     def tap(pixel: Value, weight: Value | None) -> _Tap:
         inside = w.And(w.GreaterOrEqual(pixel, 0), w.LessOrEqual(pixel, last))
-        return _Tap(w.Cast(w.Where(inside, pixel, 0), to="int64"), inside, weight)
+        # Not every CPU has vector instructions that turn floats into int64.
+        position = w.Cast(w.Where(inside, pixel, 0), to="int32")
+        return _Tap(w.Cast(position, to="int64"), inside, weight)
 
     if mode == "nearest":
         return [tap(w.Round(at), None)]
@@ -62,8 +64,10 @@ def grid_sample(
         return None
     batch, channels, *sizes = x.dims
     points, pixels = d.prod(grid.dims[1:-1]), d.prod(sizes)
-    # A point outside the image reads the 0 that is put after its last pixel.
-    image = w.Pad(w.reshape(widened(w, x), (batch, channels, pixels)), [0, 0, 0, 0, 0, 1])
+    image = w.reshape(widened(w, x), (batch, channels, pixels))
+    # A point outside the image reads the first pixel and drops it, so there has to be one.
+    if not w.facts.proves(d.ge(pixels, 1)):
+        image = w.Conform(image, shape=(batch, channels, d.maximum(pixels, 1)))
     listed = w.reshape(widened(w, grid), (batch, 1, points, len(sizes)))
     taps = []
     for axis, size in enumerate(sizes):
@@ -75,8 +79,8 @@ def grid_sample(
         position = corner[0].position
         for size, tap in zip(sizes[1:], corner[1:], strict=True):
             position = w.Add(w.Mul(position, size), tap.position)
-        position = w.Where(reduce(w.And, (tap.inside for tap in corner)), position, pixels)
         term = w.GatherElements(image, w.Expand(position, [batch, channels, points]), axis=2)
+        term = w.Where(reduce(w.And, (tap.inside for tap in corner)), term, 0)
         if weights := [tap.weight for tap in corner if tap.weight is not None]:
             term = w.Mul(term, w.cast(reduce(w.Mul, weights), term.dtype))
         terms.append(term)

@@ -37,7 +37,9 @@ class Epilogues:
                 claimed.update(group)
                 yield group
 
-    def _stretches(self, product: Node, claimed: Container[Node], rows: bool) -> Iterator[list[Node]]:
+    def _stretches(
+        self, product: Node, claimed: Container[Node], rows: bool
+    ) -> Iterator[list[Node]]:
         """Ever longer runs of a product's readers, after which only the last result is needed."""
         inside, members = {product.output}, list[Node]()
         waiting = [self.order[node] for node in self.readers.get(product.output, ())]
@@ -51,7 +53,9 @@ class Epilogues:
             own = [value for value in node.reads() if value in inside]
             if node in claimed or product.output in self.outputs or self.roles[node] is None:
                 return
-            if not (_keeps_rows(node, own, product) if rows else _keeps_elements(node, own, columns)):
+            if not (
+                _keeps_rows(node, own, product) if rows else _keeps_elements(node, own, columns)
+            ):
                 return
             if node.op in ("Reshape", "Transpose") and waiting:
                 return

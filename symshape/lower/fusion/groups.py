@@ -202,7 +202,9 @@ def _has_room(group: Group) -> bool:
 def _trailing(shape: Shape, axes: Iterable[int]) -> bool:
     """Whether only these axes, or axes of size 1, come after the first of them."""
     listed = {axis for axis in axes if shape[axis] != 1}
-    return all(i in listed or shape[i] == 1 for i in range(min(listed, default=len(shape)), len(shape)))
+    return all(
+        i in listed or shape[i] == 1 for i in range(min(listed, default=len(shape)), len(shape))
+    )
 
 
 def _broadcast(own: Shape, full: Shape) -> Access:

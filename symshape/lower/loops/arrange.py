@@ -48,7 +48,9 @@ def _changed(
 def _splits(nest: Nest) -> Iterator[tuple[Variable, Variable, Variable]]:
     """A loop, and the two that it should become so that a division goes away."""
     for atom in (atom for dim in _dims(nest) for atom in atoms(dim)):
-        if not isinstance(atom, nodes.FloorDiv) or not (linear := indices.slopes(arguments(atom)[0])):
+        if not isinstance(atom, nodes.FloorDiv) or not (
+            linear := indices.slopes(arguments(atom)[0])
+        ):
             continue
         for counter, slope in linear[0].items():
             inner = d.divide_exactly(arguments(atom)[1], slope)
@@ -67,7 +69,9 @@ def _merged(nest: Nest, facts: Facts) -> Nest:
         if (outer in nest.serial) != (inner in nest.serial):
             return False
         for loops in binders:
-            if (outer in loops or inner in loops) and (outer, inner) not in itertools.pairwise(loops):
+            if (outer in loops or inner in loops) and (outer, inner) not in itertools.pairwise(
+                loops
+            ):
                 return False
         for dim in dims:
             if outer in locals_in(dim) or inner in locals_in(dim):

@@ -17,7 +17,7 @@ from symshape.ir.dims import Dim, nodes
 from symshape.ir.graph import Node, Value
 from symshape.lower.loops import indices
 from symshape.lower.loops.indices import Index, Lookup, Variable, flatten, locals_in
-from symshape.lower.loops.ir import Buffer, Expr, Kind, apply, constant, expression
+from symshape.lower.loops.ir import Buffer, Expr, Kind, apply, constant, expression, walk
 
 Guard: TypeAlias = tuple[Dim, ...]  # memory is touched only where none of these is negative
 REDUCERS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
@@ -78,11 +78,17 @@ class Elements:
     def choose(self, tests: Guard, inside: Expr, outside: Expr) -> Expr:
         if not tests:
             return inside
-        return apply("Where", inside.dtype, self.make("test", "bool", None, (), *tests), inside, outside)
+        return apply(
+            "Where", inside.dtype, self.make("test", "bool", None, (), *tests), inside, outside
+        )
 
     def checked(self, position: Expr, size: Dim, guard: Guard) -> Dim:
         """An index from data, as one that is in range. The caller guards against a size of 0."""
-        if position.kind == "constant" and isinstance(size, int) and -size <= position.detail < size:
+        if (
+            position.kind == "constant"
+            and isinstance(size, int)
+            and -size <= position.detail < size
+        ):
             return int(position.detail) % size
         check = self.make("check", "int64", None, [position], size, *guard)
         known = next((symbol for symbol, expr in self._lookups.items() if expr is check), None)
@@ -183,7 +189,9 @@ def _slice(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
 
 def _windows(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     rank = len(node.attrs["kernel"])
-    axes = zip(index[2:], node.attrs["dilations"], index[2 + rank :], node.attrs["strides"], strict=False)
+    axes = zip(
+        index[2:], node.attrs["dilations"], index[2 + rank :], node.attrs["strides"], strict=False
+    )
     pixel = (d.add(d.mul(tap, dilation), d.mul(at, stride)) for tap, dilation, at, stride in axes)
     return e.at(operands(node)[0], (*index[:2], *pixel), guard)
 
@@ -206,7 +214,9 @@ def _pad(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     for axis, before in zip(_listed(node, 3) or range(len(index)), pads, strict=False):
         source[axis] = at = d.sub(index[axis], before)
         if before != 0 or node.output.dims[axis] != x.dims[axis]:
-            tests = e.guarded(tests, *([] if before == 0 else [at]), d.sub(d.sub(x.dims[axis], 1), at))
+            tests = e.guarded(
+                tests, *([] if before == 0 else [at]), d.sub(d.sub(x.dims[axis], 1), at)
+            )
     inside = e.at(x, tuple(source), e.guarded(guard, *tests))
     outside = constant(0, x.dtype) if fill is None else e.at(fill, (0,) * len(fill.dims), guard)
     return e.choose(tests, inside, outside)
@@ -215,9 +225,9 @@ def _pad(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
 def _concat(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     parts, axis = operands(node), node.attrs["axis"] % len(index)
     at, result = index[axis], None
-    for part in parts:
+    for number, part in enumerate(parts, start=1):
         begun = () if result is None else (at,)
-        before_end = () if part is parts[-1] and parts.count(part) == 1 else (d.sub(d.sub(part.dims[axis], 1), at),)
+        before_end = () if number == len(parts) else (d.sub(d.sub(part.dims[axis], 1), at),)
         source = (*index[:axis], at, *index[axis + 1 :])
         element = e.at(part, source, e.guarded(guard, *begun, *before_end))
         result = element if result is None else e.choose(begun, element, result)
@@ -238,7 +248,9 @@ def gathered_index(e: Elements, node: Node, index: Index, guard: Guard) -> tuple
         end = first + (len(positions.dims) if node.op == "Gather" else 1)
         rows, rest = [index[first:end] if node.op == "Gather" else index], index[end:]
     sizes = x.dims[first : first + len(rows)]
-    found = [e.checked(e.at(positions, row, guard), n, guard) for row, n in zip(rows, sizes, strict=True)]
+    found = [
+        e.checked(e.at(positions, row, guard), n, guard) for row, n in zip(rows, sizes, strict=True)
+    ]
     return (*index[:first], *found, *rest), e.guarded(guard, *(d.sub(size, 1) for size in sizes))
 
 
@@ -246,13 +258,16 @@ def _gather(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     source, guard = gathered_index(e, node, index, guard)
     element = e.at(operands(node)[0], source, guard)
     # The check must be made even if the element is the same everywhere.
-    unused = e.variables_in(source) - e.variables_in(index)
-    return e.make("apply", element.dtype, "Identity", [element], *sorted(unused, key=str))
+    made = {symbol for expr in walk([element]) for symbol, _ in expr.lookups}
+    unused = [at for at in source if isinstance(at, Lookup) and at not in made]
+    return e.make("apply", element.dtype, "Identity", [element], *unused) if unused else element
 
 
 def _reduce(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     x, axes, op = operands(node)[0], reduced_axes(node) or [], REDUCERS[node.op]
-    kept = iter(at for axis, at in enumerate(index) if not node.attrs["keepdims"] or axis not in axes)
+    kept = iter(
+        at for axis, at in enumerate(index) if not node.attrs["keepdims"] or axis not in axes
+    )
     outer = {axis: next(kept) for axis in range(len(x.dims)) if axis not in axes}
     extents = [x.dims[axis] for axis in axes]
 

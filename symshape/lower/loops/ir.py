@@ -27,6 +27,7 @@ class Buffer(NamedTuple):
     dtype: str
     written: bool = False
     packed: bool = False
+    transposed: bool = False  # before it is packed
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,11 @@ class Expr:
     apply     an elementwise op      operands
     check                            an index   the axis's size, then a guard
     reduce    Add, Mul, Max or Min   the term   (it runs over `loops`)
-    product   which product                     the column, in the row at hand
+    product   which product                     the row and the column
     store     buffer, combining op   the value  the offset
 
-    `lookups` defines the `Lookup` symbols in `dims`.
+    `lookups` defines the `Lookup` symbols in `dims`. A load from a packed buffer stands for a whole
+    matrix, and its offset says which.
     """
 
     kind: Kind

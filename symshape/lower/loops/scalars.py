@@ -78,12 +78,23 @@ def operation(op: str, source: str, result: str, operands: Sequence[str]) -> str
     if op == "Cast" and result == "bool":
         return f"{operands[0]} != 0"
     if op == "Cast" and is_float(source) and not is_float(result):
-        return f"ss_truncate({operands[0]})"
+        return _truncated(operands[0], result)
     if op == "Cast" and result == "float16":
         return f"ss_round_to_half({operands[0]})"
     text = formula(op, source)
     assert text is not None, f"{op} has no formula for {source}"
     return text.format(*operands, f="f" if C_TYPES[source] == "float" else "")
+
+
+def _truncated(x: str, dtype: str) -> str:
+    """C leaves a float that is out of range undefined. It gets the least integer, as on x86."""
+    bits = 64 if dtype in ("int64", "uint64", "uint32") else 32
+    signed = (
+        f"({x} > -0x1p{bits - 1}f) & ({x} < 0x1p{bits - 1}f) ? (int{bits}_t){x} : INT{bits}_MIN"
+    )
+    if dtype == "uint64":
+        return f"{x} >= 0x1p63f && {x} < 0x1p64f ? (uint64_t){x} : (uint64_t)({signed})"
+    return signed
 
 
 def literal(value: float, dtype: str) -> str:
@@ -107,7 +118,9 @@ def identity(op: str, dtype: str) -> str:
         return literal(op == "Mul", dtype)
     if dtype == "bool":
         return literal(op == "Min", dtype)
-    low, high = (-math.inf, math.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = (
+        (-math.inf, math.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
     return literal(low if op == "Max" else high, dtype)
 
 

@@ -20,7 +20,9 @@ def fuse(graph: Graph, target: Target = NATIVE) -> Graph:
     nodes: list[Node] = []
     for node in graph.nodes:
         if roles[node] is None:
-            bodies = {key: b if node.op == "Fused" else fuse(b, target) for key, b in node.bodies.items()}
+            bodies = {
+                key: b if node.op == "Fused" else fuse(b, target) for key, b in node.bodies.items()
+            }
             nodes.append(replace(node, bodies=bodies) if bodies else node)
         elif (group := grouping.groups.get(node.output)) is not None:
             if node.output is group.results[0]:
@@ -38,7 +40,11 @@ def _fused(group: Group, members: list[Node], roles: Mapping[Node, Role | None])
     for node in members:
         for value in node.reads():
             if value not in copies and value not in data_operands(node):
-                attrs = {"values": Dims(elements(value) or ()), "shape": value.dims, "dtype": value.dtype}
+                attrs = {
+                    "values": Dims(elements(value) or ()),
+                    "shape": value.dims,
+                    "dtype": value.dtype,
+                }
                 copies[value] = Value("", value.type)
                 body.nodes.append(Node("Sizes", (), (copies[value],), attrs, node.origin))
         inputs = tuple(value and copies.get(value, value) for value in node.inputs)
@@ -48,4 +54,6 @@ def _fused(group: Group, members: list[Node], roles: Mapping[Node, Role | None])
     body.output_names = [value.name for value in group.results]
     # A kernel goes by the name of its heaviest node, and of the last among equals.
     chief = max(reversed(members), key=lambda node: (roles[node] or Role.VIEW).value)
-    return Node("Fused", (), tuple(group.results), {"kind": group.kind}, chief.origin, {"body": body})
+    return Node(
+        "Fused", (), tuple(group.results), {"kind": group.kind}, chief.origin, {"body": body}
+    )

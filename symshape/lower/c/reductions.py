@@ -1,0 +1,125 @@
+"""Reductions: along a row to one number, or for all the lanes of a tile at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from symshape.ir import dims as d
+from symshape.lower.c.scopes import Scope, Span
+from symshape.lower.loops import weigh
+from symshape.lower.loops.indices import Variable
+from symshape.lower.loops.ir import Expr, walk
+from symshape.lower.loops.scalars import C_TYPES, identity, operation
+
+if TYPE_CHECKING:
+    from symshape.lower.c.expressions import Item
+
+_BLOCK = 512  # terms of a float32 sum that are added as floats
+_LEAST_KEPT_COST = 8
+
+
+def _combined(expr: Expr, a: str, b: str) -> str:
+    return operation(expr.detail, expr.dtype, expr.dtype, [a, b])
+
+
+def _is_float_sum(expr: Expr) -> bool:
+    return (expr.dtype, expr.detail) == ("float32", "Add")
+
+
+def _spans(item: Item, expr: Expr, scope: Scope) -> list[Span]:
+    first, *rest = map(item.whole, expr.loops)
+    return [item.shared(first, scope), *rest]
+
+
+def _combine_threads(item: Item, scope: Scope, *arguments: object) -> None:
+    if item.may_share and scope is item.scope:
+        scope.lines.append(f"if (together) SS_COMBINE({', '.join(map(str, arguments))});")
+
+
+def along_row(item: Item, expr: Expr, scope: Scope) -> str:
+    (term,), total = expr.args, item.function.fresh("total")
+    item.prepare([term], scope, expr.loops)
+    ranked = expr.dtype == "float32" and expr.detail in ("Max", "Min")
+    c_type = "int32_t" if ranked else "double" if _is_float_sum(expr) else C_TYPES[expr.dtype]
+    nan = f"INT32_{expr.detail.upper()}"
+    start = identity(expr.detail, expr.dtype)
+    scope.lines.append(f"{c_type} {total} = {f'ss_rank({start}, 0)' if ranked else start};")
+
+    def combined(a: str, b: str) -> str:
+        return operation(expr.detail, "int32", "int32", [a, b]) if ranked else _combined(expr, a, b)
+
+    *outer, inner = _spans(item, expr, scope)
+    with item.loops(scope, outer) as row:
+        item.prepare([term], row, [inner.variable])
+        item.worth_keeping = set() if outer else _needed_again(item.roots, expr)
+        if any(e.kind == "reduce" and inner.variable in e.free for e in walk([term])):
+            with item.loops(row, [inner]) as point:
+                _accumulate(point, total, combined, item.value(term, point), ranked and nan)
+        elif _is_float_sum(expr):
+            _sum_in_blocks(item, term, row, inner, total)
+        else:
+            with item.vector_loop(row, inner) as loop:
+                _accumulate(loop, total, combined, item.value(term, loop), ranked and nan)
+        item.worth_keeping = set()
+    _combine_threads(item, scope, c_type, f"&{total}", 1, 1, combined("a", "b"))
+    return f"ss_ranked({total})" if ranked else total
+
+
+def _accumulate(
+    scope: Scope, total: str, combined: Callable[[str, str], str], term: str, nan: str | bool
+) -> None:
+    if nan:
+        scope.lines.append(f"const int32_t rank = ss_rank({term}, {nan});")
+    scope.lines.append(f"{total} = {combined(total, 'rank' if nan else term)};")
+
+
+def _sum_in_blocks(item: Item, term: Expr, scope: Scope, span: Span, total: str) -> None:
+    """The terms are stored, since a compiler may not reorder a sum of floats to vectorise it."""
+    start, end, terms = map(item.function.fresh, ("start", "end", "terms"))
+    blocks = Scope(scope, rows=scope.rows)
+    blocks.lines.append(f"const int64_t {end} = ss_min({span.end}, {start} + {_BLOCK});")
+    if term.kind == "load" and len(term.dims) == 1 and weigh.step_of(term, span.variable) == 1:
+        offset = item.index(term.dims[0], term, Scope(blocks, {span.variable: start}))
+        terms = f"{item.function.buffer(term.detail)} + ({offset})"
+    else:
+        with item.vector_loop(blocks, Span(span.variable, start, end)) as loop:
+            element = item.value(term, loop)
+            if term in loop.kept:
+                terms = f"{loop.kept[term]} + {start}"
+            else:
+                blocks.lines.append(f"float {terms}[{_BLOCK}];")
+                loop.lines.append(f"{terms}[{loop.name} - {start}] = {element};")
+    blocks.lines.append(f"{total} += ss_sum({terms}, {end} - {start});")
+    item.finish_staging(scope)
+    opening = f"for (int64_t {start} = {span.first}; {start} < {span.end}; {start} += {_BLOCK})"
+    scope.add_block(opening, blocks.lines)
+
+
+def _needed_again(roots: Sequence[Expr], reduction: Expr) -> set[Expr]:
+    """The costly parts of a term that a later pass over the row reads too, as softmax's does."""
+    variable: Variable = reduction.loops[-1]
+    earlier = {e for e in walk(reduction.args) if e.kind == "reduce"}
+    later = set(walk(roots, lambda e: e is not reduction and e not in earlier))
+    parts = walk(reduction.args, lambda e: e not in later and variable in e.free)
+    return {e for e in parts if e in later and weigh.cost_along(e, variable) >= _LEAST_KEPT_COST}
+
+
+def across_lanes(item: Item, expr: Expr, scope: Scope) -> str:
+    assert item.tile is not None
+    (term,), totals, (span, most) = expr.args, item.function.fresh("totals"), item.tile
+    item.prepare([term], scope, expr.loops)
+    count = d.prod(counter.extent for counter in expr.loops)
+    long_sum = _is_float_sum(expr) and d.le(count, _BLOCK // 4) is not True
+    c_type = "double" if long_sum else C_TYPES[expr.dtype]
+    scope.lines.append(f"{c_type} {totals}[{most}];")
+    with item.vector_loop(scope, span, over_tile=True) as loop:
+        loop.lines.append(f"{totals}[{item.lane(loop)}] = {identity(expr.detail, expr.dtype)};")
+    with item.loops(scope, _spans(item, expr, scope)) as point:
+        with item.vector_loop(point, span, over_tile=True) as loop:
+            total = f"{totals}[{item.lane(loop)}]"
+            element = item.value(term, loop)
+            loop.lines.append(f"{total} = {_combined(expr, total, element)};")
+    length = f"{span.end} - {span.first}"
+    _combine_threads(item, scope, c_type, totals, length, most, _combined(expr, "a", "b"))
+    return totals

@@ -1,0 +1,81 @@
+"""The system's C compiler."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from symshape.ir.errors import Error
+from symshape.runtime.native import cache as disk
+
+# No flag may change a value: contraction is off, so that a loop's tail rounds as its body does.
+_FLAGS = (
+    *("-std=gnu11", "-O3", "-fPIC", "-fwrapv", "-ffp-contract=off"),
+    *("-fno-math-errno", "-fno-trapping-math", "-fno-semantic-interposition"),
+)
+_HOST = {"x86_64": ("-march=native", "-mprefer-vector-width=512")}
+_PROBE = """#include <stdatomic.h>
+#ifdef _OPENMP
+#include <omp.h>
+int probe(void) { return omp_pause_resource_all(omp_pause_soft); }
+#endif
+"""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    identity: str  # its predefined macros, which name its version and the CPU's features
+
+    def run(self, *arguments: str | Path, source: str | None = None) -> str:
+        try:
+            done = subprocess.run(
+                [*self.command, *arguments],
+                input=source or "",
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            name = self.command[0]
+            raise Error(f"no C compiler: cannot run {name!r} ({error.strerror}); set CC") from None
+        if done.returncode:
+            raise Error(f"the C compiler {self.command[0]!r} failed: {done.stderr.strip()[:2000]}")
+        return done.stdout
+
+    def compile(self, source: str, target: Path, *flags: str) -> None:
+        self.run(*flags, "-x", "c", "-c", "-", "-o", target, source=source)
+
+    def link(self, objects: list[Path], target: Path) -> None:
+        self.run("-shared", *objects, "-lm", "-o", target)
+
+
+def find_compiler() -> Compiler:
+    """`CC`, else `cc`, with the flags in `SYMSHAPE_CFLAGS` after our own. An `Error` if it fails."""
+    return _probed(os.environ.get("CC", "").strip() or "cc", os.environ.get("SYMSHAPE_CFLAGS", ""))
+
+
+@cache
+def _probed(name: str, extra: str) -> Compiler:
+    try:
+        program, flags = shlex.split(name), shlex.split(extra)
+    except ValueError as error:
+        raise Error(f"cannot read CC or SYMSHAPE_CFLAGS: {error}") from None
+    command = (*program, *_FLAGS, *_HOST.get(platform.machine(), ("-mcpu=native",)), *flags)
+    macros = Compiler(command, "").run("-dM", "-E", "-x", "c", "-")
+    identity = disk.key_of(*command, *sorted(macros.splitlines()))
+    threaded = Compiler((*command, "-fopenmp"), f"{identity} threaded")
+    if disk.read(key := disk.key_of(threaded.identity)) is None:
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                threaded.run("-shared", "-x", "c", "-", "-o", Path(scratch, "probe"), source=_PROBE)
+            except Error:
+                return Compiler(command, identity)
+        disk.write(key, [b"OpenMP works"])
+    return threaded
