@@ -97,8 +97,10 @@ def swiglu(s: Step, g: Value, x: Value, y: Value | None = None) -> Gradients:
         return s.Concat(*_gated(s, g, *halves), axis=-1)
     if s.facts.proves(d.all_of(map(d.eq, x.dims, y.dims))):
         return _gated(s, g, x, y)
-    parts = _gated(s, g, s.Conform(x, shape=g.dims), s.Conform(y, shape=g.dims))
-    return [s.Conform(part, shape=own.dims) for part, own in zip(parts, (x, y), strict=True)]
+    # The work is done in the shape of `x`, whose formulas are far simpler than the result's.
+    to_x, to_y = _gated(s, s.Conform(g, shape=x.dims), x, s.Conform(y, shape=x.dims))
+    filled = d.all_of(d.ge(dim, 1) for dim in y.dims)
+    return s.Where(filled, to_x, 0), s.Conform(to_y, shape=y.dims)
 
 
 def _gated(s: Step, g: Value, x: Value, y: Value) -> tuple[Value, Value]:
