@@ -13,7 +13,7 @@ from onnx import AttributeProto, helper, numpy_helper
 from symshape.formats.onnx.downgrade import NEWEST_OPSET, OpsetTooOldError, schema_of, spell
 from symshape.formats.onnx.export_forms import standardize
 from symshape.formats.onnx.export_sizes import SizeWriter
-from symshape.formats.onnx.importer import MODEL_FIELDS, OLDEST_OPSET
+from symshape.formats.onnx.importer import INCOMPLETE, MODEL_FIELDS, OLDEST_OPSET
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.type_protos import TypeWriter
 from symshape.infer.numbering import attribute_key
@@ -191,6 +191,8 @@ class _Scope:
             self.names[node.output] = self._fill(**node.attrs)
         elif node.op == "Sizes":
             self.names[node.output] = self._sizes(**node.attrs)
+        elif node.op == "Conform":
+            self.names[node.output] = self._conform(self.names[node.reads()[0]], node)
         else:
             self._operator(node)
         self._bind(node.binds, node.outputs)
@@ -205,6 +207,19 @@ class _Scope:
             return self.op("Expand", self.constant(Tensor.of(element)), sizes, since=8)
         since = 9 if storage.kind in "biuf" and storage.isbuiltin == 1 else 21
         return self.op("ConstantOfShape", sizes, since=since, value=Tensor.of(element.reshape(1)))
+
+    def _conform(self, x: str, node: Node) -> str:
+        """All of the elements, none of them, or zeros alone: cut the list of them, and extend it."""
+        shape, zero = self.sizes.vector(node.attrs["shape"]), self.sizes.vector([0])
+        count = self.op("ReduceProd", self.op("Concat", shape, self.sizes.vector([1]), axis=0))
+        kept = self.op(
+            "Slice", self.op("Reshape", x, self.sizes.vector([-1])), zero, count, since=10
+        )
+        missing = self.op("Sub", count, self.op("Shape", kept))
+        zeros = self.op("Expand", self._fill((), 0, node.output.dtype), missing)
+        return self.op(
+            "Reshape", self.op("Concat", kept, zeros, axis=0), shape, since=14, allowzero=1
+        )
 
     def _sizes(self, values: Sequence[Any], shape: Sequence[int], dtype: str) -> str:
         result = self.sizes.vector(values)
@@ -221,8 +236,10 @@ class _Scope:
     def _operator(self, node: Node) -> None:
         operands: Sequence[Value | Tensor | None] = node.inputs
         attrs = node.attrs
-        if "lost bodies" in attrs:
-            raise Error(f"{node.origin} cannot be saved: the bodies of an unknown op are not kept")
+        if INCOMPLETE in attrs:
+            raise Error(f"{node.origin} cannot be saved: an unknown op's bodies are not kept")
+        if node.op.startswith("paddle."):
+            raise Error(f"{node.origin} cannot be saved: we know no ONNX form of this Paddle op")
         if node.op in OPS and "." not in node.op and node.op not in _RUNTIME_ONLY:
             spelling = spell(node, self.opset)
             operands, attrs = spelling.inputs, spelling.attrs

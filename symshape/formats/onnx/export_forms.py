@@ -1,4 +1,4 @@
-"""Our own ops and attributes in terms of ONNX's. Only Fill and Sizes are left to the writer."""
+"""Our own ops and attributes in terms of ONNX's. The writer has Fill, Sizes and Conform."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def standardize(graph: Graph, opset: int, from_onnx: bool) -> Graph:
 
     def step(w: W, node: Node) -> Replacement:
         nonlocal changed
-        if node.op not in OPS or node.op in ("Constant", "Fill", "Sizes"):
+        if node.op not in OPS or node.op in ("Constant", "Fill", "Sizes", "Conform"):
             return None
         replacement = _standard_form(w, node, opset)
         if replacement is None and not from_onnx:
@@ -78,17 +78,6 @@ def _over_trailing_axes(w: W, node: Node, x: Value) -> Replacement:
     return w.Reshape(rows, w.Shape(x) if x.shape is None else list(x.dims), allowzero=1)
 
 
-def _conform(w: W, node: Node, x: Value) -> Replacement:
-    """All of the elements, none of them, or zeros alone: cut the list of them, and extend it."""
-    if x.shape is None:
-        return None
-    shape = node.attrs["shape"]
-    have, want = x.tensor.size, d.prod(shape)
-    kept = w.slice(w.reshape(x, [have]), 0, 0, want)
-    zeros = w.fill([d.maximum(d.sub(want, have), 0)], 0, x.dtype)
-    return w.Reshape(w.Concat(kept, zeros, axis=0), list(shape), allowzero=1)
-
-
 def _expm1(w: W, node: Node, x: Value) -> Value:
     grown = w.Exp(x)
     near_zero = w.Mul(w.Tanh(w.Mul(x, 0.5)), w.Add(grown, 1))
@@ -104,7 +93,6 @@ def _log1p(w: W, node: Node, x: Value) -> Value:
 
 
 _FORMS: dict[str, Callable[[W, Node, Value], Replacement]] = {
-    "Conform": _conform,
     "Expm1": _expm1,
     "Log1p": _log1p,
 }
@@ -118,9 +106,9 @@ def _plain_reshape(w: W, node: Node, from_onnx: bool) -> Replacement:
     if None in (x.shape, target.shape, node.output.shape) or (stated := elements(target)) is None:
         return None
     maker = w.builder.producers.get(target)
-    computed = maker is not None and maker.op == "Sizes"
-    if from_onnx and target.name and not computed:
+    if from_onnx and target.name and (maker is None or maker.op != "Sizes"):
         return None
+    computed = not all(isinstance(size, int) for size in stated)
     dims = node.output.dims
     if not dims:  # the shape would be an empty tensor
         return w.Squeeze(x)

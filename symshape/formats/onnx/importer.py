@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from symshape.formats.onnx.functions import functions_of
 from symshape.formats.onnx.names import domain_of, text_of
 from symshape.formats.onnx.order import in_run_order
 from symshape.formats.onnx.tensors import dtype_of, sparse_tensor_of, tensor_of
-from symshape.formats.onnx.upgrade import Draft, upgrade
+from symshape.formats.onnx.upgrade import upgraded
 from symshape.formats.onnx.wire import Weights
 from symshape.ir import limits
 from symshape.ir.errors import Error, LimitError
@@ -27,6 +26,7 @@ from symshape.ir.ops.registry import slot_at
 from symshape.ir.requirements import Origin
 
 OLDEST_OPSET = 7
+INCOMPLETE = "not kept"  # an attribute that marks an unknown op whose bodies or attributes are lost
 
 
 class _UndefinedError(Error):
@@ -62,6 +62,10 @@ def import_model(
         "properties": {text_of(entry.key): text_of(entry.value) for entry in model.metadata_props},
         **{key: _plain(getattr(model, key)) for key in MODEL_FIELDS},
     }
+    if any(node.op not in OPS for node in graph.walk()):  # inference may not reach the outputs
+        graph.metadata["outputs"] = {
+            text_of(info.name): info.type.SerializeToString().hex() for info in model.graph.output
+        }
     return graph
 
 
@@ -148,22 +152,19 @@ class _Importer:
             key: self.graph(attributes.pop(key).g, scope, scope.opset)
             for key in [key for key, x in attributes.items() if x.type == AttributeProto.GRAPH]
         }
-        draft = Draft(op, inputs, {}, partial(_add_helper, scope.graph, origin))
-        try:
-            draft.attrs = {key: self.attribute(op, key, x) for key, x in attributes.items()}
-            upgrade(draft, scope.opset)
-        except Error as error:
-            raise type(error)(f"{origin}: {error}") from None
-        while (
-            draft.inputs and draft.inputs[-1] is None and _optional(draft.op, len(draft.inputs) - 1)
-        ):
-            draft.inputs.pop()
-        while len(names) > 1 and not names[-1] and not _variadic_results(draft.op):
+        while inputs and inputs[-1] is None and _optional(op, len(inputs) - 1):
+            inputs.pop()
+        while len(names) > 1 and not names[-1] and not _variadic_results(op):
             names.pop()
         outputs = tuple(_define(scope, name) for name in names)
-        scope.graph.nodes.append(
-            Node(draft.op, tuple(draft.inputs), outputs, draft.attrs, origin, bodies)
-        )
+        try:
+            attrs = {key: self.attribute(op, key, x) for key, x in attributes.items()}
+            if op not in OPS and (bodies or None in attrs.values()):
+                attrs[INCOMPLETE] = 1
+            node = Node(op, tuple(inputs), outputs, attrs, origin, bodies)
+            scope.graph.nodes += upgraded(node, scope.opset)
+        except Error as error:
+            raise type(error)(f"{origin}: {error}") from None
 
     def inline(
         self,
@@ -218,6 +219,8 @@ class _Importer:
                 return sparse_tensor_of(proto.sparse_tensor, self.folder)
             case AttributeProto.TYPE_PROTO:
                 return type_of(proto.tp)
+        if op not in OPS:
+            return None
         raise Error(f"the attribute {key!r} is of a kind that no op takes")
 
 
@@ -235,13 +238,6 @@ def _define(scope: _Scope, name: str) -> Value:
     scope.own.add(name)
     value = scope.values[name] = Value(scope.prefix + text_of(name))
     return value
-
-
-def _add_helper(
-    graph: Graph, origin: Origin, op: str, *operands: Value | None, **attrs: Any
-) -> Value:
-    graph.nodes.append(Node(op, operands, (Value(""),), attrs, origin))
-    return graph.nodes[-1].output
 
 
 def _optional(op: str, index: int) -> bool:

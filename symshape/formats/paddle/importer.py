@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from symshape.formats.paddle.ops import TRANSLATIONS
+from symshape.formats.paddle.ops.reshape import MOST_FOLLOWED, ZERO_COPIES
 from symshape.formats.paddle.program import PARAMETER, Operation, Stated, read_program
-from symshape.formats.paddle.step import Operand, Step, Translation
+from symshape.formats.paddle.step import Operand, ProgramBuilder, Step, Translation
 from symshape.formats.paddle.weights import read_weights
-from symshape.infer.builder import Builder
-from symshape.ir.errors import Error
+from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph, Value
 from symshape.ir.requirements import Origin
 from symshape.ir.types import UNKNOWN_DTYPE, TensorType, UnknownShapeError
@@ -24,15 +25,22 @@ _MISFITS = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError,
 def import_program(path: Path) -> Graph:
     operations = read_program(path)
     try:
-        return _Importer(path, operations).graph()
+        importer = _Importer(path, operations, follows_empty_reshapes=False)
+        graph = importer.graph()
+        if not 0 < importer.builder.doubtful_reshapes <= MOST_FOLLOWED:
+            return graph
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            return _Importer(path, operations, follows_empty_reshapes=True).graph()
     except Error as error:
         raise type(error)(f"{path}: {error}") from None
 
 
 class _Importer:
-    def __init__(self, path: Path, operations: Sequence[Operation]) -> None:
+    def __init__(
+        self, path: Path, operations: Sequence[Operation], follows_empty_reshapes: bool
+    ) -> None:
         self.operations = operations
-        self.builder = Builder(path.stem)
+        self.builder = ProgramBuilder(path.stem, follows_empty_reshapes)
         self.values: dict[int, Operand | None] = {0: None}
         self.read = {number for op in operations for number in op.operands}
         self.fetched: list[tuple[int, str, Value]] = []
@@ -59,7 +67,8 @@ class _Importer:
             self.builder.output(value, name)
         read = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
         graph.nodes = [n for n in graph.nodes if n.op != "Constant" or n.output in read]
-        graph.requirements.clear()  # inference finds them again, under the user's names
+        # Inference finds the others again, for the sizes that the user gives.
+        graph.requirements = [r for r in graph.requirements if r.reason == ZERO_COPIES]
         return graph
 
     def add(self, op: Operation, origin: Origin) -> None:

@@ -40,11 +40,25 @@ def translates(ops: str) -> Callable[[Function], Function]:
     return register
 
 
-class Step(Writer[Builder]):
+class ProgramBuilder(Builder):
+    """A builder that also keeps how Paddle's reshapes are being read: see `ops/reshape.py`."""
+
+    def __init__(self, name: str, follows_empty_reshapes: bool) -> None:
+        super().__init__(name)
+        self.follows_empty_reshapes = follows_empty_reshapes
+        self.doubtful_reshapes = 0
+
+
+class Step(Writer[ProgramBuilder]):
     """Writes the nodes of one op. `wanted` is how many of its results the program needs."""
 
     def __init__(
-        self, builder: Builder, origin: Origin, kind: str, stated: Sequence[Stated], wanted: int
+        self,
+        builder: ProgramBuilder,
+        origin: Origin,
+        kind: str,
+        stated: Sequence[Stated],
+        wanted: int,
     ) -> None:
         super().__init__(builder, origin)
         self.kind, self.stated, self.wanted = kind, stated, wanted

@@ -26,37 +26,6 @@ def take_one(w: Step, parts: list[Value], *, index: int) -> Value:
     return parts[index]
 
 
-@translates("reshape")
-def reshape(w: Step, x: Value, shape: Operand) -> Value:
-    """A 0 copies the operand's dim if the operand has elements, and is a real 0 if it has none."""
-    target = w.vector(shape)
-    known = [None] * w.length(target) if target.tensor.contents is None else target.tensor.contents
-    filled = w.facts.given(d.all_of(d.ge(dim, 1) for dim in x.dims))
-    copying = [
-        axis
-        for axis, size in enumerate(known[: len(x.dims)])
-        if not filled.impossible and (size is None or not filled.proves(d.ne(size, 0)))
-    ]
-    if copying:
-        sizes = [w.item(target, axis) for axis in range(len(known))]
-        for axis in copying:
-            sizes[axis] = _copied(w, x, axis, sizes[axis])
-        target = w.vector(sizes)
-    return w.Reshape(x, target, allowzero=int(min(w.numbers(target) or [0], key=abs) == 0))
-
-
-def _copied(w: Step, x: Value, axis: int, size: Value) -> Value:
-    conditions = [
-        w.Greater(w.size(x, other), 0)
-        for other, dim in enumerate(x.dims)
-        if other != axis and not w.facts.proves(d.ge(dim, 1))
-    ]
-    if w.numbers(size) != [0]:
-        conditions.append(w.Equal(size, 0))
-    own = w.size(x, axis)
-    return w.Where(reduce(w.And, conditions), own, size) if conditions else own
-
-
 @translates("flatten")
 def flatten(w: Step, x: Value, *, start_axis: int, stop_axis: int) -> Value:
     if not x.dims:
