@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterator
 
 import sympy
 
+from symshape.infer import periodic
 from symshape.infer import simplify as simplifier
+from symshape.infer.effort import Effort
 from symshape.infer.table import Table
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, intervals, nodes
@@ -19,6 +21,10 @@ from symshape.ir.graph import Binding
 # Forgetting a fact is always sound, and these keep each question's cost bounded.
 _MOST_FACTS = 48  # filed under one symbol
 _MOST_CONSEQUENCES = 2000  # followed up from one assumption
+# Case splits multiply, so they are bounded in depth and kept away from large formulas.
+_DEEPEST_CASE = 3
+_LARGEST_SPLIT = 120
+_SPLIT_STEPS = 4
 
 
 class Facts:
@@ -31,11 +37,13 @@ class Facts:
         self.bounds: Table[sympy.Expr, Interval] = Table()  # of single atoms
         self.replaced: Table[sympy.Expr, Dim] = Table()  # solved equalities
         self.multiples: Table[Dim, int] = Table()  # a dim, and a number that divides it
+        self.remainders: Table[Symbol, periodic.Remainders] = Table()
         self.others: Table[Symbol, tuple[Cond, ...]] = Table()  # the rest, by `_subjects`
         self._solved: Table[Symbol, tuple[Dim, ...]] = Table()  # the keys of the first three
         self.age: dict[Symbol, int] = {}  # when a run binds a data-dependent symbol
         self.impossible = False
         self.depth = 0  # how many case splits deep these facts are
+        self.effort = Effort()
         self.version = 0
         self._changed()
 
@@ -50,7 +58,8 @@ class Facts:
         copy = Facts()
         copy.bounds, copy.replaced = self.bounds.copy(), self.replaced.copy()
         copy.multiples, copy.others = self.multiples.copy(), self.others.copy()
-        copy._solved = self._solved.copy()
+        copy._solved, copy.effort = self._solved.copy(), self.effort
+        copy.remainders = self.remainders.copy()
         copy.age, copy.impossible, copy.depth = self.age, self.impossible, depth
         return copy
 
@@ -61,13 +70,24 @@ class Facts:
             case.assume(condition)
         return case
 
+    def may_split(self, dim: Dim) -> bool:
+        """Whether a formula may still be taken case by case, which uses up some effort."""
+        small = self.depth < _DEEPEST_CASE and d.size(dim) <= _LARGEST_SPLIT >> self.depth
+        return small and self.effort.spend(_SPLIT_STEPS)
+
+    def remainders_in(self, dim: Dim) -> periodic.Remainders:
+        """Those that the one symbol of a formula may have."""
+        symbols = d.symbols_in(dim) if self.remainders else ()
+        return (len(symbols) == 1 and self.remainders.get(*symbols)) or periodic.ANY_REMAINDER
+
     def simplify(self, dim: Dim) -> Dim:
         """A dim or condition that equals this one wherever the facts hold."""
         if isinstance(dim, int):
             return dim
         if (result := self.simplified.get(dim)) is None:
             self.simplified[dim] = dim  # a question that leads back to itself gets no better answer
-            result = self.simplified[dim] = simplifier.simplify(self, dim)
+            with self.effort:
+                result = self.simplified[dim] = simplifier.simplify(self, dim)
         return result
 
     def decide(self, condition: Cond) -> bool | None:
@@ -80,6 +100,10 @@ class Facts:
     def equal(self, a: Dim, b: Dim) -> bool:
         """Whether the two are *known* to be equal."""
         return bool(a == b) or self.proves(d.eq(a, b))
+
+    def defines(self, dim: Dim) -> bool:
+        """Whether the formula is known never to divide by 0, so that its text can be run."""
+        return all(self.proves(d.ne(divisor, 0)) for divisor in nodes.divisors(dim))
 
     def interval(self, dim: Dim) -> Interval:
         if isinstance(dim, int):
@@ -112,7 +136,10 @@ class Facts:
 
     def assume(self, condition: Cond) -> None:
         """Take a condition as true from here on."""
-        pending = [condition]
+        with self.effort:
+            self._follow([condition])
+
+    def _follow(self, pending: list[Cond]) -> None:
         for _ in range(_MOST_CONSEQUENCES):
             if not pending or self.impossible:
                 return
@@ -122,8 +149,22 @@ class Facts:
             elif isinstance(fact, nodes.All):
                 pending += arguments(fact)
             else:
-                pending += self._learn(fact)
+                pending += self._learn(fact) + self._learn_remainders(fact)
                 self._changed()
+
+    def _learn_remainders(self, fact: sympy.Expr) -> list[Cond]:
+        """`h//4 == 2*(h//8)`, `h//2 == 2*(h//4)` and `h % 2 == 0` add up to `h % 8 == 0`."""
+        before = self.remainders_in(fact)
+        if (left := periodic.narrowed(before, fact)) == before or not any(left):
+            return []
+        (symbol,) = d.symbols_in(fact)
+        self.remainders[symbol] = left
+        if left[0] and periodic.as_remainder(symbol, left) is not None:
+            self.multiples[symbol] = math.lcm(
+                len(left) // sum(left), self.multiples.get(symbol) or 1
+            )
+            self._file(self._solved, symbol)
+        return self._withdraw(symbol, nodes.AnyOf)
 
     def _learn(self, fact: sympy.Expr) -> list[Cond]:
         """Record one fact, and return those that follow from it or need another look."""

@@ -20,6 +20,8 @@ def _keeps_elements(node: Node) -> bool:
         return x.dtype in (node.output.dtype, "bool") or (
             (x.dtype, node.output.dtype) == ("int32", "int64")
         )
+    if node.op == "Expand" and (x := node.inputs[0]) is not None:
+        return None not in (x.shape, node.output.shape) and x.tensor.size == node.output.tensor.size
     return node.op in _KEEP_ORDER
 
 

@@ -36,7 +36,7 @@ class _Search:
 
     def prove(self, dim: Dim, facts_left: int) -> bool:
         low, high = self.facts.interval(dim)
-        if low >= 0 or high < 0 or self.steps <= 0:
+        if low >= 0 or high < 0 or self.steps <= 0 or not self.facts.effort.spend():
             return low >= 0
         self.steps -= 1
         if self.grows_from_its_corner(dim):

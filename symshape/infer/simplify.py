@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import sympy
 
 from symshape.infer import periodic
+from symshape.infer.division import simplify_division, simplify_polynomial
 from symshape.infer.prover import never_negative
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, nodes
@@ -15,10 +16,6 @@ from symshape.ir.dims.conditions import parts_of
 from symshape.ir.dims.nodes import arguments, memoized
 from symshape.ir.dims.polynomial import (
     atoms,
-    divide_monomial,
-    linear_in,
-    split_constant,
-    terms,
 )
 from symshape.ir.dims.transform import CONSTRUCTORS, map_atoms
 from symshape.ir.errors import LimitError
@@ -26,9 +23,6 @@ from symshape.ir.errors import LimitError
 if TYPE_CHECKING:
     from symshape.infer.facts import Facts
 
-# Case splits multiply, so they are bounded in depth and kept away from large formulas.
-_DEEPEST_CASE = 3
-_LARGEST_SPLIT = 120
 _PIECEWISE = nodes.Select | nodes.Broadcast | nodes.Min | nodes.Max
 
 
@@ -37,72 +31,19 @@ def simplify(facts: Facts, dim: sympy.Expr) -> Dim:
         return facts.simplify(replacement)
     if dim.is_Symbol:
         return dim
-    if not isinstance(dim, nodes.Function):
-        return _undo_exact_division(facts, map_atoms(dim, facts.simplify))
-    args = tuple(map(facts.simplify, arguments(dim)))
-    if args != arguments(dim):
-        return facts.simplify(CONSTRUCTORS[type(dim)](*args))
     try:
-        return _RULES[type(dim)](facts, dim)
+        if isinstance(dim, nodes.Function):
+            args = tuple(map(facts.simplify, arguments(dim)))
+            rebuilt = dim if args == arguments(dim) else CONSTRUCTORS[type(dim)](*args)
+        else:
+            rebuilt = map_atoms(dim, facts.simplify)
+        if rebuilt is dim and not isinstance(dim, nodes.Condition):
+            rebuilt = periodic.plainest(dim, facts.remainders_in(dim))
+        if rebuilt != dim:
+            return facts.simplify(rebuilt)
+        return _RULES.get(type(dim), simplify_polynomial)(facts, dim)
     except LimitError:
         return dim
-
-
-def _may_split(facts: Facts, dim: Dim) -> bool:
-    return facts.depth < _DEEPEST_CASE and d.size(dim) <= _LARGEST_SPLIT >> facts.depth
-
-
-def _undo_exact_division(facts: Facts, dim: Dim) -> Dim:
-    """`g*(c//g)` is `c` where `g` divides it."""
-    if not facts.multiples and not facts.replaced:
-        return dim
-    for atom in atoms(dim):
-        if isinstance(atom, nodes.FloorDiv) and (line := linear_in(dim, atom)):
-            top, bottom = arguments(atom)
-            factor = d.divide_exactly(line[0], bottom)
-            if factor is not None and facts.simplify(d.mod(top, bottom)) == 0:
-                return facts.simplify(d.add(d.mul(factor, top), line[1]))
-    return dim
-
-
-def _known_multiple(facts: Facts, dim: Dim, divisor: int) -> bool:
-    if (facts.multiples.get(dim) or 1) % divisor == 0:
-        return True
-
-    def divides(monomial: tuple[sympy.Expr, ...], coefficient: int) -> bool:
-        for atom in monomial:
-            coefficient *= facts.multiples.get(atom) or 1
-        return coefficient % divisor == 0
-
-    return bool(facts.multiples) and all(divides(*term) for term in terms(dim).items())
-
-
-def _division(facts: Facts, dim: sympy.Expr) -> Dim:
-    top, bottom = arguments(dim)
-    remainder = isinstance(dim, nodes.Mod)
-    if isinstance(bottom, int):
-        variable, constant = split_constant(top)
-        if _known_multiple(facts, variable, bottom):
-            if remainder:
-                return constant % bottom
-            return d.add(d.floordiv(variable, bottom), constant // bottom)
-        low, high = facts.interval(d.floordiv(top, bottom))
-        if low == high:
-            return d.sub(top, int(low) * bottom) if remainder else int(low)
-        return dim
-    for part in atoms(bottom):
-        if isinstance(part, nodes.Select) and _may_split(facts, dim):
-            test, a, b = arguments(part)
-            then, otherwise = (d.substitute(dim, {part: value}) for value in (a, b))
-            return facts.simplify(d.select(test, then, otherwise))
-    # A factor of both sides cancels; where it is 0, so is the divisor.
-    for factor in atoms(bottom):
-        if all(divide_monomial(m, (factor,)) is not None for m in (*terms(top), *terms(bottom))):
-            a, b = (d.divide_exactly(side, factor) or 0 for side in (top, bottom))
-            return facts.simplify(d.mul(factor, d.mod(a, b)) if remainder else d.floordiv(a, b))
-    if facts.proves(d.ge(top, 0)) and facts.proves(d.lt(top, bottom)):
-        return top if remainder else 0
-    return dim
 
 
 def _extreme(facts: Facts, dim: sympy.Expr) -> Dim:
@@ -128,17 +69,17 @@ def _select(facts: Facts, dim: sympy.Expr) -> Dim:
     test, a, b = _as_select(dim)
     if (truth := facts.decide(test)) is not None:
         return facts.simplify(a if truth else b)
-    if not _may_split(facts, dim):
+    if not facts.may_split(dim):
         return dim
     then, otherwise = facts.given(test), facts.given(d.negate(test))
-    if then.impossible or then.equal(a, b):
+    if then.impossible or (then.equal(a, b) and then.defines(b)):
         return facts.simplify(b)
-    if otherwise.impossible or otherwise.equal(a, b):
+    if otherwise.impossible or (otherwise.equal(a, b) and otherwise.defines(a)):
         return facts.simplify(a)
     if isinstance(dim, nodes.Broadcast):
         return dim
     a, b = (min(case.simplify(x), x, key=d.size) for case, x in ((then, a), (otherwise, b)))
-    for extreme in (d.minimum, d.maximum):
+    for extreme in (d.minimum, d.maximum) if then.defines(b) and otherwise.defines(a) else ():
         if then.equal(extreme(a, b), a) and otherwise.equal(extreme(a, b), b):
             return extreme(a, b)
     return d.select(test, a, b)
@@ -156,10 +97,10 @@ def _first_piecewise(dim: Dim) -> sympy.Expr | None:
 def _comparison(facts: Facts, comparison: sympy.Expr) -> Cond:
     if (truth := _truth(facts, comparison)) is not None:
         return truth
-    if (solved := periodic.solve(comparison)) != comparison:
+    if (solved := periodic.solve(comparison, facts.remainders_in(comparison))) != comparison:
         return facts.simplify(solved)
     atom = _first_piecewise(comparison)
-    if atom is None or not _may_split(facts, comparison):
+    if atom is None or not facts.may_split(comparison):
         return _tightened(facts, comparison)
     test, a, b = _as_select(atom)
     then, otherwise = (
@@ -211,7 +152,7 @@ def _junction(facts: Facts, junction: sympy.Expr) -> Cond:
         set(parts_of(nodes.AnyOf, fact)) <= set(parts) for fact in facts.about(junction)
     ):
         return True
-    if not _may_split(facts, junction) or len(parts) > 6:
+    if not facts.may_split(junction) or len(parts) > 6:
         return junction
     join = d.any_of if either else d.all_of
     for part in sorted(parts, key=d.size, reverse=True):
@@ -228,7 +169,7 @@ def _junction(facts: Facts, junction: sympy.Expr) -> Cond:
 
 
 _RULES: dict[type, Callable[[Facts, sympy.Expr], Dim]] = {
-    **dict.fromkeys((nodes.FloorDiv, nodes.Mod), _division),
+    **dict.fromkeys((nodes.FloorDiv, nodes.Mod), simplify_division),
     **dict.fromkeys((nodes.Min, nodes.Max), _extreme),
     **dict.fromkeys((nodes.Select, nodes.Broadcast), _select),
     **dict.fromkeys((nodes.IsZero, nodes.NonZero, nodes.NonNegative), _comparison),

@@ -52,7 +52,7 @@ def if_(site: Site, condition: TensorType) -> Results:
 
     def choose(a: Dim, b: Dim) -> Dim | Open:
         for this, that, branch in ((a, b, otherwise), (b, a, then)):
-            if keeps(this) and branch.facts.equal(this, that):
+            if keeps(this) and branch.facts.equal(this, that) and branch.facts.defines(this):
                 return this
         if test is not None and keeps(a) and keeps(b):
             return d.select(test, a, b)

@@ -202,8 +202,9 @@ def pad(
         site.require(d.ge(padded, 0), "it cannot crop more than the axis has", (x, axis))
     if mode != "constant" and None not in shape:
         # Only an element that is really there can be repeated.
-        sourced = d.implies(d.ge(d.prod(shape), 1), d.ge(x.size, 1))
-        site.require(sourced, f"an empty axis cannot be padded in {mode} mode", x.size)
+        for axis, dim in enumerate(x.dims):
+            sourced = d.implies(d.ge(d.prod(shape), 1), d.ge(dim, 1))
+            site.require(sourced, f"an empty axis cannot be padded in {mode} mode", (x, axis))
     return tuple(shape)
 
 

@@ -106,7 +106,7 @@ def non_negative(dim: Dim) -> Cond:
             return all_of(ge(factor, 1) for factor in factors)
     elif constant == 0 and interval(dim)[1] == 0:
         plain = not any(isinstance(atom, FloorDiv | Min | Max) for atom in atoms(dim))
-        if plain or len(_factors(neg(dim))) > 1:
+        if plain or sum(not isinstance(factor, int) for factor in _factors(dim)) > 1:
             return is_zero(dim)
     functions = [atom for atom in atoms(dim) if not atom.is_Symbol]
     if len(functions) == 1 and (line := linear_in(dim, functions[0])) and isinstance(line[0], int):

@@ -124,6 +124,16 @@ def symbols_in(dim: Dim) -> frozenset[Symbol]:
 
 
 @memoized
+def divisors(dim: Dim) -> tuple[Dim, ...]:
+    """The formulas that `dim` divides by."""
+    if isinstance(dim, int):
+        return ()
+    args = arguments(dim)
+    own = args[1:] if isinstance(dim, FloorDiv | Mod) and not isinstance(args[1], int) else ()
+    return tuple(dict.fromkeys([*own, *(divisor for arg in args for divisor in divisors(arg))]))
+
+
+@memoized
 def size(dim: Dim) -> int:
     """How many symbols, numbers and operators the formula has when written out."""
     if isinstance(dim, int):
