@@ -10,10 +10,11 @@ from typing import Any
 
 from symshape._options import GivenAssumptions, GivenDims, GivenInputs, read_options
 from symshape.dsl.graph import Graph, unwrap, wrap
+from symshape.ir import dims as d
 from symshape.ir import graph as ir
 from symshape.ir.errors import Notice
 from symshape.ir.requirements import Origin
-from symshape.ir.types import bits_of, is_float
+from symshape.ir.types import TensorType, bits_of, is_float
 from symshape.ir.wording import counted, printable
 from symshape.lower.specialize import specialize
 
@@ -100,7 +101,12 @@ def prune(
                 f"{node.origin} is a mean of nothing, folded to {value}; onnxruntime gives 0"
             )
 
-    result = specialize(source, options.infer, note)
+    def infer_given(graph: ir.Graph) -> ir.Graph:
+        typed = options.infer(graph)
+        notices.extend(f"these sizes are valid only if {name} = 0" for name in _forced_to_0(typed))
+        return typed
+
+    result = specialize(source, infer_given, note)
     for notice in notices:
         warnings.warn(notice, Notice, stacklevel=2)
     kept_inputs = {value.name for value in result.inputs}
@@ -110,6 +116,17 @@ def prune(
         tuple(_removed_weights(source, result)),
         tuple(value.name for value in source.inputs if value.name not in kept_inputs),
         tuple(notices),
+    )
+
+
+def _forced_to_0(typed: ir.Graph) -> Iterable[str]:
+    """The free dims that the requirements leave no other size. Pruning takes them for 0 too."""
+    return dict.fromkeys(
+        d.show(declared)
+        for x in typed.inputs
+        if isinstance(x.declared, TensorType) and x.declared.shape and x.shape
+        for declared, settled in zip(x.declared.shape, x.shape, strict=True)
+        if settled == 0 and declared != 0
     )
 
 

@@ -22,3 +22,8 @@ def published():
     from published import fetch
 
     return fetch
+
+
+@pytest.fixture(params=["numpy", "native"])
+def backend(request):
+    return request.param

@@ -130,7 +130,11 @@ add("RandomNormal RandomUniform", shape=[2, 0])
 through("HannWindow", lambda w, x: w.HannWindow(x.dims[0]), "b")
 through("HammingWindow", lambda w, x: w.HammingWindow(x.dims[0]), "b")
 through("BlackmanWindow", lambda w, x: w.BlackmanWindow(x.dims[0]), "b")
-through("MelWeightMatrix", lambda w, x: w.MelWeightMatrix(x.dims[0], 16, 800, SCALE, 300.0), "b")
+through(
+    "MelWeightMatrix",
+    lambda w, x, *edges: w.MelWeightMatrix(x.dims[0], 16, 800, *edges),
+    *("b", np.float32(0), np.float32(400)),
+)
 
 # Layout
 add("Reshape", "a b", ["b", "a"], allowzero=1)
@@ -237,7 +241,7 @@ add("QLinearMatMul", *CODES, "b c:uint8", SCALE, ZERO, SCALE, ZERO)
 add("QLinearConv ms.QLinearConv", "n c w:uint8", SCALE, ZERO, "m c 2:uint8", *[SCALE, ZERO] * 2)
 add("Pack", "a b:uint8", bits=4)
 add("Unpack", "a 2:uint8", 4, bits=4)
-add("DequantizePacked", "34:uint8", format="Q8_0", shape=[32])
+add("DequantizePacked", "34:uint8", format="gguf:q8_0", shape=[32])
 add("ms.QLinearAdd ms.QLinearMul", *CODES, *CODES, SCALE, ZERO)
 add("ms.QLinearWhere", "a b:bool", *CODES, *CODES, SCALE, ZERO)
 add("ms.QLinearSigmoid ms.QLinearLeakyRelu", *CODES, SCALE, ZERO)
@@ -264,6 +268,15 @@ add("ms.BiasSplitGelu", "n a 2*b", "2*b")
 add("ms.BiasAdd", "n a b", "b", "n a b")
 add("ms.FusedMatMul", "a k", "b k", transB=1)
 add("ms.FusedGemm", "a k", "k b", "b", activation="Relu")
+add("ms.GemmFastGelu", "a k", "k b", "b")
+add("ms.NhwcConv", "n h w c", "m 2 2 c", "m")
+add("ms.SkipGroupNorm", "n a b 2*c", "2*c", "2*c", "n a b 2*c", groups=2, activation=1)
+add("ms.QLinearReduceMean", *CODES, SCALE, ZERO, axes=[1])
+add(
+    "ms.QEmbedLayerNormalization",
+    *("n a:int32", None, "m b:uint8", "w b:uint8", None, "b:uint8", "b:uint8", None),
+    *(SCALE, SCALE, None, SCALE, SCALE, ZERO, ZERO, None, ZERO, ZERO),
+)
 add("ms.FusedConv", "n c w", "m c 2", "m", activation="Relu")
 add("ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization", "n a b", "n a b", "b")
 add("ms.EmbedLayerNormalization", "n a:int32", None, "m b", "w b", None, "b", "b", results=2)

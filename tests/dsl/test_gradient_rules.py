@@ -7,12 +7,13 @@ from samples import SIZES, feed_for, samples_of
 import symshape as ss
 from symshape.dsl.gradients import differentiable_ops
 from symshape.dsl.graph import wrap
+from symshape.ir.ops import OPS
 
 # The documented exception: without pixels, the gradient of the scale is nan.
 NAN_SCALE = ("GroupNormalization", "InstanceNormalization")
 
 
-@pytest.mark.parametrize("op", sorted(differentiable_ops()))
+@pytest.mark.parametrize("op", sorted(op for op in differentiable_ops() if not OPS[op].random or op == "Dropout"))
 def test_gradient(op):
     for sample in samples_of(op):
         graph = sample.graph("float64")

@@ -47,7 +47,7 @@ def is_empty(w: W, value: Value | None, think: bool = False) -> bool:
     """Whether a tensor is known to have no elements. To `think` is to ask the prover."""
     if value is None or value.shape is None:
         return False
-    if any(w.facts.simplify(dim) == 0 for dim in value.dims):
+    if any(w.facts.interval(dim)[1] <= 0 for dim in value.dims):
         return True
     return bool(think or made_by(w, value, "Fill")) and w.facts.proves(d.eq(value.tensor.size, 0))
 

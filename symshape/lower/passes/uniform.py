@@ -58,7 +58,8 @@ def filled_like(w: W, result: Value, value: Any) -> Value:
 def same_shape(w: W, a: Shape | None, b: Shape | None) -> bool:
     if a is None or b is None or len(a) != len(b):
         return False
-    return all(w.facts.simplify(p) == w.facts.simplify(q) for p, q in zip(a, b, strict=True))
+    simplest = w.facts.simplify
+    return all(p == q or simplest(p) == simplest(q) for p, q in zip(a, b, strict=True))
 
 
 def expanded_like(w: W, result: Value, x: Value) -> Value:

@@ -1,0 +1,160 @@
+"""What pruning leaves of a graph, and that the values stay the same."""
+
+import numpy as np
+import onnx
+import pytest
+from samples import SIZES, Model, feed_for
+from support import DATA, assert_same, feeds_of, oracle
+
+import symshape as ss
+from symshape.dsl.graph import wrap
+from symshape.ir.errors import Notice
+
+n, m, k = ss.dims("n m k")
+WEIGHT = np.arange(3, dtype="float32")
+
+
+def work(graph):
+    return [node.op for node in graph._ir.walk() if node.op not in ("Constant", "Fill", "Sizes")]
+
+
+def pruned_alike(graph, **dims):
+    """The ops that are left, once the values are seen to be the same."""
+    pruned = ss.prune(graph, dims=dims).graph
+    before, after = ss.compile(graph, "numpy"), ss.compile(pruned, "numpy")
+    for size in (0, 1, 3):
+        feed = feed_for(graph._ir, SIZES | {"n": size} | dims)
+        assert_same(after.run({x: feed[x] for x in after.input_names}), before.run(feed))
+    return work(pruned)
+
+
+def total(x):
+    return ss.sum(x, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("function", "left"),
+    [
+        (lambda x, y: ss.exp(total(x) + 1) * ss.prod(x, axis=1) > 2, []),
+        (lambda x, y: ss.tile(total(x)[None, ::2].T, (2, 3)).reshape(-1), []),
+        (lambda x, y: ss.concat([ss.pad(total(x), 1), total(x)]), []),
+        (lambda x, y: ss.sum(ss.logsumexp(x, axis=1)[:, None] * np.ones(4, "float32"), 1), []),
+        (lambda x, y: ss.sum(total(x)), []),
+        (lambda x, y: ss.sum(ss.prod(x, axis=1)), ["Cast"]),
+        (lambda x, y: ss.concat([x, ss.exp(x), y], axis=1), []),
+        (lambda x, y: ss.concat([y, x, y], axis=1), ["Concat"]),
+        (lambda x, y: ss.tanh(x) @ ss.ones((k, 3), "float32") + WEIGHT, ["Add", "Expand"]),
+        (lambda x, y: (x @ ss.ones((k, 3), "float32")) @ np.eye(3, dtype="float32"), []),
+        (lambda x, y: ss.scatter_add(y, ss.arange(k), ss.exp(x), axis=1), []),
+        (lambda x, y: ss.sum(ss.exp(x)[x > 0]) + y, ["Add"]),
+        (lambda x, y: ss.where(ss.any(x > 0), ss.exp(y), y), []),
+        (lambda x, y: y.astype("int64") * total(x).astype("int64")[:, None], []),
+        (lambda x, y: y * total(x)[:, None], ["Mul"]),
+        (lambda x, y: y.T @ total(x), ["Transpose", "MatMul"]),
+    ],
+)
+def test_what_is_left(function, left):
+    assert pruned_alike(ss.trace(function, [n, k], [n, 3]), k=0) == left
+
+
+def test_a_float_times_zero_keeps_its_nan_and_its_sign():
+    graph = ss.trace(lambda x, y: y * ss.sum(x), [k], [n])
+    program = ss.compile(ss.prune(graph, dims={k: 0}).graph, "numpy")
+    result = program(np.array([np.inf, np.nan, -1], "float32"))
+    assert np.isnan(result[:2]).all() and np.signbit(result[2])
+
+
+def test_a_product_over_nothing_leaves_its_bias():
+    gemm = Model("(float[n, k] x, float[k, 3] w, float[3] b) => (y) { y = Gemm(x, w, b) }")
+    assert pruned_alike(wrap(gemm.graph()), k=0) == ["Expand"]
+
+
+def test_a_loop_of_no_trips_leaves_its_start_values():
+    loop = Model("""(float[n] x, float[k] trips) => (last, all) {
+        most = Size(trips)
+        start = Neg(x)
+        last, all = Loop(most, , start) < body = trip (int64 i, bool go, v) => (on, next, each) {
+            on = Identity(go)
+            next = Exp(v)
+            each = Neg(v) } > }""")
+    assert pruned_alike(wrap(loop.graph()), k=0) == ["Neg"]
+
+
+def test_a_count_that_is_bounded_by_0_is_0():
+    graph = ss.trace(lambda x: ss.exp(x[x > 0]), [k])
+    assert ss.prune(graph, dims={k: 0}).graph.outputs["output0"].shape == (0,)
+    assert pruned_alike(graph, k=0) == []
+
+
+def test_a_shape_error_inside_deleted_work_is_still_an_error(backend):
+    def function(x, y, rows):
+        return (x @ y)[None] * rows[:, None, None], x, y
+
+    graph = ss.trace(function, [2, n], [m, 2], [k])
+    with pytest.raises(ss.ShapeError, match="matmul at test_folds.py"):
+        ss.prune(graph, dims={k: 0, n: 3, m: 4})
+    pruned = ss.prune(graph, dims={k: 0}).graph
+    assert work(pruned) == []
+    x, y = np.ones((2, 3), "float32"), np.ones((4, 2), "float32")
+    with pytest.raises(ss.ShapeError, match="matmul at test_folds.py.* n = 3"):
+        ss.compile(pruned, backend)(x, y)
+    with pytest.raises(ss.ShapeError, match="matmul at test_folds.py.* n = 3"):
+        ss.compile(graph, backend)(x, y, np.ones(0, "float32"))
+
+
+def test_a_mean_of_nothing_is_folded_with_a_warning():
+    with pytest.warns(Notice, match="mean of nothing, folded to nan; onnxruntime gives 0"):
+        pruned = ss.prune(ss.trace(lambda x: ss.mean(x, axis=1), [2, k]), dims={k: 0})
+    assert np.isnan(ss.compile(pruned.graph, "numpy")()).all()
+
+
+def test_a_size_that_is_forced_to_0_is_named():
+    graph = ss.trace(lambda x, i: x[i], [k], [n], dtype=["float32", "int64"])
+    with pytest.warns(Notice, match="valid only if n = 0"):
+        ss.prune(graph, dims={k: 0})
+
+
+def test_what_went_is_listed():
+    graph = ss.trace(lambda x, y: ss.concat([ss.exp(x * WEIGHT), y]), [k, 3], [n, 3])
+    pruned = ss.prune(graph, dims={k: 0})
+    assert {(node.op, node.reason) for node in pruned.nodes} == {
+        ("multiply", "its result is empty"),
+        ("exp", "its result is empty"),
+        ("concat", "an operand is empty"),
+    }
+    assert (pruned.inputs, [weight.bytes for weight in pruned.weights]) == (("x",), [12])
+    assert "Removed 1 input that nothing reads: x" in str(pruned)
+
+
+def test_an_input_stays_while_it_alone_tells_a_size():
+    pruned = ss.prune(ss.trace(lambda x: ss.exp(x), [n, k]), dims={k: 0})
+    assert (list(pruned.graph.inputs), work(pruned.graph)) == (["x"], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "dim"),
+    [
+        ("gpt2_legacy", "past"),
+        ("llama_dynamo", "past"),
+        ("bert_dynamo", "batch"),
+        ("detect_legacy", "anchors"),
+        ("moe_dynamo", "seq"),
+    ],
+)
+def test_a_pruned_model_runs_in_onnxruntime(name, dim, tmp_path):
+    path = DATA / "models" / f"{name}.onnx"
+    pruned = ss.prune(ss.load(path), dims={dim: 0}).graph
+    ss.save(pruned, tmp_path / "pruned.onnx")
+    original, model = onnx.load(path), onnx.load(tmp_path / "pruned.onnx")
+    onnx.checker.check_model(model)
+    places = [(x.name, [a.dim_param for a in x.type.tensor_type.shape.dim]) for x in original.graph.input]
+    given, axis = next((name, names.index(dim)) for name, names in places if dim in names)
+    feeds = [feed for feed in feeds_of(path) if feed[given].shape[axis] == 0]
+    assert feeds
+    for feed in feeds:
+        assert_same(oracle(model)(feed), oracle(original)(feed), 1e-4)
+    for node in pruned._ir.nodes:
+        empty = [x for x in (*node.reads(), *node.outputs) if 0 in x.dims]
+        assert node.op == "Fill" or not empty
+    if dim == "past":
+        assert not any("past" in name for name in pruned.inputs)
