@@ -1,15 +1,16 @@
-"""Models of one node, whose input dims are all symbolic, checked against an oracle."""
+"""Models of one node, checked against an oracle."""
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from support import assert_same, oracle
 
-from symshape import onnx_backend
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
 from symshape.ir import dims as d
+from symshape.ir.types import dtype_name
+from symshape.lower.backends import compile_graph
 
 RANDOM = np.random.default_rng(0)
 
@@ -23,49 +24,65 @@ def codes(*shape, dtype=np.uint8):
     return RANDOM.integers(bounds.min, bounds.max, shape, dtype, endpoint=True)
 
 
-class Node:
-    """`results` is their number, or a string such as "y..y" that leaves some out."""
+def _type(x, shape):
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), shape)
 
-    def __init__(self, op, *operands, results=1, opset=None, **attrs):
+
+class Node:
+    """`results` is their number, or a string such as "y..y" that leaves some out.
+
+    The first `inputs` operands have a symbol for every dim, and the others are constants.
+    """
+
+    def __init__(self, op, *operands, results=1, opset=None, inputs=None, **attrs):
+        while operands and operands[-1] is None:
+            operands = operands[:-1]
+        self.op, self.operands, self.attrs = op, operands, attrs
         domain, _, name = op.rpartition(".")
-        self.feed = {f"x{i}": np.asarray(x) for i, x in enumerate(operands) if x is not None}
-        inputs = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
+        names = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
+        arrays = {key: np.asarray(x) for key, x in zip(names, operands, strict=True) if key}
+        self.feed = {key: arrays.pop(key) for key in names[:inputs] if key}
         wanted = "y" * results if isinstance(results, int) else results
         outputs = [f"y{i}" if mark == "y" else "" for i, mark in enumerate(wanted)]
         self.sizes, declared = {}, []
         for key, x in self.feed.items():
             shape = [f"{key}_{axis}" for axis in range(x.ndim)]
             self.sizes.update(zip(map(d.symbol, shape), x.shape, strict=True))
-            code = helper.np_dtype_to_tensor_dtype(x.dtype)
-            declared.append(helper.make_tensor_value_info(key, code, shape))
+            declared.append(helper.make_value_info(key, _type(x, shape)))
         graph = helper.make_graph(
-            [helper.make_node(name, inputs, outputs, domain=domain, **attrs)],
+            [helper.make_node(name, names, outputs, domain=domain, **attrs)],
             "node",
             declared,
             [onnx.ValueInfoProto(name=key) for key in outputs if key],
+            [numpy_helper.from_array(x, key) for key, x in arrays.items()],
         )
-        opsets = {
-            "": opset or (21 if domain else onnx.defs.onnx_opset_version()),
-            "com.microsoft": 1,
-        }
-        imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
+        imports = [helper.make_opsetid("", opset or 22), helper.make_opsetid("com.microsoft", 1)]
         self.model = helper.make_model(graph, opset_imports=imports, ir_version=10)
 
-    def run(self):
+    def __repr__(self):
+        shown = [x if x is None or np.ndim(x) < 2 else np.shape(x) for x in self.operands]
+        opset = self.model.opset_import[0].version
+        return f"{self.op}-{opset} {shown} {self.attrs}, {len(self.feed)} inputs"
+
+    def run(self, backend="numpy"):
         """The results, which must have the inferred types."""
-        results = onnx_backend.run_model(self.model, self.feed, backend="numpy")
-        for value, result in zip(infer(import_model(self.model)).outputs, results, strict=True):
-            assert value.dtype == ("string" if result.dtype == object else result.dtype.name)
+        graph = infer(import_model(self.model))
+        results = compile_graph(graph, backend).run(self.feed)
+        for value, result in zip(graph.outputs, results, strict=True):
+            assert value.dtype == dtype_name(result.dtype)
             for dim, size in zip(value.dims, result.shape, strict=True):
                 stated = d.substitute(dim, self.sizes)
                 assert stated == size or not isinstance(stated, int), value.type
         return results
 
+    def expected(self):
+        return oracle(self.model)(self.feed)
+
     def agrees_with_onnxruntime(self, tolerance=1e-4):
-        assert_same(self.run(), oracle(self.model)(self.feed), tolerance)
+        assert_same(self.run(), self.expected(), tolerance)
 
     def is_within_a_step_of_onnxruntime(self):
-        (got,), (want,) = self.run(), oracle(self.model)(self.feed)
+        (got,), (want,) = self.run(), self.expected()
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         steps = np.abs(got.astype(int) - want)
         assert steps.max() <= 1 and steps.mean() < 0.1

@@ -55,7 +55,7 @@ def window_axes(
             padding = d.maximum(overhang, 0)
             before = _leading_share(padding, auto_pad)
             after = d.sub(padding, before)
-        elif attrs.get("ceil_mode") and auto_pad == "NOTSET":
+        elif attrs.get("ceil_mode"):
             # A window may hang over the end, but may not start in the padding there.
             slack = d.minimum(d.sub(d.add(after, stride), axis.extent), 0)
             output = d.ceildiv(d.total([size, before, slack]), stride)
@@ -79,7 +79,8 @@ def transposed_window_axes(
         full = d.add(d.mul(axis.stride, d.sub(axis.size, 1)), axis.extent)
         longest, before = d.add(full, extras[index]), axis.before
         if wanted or auto_pad.startswith("SAME"):
-            output = wanted[index - rank] if wanted else d.mul(axis.size, axis.stride)
+            same = d.minimum(d.mul(axis.size, axis.stride), longest)  # pads only ever crop
+            output = wanted[index - rank] if wanted else same
             before = _leading_share(d.maximum(d.sub(longest, output), 0), auto_pad)
         else:
             output = d.sub(longest, d.add(before, axis.after))

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from onnx.helper import make_attribute
 from single_node import RANDOM, Node, codes, floats
+from support import assert_same
 
 F = np.float32
 IDS = np.int32([[0, 4, 2], [1, 1, 3]])
 EMBEDDED = IDS, IDS % 2, floats(5, 4), floats(6, 4), floats(2, 4), floats(4), floats(4)
+TABLES = codes(5, 4), codes(6, 4), codes(2, 4), codes(4), codes(4)
+STEPS = F([0.01, 0.02, 0.03, 0.01, 0.02])
 IMAGE, FILTERS = floats(2, 3, 5, 5), floats(4, 3, 3, 3)
 
 
@@ -22,7 +25,7 @@ def scaled(*shape, scale=0.05, dtype=np.uint8):
 def nbits(bits, zeros):
     weights = codes(5, 3, 2 * bits), floats(5, 3) / 2**bits
     centres = {"none": None, "packed": codes(5, -(-3 * bits // 8)), "float": floats(5, 3)}[zeros]
-    attrs = {"K": 40, "N": 5, "bits": bits, "block_size": 16}
+    attrs = {"inputs": 1, "K": 40, "N": 5, "bits": bits, "block_size": 16}
     return case("MatMulNBits", floats(2, 3, 40), *weights, centres, None, floats(5), **attrs)
 
 
@@ -71,8 +74,14 @@ def lstm(direction, sides, *state):
             Node("SimplifiedLayerNormalization", floats(2, 3, 4), floats(4), opset=17, results=2)
         ),
         pytest.param(Node("LayerNormalization", floats(2, 3, 4), *floats(2, 4), opset=14)),
-        case("EmbedLayerNormalization", *EMBEDDED, np.int32([[1, 1, 0], [0, 1, 1]]), results=3),
-        case("EmbedLayerNormalization", *EMBEDDED, None, IDS[:1], results=2),
+        case(
+            "EmbedLayerNormalization",
+            *EMBEDDED,
+            np.int32([[1, 1, 0], [0, 1, 1]]),
+            results=3,
+            inputs=2,
+        ),
+        case("EmbedLayerNormalization", *EMBEDDED, None, IDS[:1], results=2, inputs=2),
         case("QuantizeLinear", floats(2, 3), F([1e-4, 2e-4, 1e-5]), np.int16([0, 5, 9]), axis=1),
         case("DequantizeLinear", *scaled(2, 3, dtype=np.int16)),
         case("DynamicQuantizeMatMul", floats(2, 3, 4), codes(4, 5), floats(5), codes(5), floats(5)),
@@ -92,8 +101,27 @@ def lstm(direction, sides, *state):
         case("NhwcMaxPool", codes(2, 5, 6, 3), kernel_shape=[2, 3], strides=[2, 1]),
         *(nbits(bits, zeros) for bits in (2, 4, 8) for zeros in ("none", "packed")),
         nbits(4, "float"),
-        case("GatherBlockQuantized", codes(4, 16), IDS, floats(4, 2), codes(4, 1), block_size=16),
+        case(
+            "GatherBlockQuantized",
+            codes(4, 16),
+            IDS,
+            floats(4, 2),
+            codes(4, 1),
+            block_size=16,
+            inputs=0,
+        ),
         case("GatherBlockQuantized", codes(5, 32), -IDS, floats(5, 2), bits=8, block_size=16),
+        case(
+            "QEmbedLayerNormalization",
+            IDS,
+            IDS % 2,
+            *TABLES,
+            IDS % 2,
+            *STEPS,
+            *codes(5),
+            results=2,
+            inputs=2,
+        ),
         lstm("forward", 1, None, None),
         lstm("bidirectional", 2, *floats(2, 2, 2, 3)),
     ],
@@ -140,8 +168,29 @@ def test_ops_that_onnxruntime_runs_only_on_a_gpu():
     np.testing.assert_allclose(added, x + bias + skip)
     values, gates = np.split(x + bias, 2, -1)
     (gated,) = Node("com.microsoft.BiasSplitGelu", x, bias).run()
-    np.testing.assert_allclose(gated, Node("GeGLU", gates, values).run()[0], 1e-5)
+    np.testing.assert_allclose(gated, Node("GeGLU", gates, values, opset=29).run()[0], 1e-5)
     image, weights = floats(2, 3, 3, 4), floats(2, 4)
     (got,) = Node("com.microsoft.GroupNorm", image, *weights, groups=2, activation=1).run()
     (want,) = Node("GroupNormalization", np.moveaxis(image, -1, 1), *weights, num_groups=2).run()
     np.testing.assert_allclose(np.moveaxis(got, -1, 1), want / (1 + np.exp(-want)), 1e-5)
+
+
+def test_fusions_without_a_cpu_kernel_equal_their_parts():
+    def run(op, *operands, **attrs):
+        return Node(f"com.microsoft.{op}", *operands, **attrs).run()
+
+    a, b, bias = floats(2, 3, 4), floats(4, 5), floats(5)
+    want = Node("com.microsoft.FastGelu", a @ b, bias).expected()
+    assert_same(run("GemmFastGelu", a, b, bias), want)
+    last = (np.moveaxis(x, 1, -1) for x in (IMAGE, FILTERS))
+    (got,) = run("NhwcConv", *last, bias[:4], strides=[2, 1])
+    want = Node("Conv", IMAGE, FILTERS, bias[:4], strides=[2, 1]).expected()
+    assert_same([np.moveaxis(got, -1, 1)], want)
+    image, weights, attrs = floats(2, 3, 3, 4), floats(3, 4), {"groups": 2, "activation": 1}
+    for skip in (floats(2, 4), floats(2, 1, 1, 4), floats(2, 3, 3, 4)):
+        total = image + (skip if skip.ndim > 2 else skip[:, None, None]) + weights[2]
+        got = run("SkipGroupNorm", image, *weights[:2], skip, weights[2], results=2, **attrs)
+        assert_same(got, [*run("GroupNorm", total, *weights[:2], **attrs), total])
+    x = codes(2, 3, 5)
+    (got,) = run("QLinearReduceMean", x, F(0.5), np.uint8(3), F(1), axes=[-1], keepdims=0)
+    assert_same([got], [np.rint((x - 3.0).mean(-1) / 2).astype(np.uint8)])

@@ -72,9 +72,9 @@ def test_multi_head_attention_over_cached_keys():
 def test_multi_head_attention_scores():
     operands = floats(2, 3, 8), floats(2, 3, 8), floats(2, 3, 8), None, mask_of("keys", 3, 5)
     rest = floats(2, 2, 3, 5), floats(2, 2, 2, 4), floats(2, 2, 2, 4)
-    contrib(
-        "MultiHeadAttention", *operands, *rest, num_heads=2, results=4
-    ).agrees_with_onnxruntime()
+    node = contrib("MultiHeadAttention", *operands, *rest, num_heads=2, results=4)
+    node.model.graph.output[3].type.tensor_type.elem_type = 1  # onnxruntime cannot infer it
+    node.agrees_with_onnxruntime()
 
 
 def test_packed_operands_mean_the_same_as_separate_ones():

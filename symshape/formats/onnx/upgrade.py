@@ -22,9 +22,9 @@ class Draft:
     inputs: list[Value | None]
     attrs: dict[str, Any]
     add: Callable[..., Value]
-    outputs: list[Value] = field(default_factory=list)
-    bodies: dict[str, Graph] = field(default_factory=dict)
-    origin: Origin = Origin("", "")
+    outputs: list[Value]
+    bodies: dict[str, Graph]
+    origin: Origin
     following: list[Node] = field(default_factory=list)
 
     def finish(self, index: int, op: str, *others: Value | None, **attrs: Any) -> None:
@@ -90,7 +90,7 @@ def upgraded(node: Node, opset: int) -> list[Node]:
     draft = Draft(
         node.op, [*node.inputs], {**node.attrs}, add, [*node.outputs], {**node.bodies}, node.origin
     )
-    upgrade(draft, opset)
+    _apply_changes(draft, opset)
     operands, results = tuple(draft.inputs), tuple(draft.outputs)
     main = Node(draft.op, operands, results, draft.attrs, node.origin, draft.bodies)
     return [*nodes, main, *draft.following]
@@ -103,7 +103,7 @@ def _add(
     return nodes[-1].output
 
 
-def upgrade(draft: Draft, opset: int) -> None:
+def _apply_changes(draft: Draft, opset: int) -> None:
     try:
         for since, attribute, index, dtype in MOVED.get(draft.op, ()):
             if opset < since and attribute in draft.attrs:
@@ -176,18 +176,16 @@ def _scan_for_each_of_a_batch(draft: Draft) -> None:
     draft.inputs = operands if lengths is None else [*operands, lengths]
     batch = Graph("batch", [Value("") for _ in draft.inputs])
     add = partial(_add, batch.nodes, draft.origin)
-    scan = Draft("Scan", [*batch.inputs[: len(operands)]], draft.attrs, add)
-    scan.attrs["scan_input_directions"] = scan.attrs.pop("directions", None)
-    batch.outputs = results = [Value("") for _ in draft.outputs]
-    batch.output_names = [""] * len(results)
-    states = len(operands) - scan.attrs["num_scan_inputs"]
+    draft.attrs["scan_input_directions"] = draft.attrs.pop("directions", None)
+    rows, inner = batch.inputs[: len(operands)], tuple(Value("") for _ in draft.outputs)
+    batch.outputs, batch.output_names = [*inner], [""] * len(inner)
+    states = len(operands) - draft.attrs["num_scan_inputs"]
     if lengths is not None:
-        zero = scan.constant([0], "int64")
+        zero = add("Constant", value=Tensor.of([0], "int64"))
         length = add("Unsqueeze", batch.inputs[-1], zero)
-        unused = add("Sub", add("Shape", scan.inputs[-1], end=1), length)
-        scan.inputs[states:] = [add("Slice", x, zero, length) for x in scan.inputs[states:]]
-    operands, inner = scan.inputs, tuple(results)
-    batch.nodes.append(Node("Scan", tuple(operands), inner, scan.attrs, draft.origin, draft.bodies))
+        unused = add("Sub", add("Shape", rows[-1], end=1), length)
+        rows[states:] = [add("Slice", x, zero, length) for x in rows[states:]]
+    batch.nodes.append(Node("Scan", tuple(rows), inner, draft.attrs, draft.origin, draft.bodies))
     if lengths is not None:
         pads = add("Concat", zero, unused, axis=0)
         batch.outputs[states:] = [add("Pad", y, pads, None, zero) for y in inner[states:]]

@@ -52,6 +52,14 @@ def fused_matmul(site: Site, a: TensorType, b: TensorType, **attrs: Any) -> Resu
     return like(site, "MatMul", left, _as_multiplied(b, attrs["transB"], attrs["transBatchB"]))
 
 
+@contrib("GemmFastGelu")
+def matmul_gelu(
+    site: Site, a: TensorType, b: TensorType, bias: TensorType | None = None
+) -> Results:
+    require_dims(site, bias, "the bias", site.ranked(b, "the weights", 2)[1])
+    return like(site, "MatMul", a, b)
+
+
 @contrib("FusedGemm")
 def fused_gemm(site: Site, *operands: TensorType | None, **attrs: Any) -> Results:
     return like(site, "Gemm", *operands, **attrs)
@@ -117,3 +125,16 @@ def embed_norm(
 @contrib("GroupNorm")
 def group_norm(site: Site, *operands: TensorType, groups: int, **attrs: Any) -> Results:
     return like(site, "GroupNormalization", *operands, num_groups=groups, **attrs)
+
+
+@contrib("SkipGroupNorm")
+def skip_group_norm(site: Site, x: TensorType, *others: Any, **attrs: Any) -> Results:
+    scale, shift, skip, *bias = others
+    group_norm(site, x, scale, shift, **attrs)
+    channels = x.dims[-1 if attrs["channels_last"] else 1]
+    require_dims(site, bias[0] if bias else None, "the bias", channels)
+    if skip.rank == 2:
+        require_dims(site, skip, "the skip", x.dims[0], channels)
+    else:
+        broadcast_onto(site, skip, x.dims, "the skip")
+    return [x, x]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from symshape.infer.rules.elementwise import broadcast
-from symshape.infer.rules.microsoft import contrib, permuted
+from symshape.infer.rules.microsoft import contrib, embed_norm, permuted
 from symshape.infer.rules.operands import like, require_dims, same_shape
 from symshape.infer.rules.quantize import linear
+from symshape.infer.rules.reduce import reduced
 from symshape.infer.site import Results, Site
 from symshape.ir import dims as d
 from symshape.ir.types import TensorType
@@ -31,6 +32,18 @@ def softmax(site: Site, x: TensorType, *_: TensorType | None, **attrs: Any) -> R
     return like(site, "Softmax", x, **attrs)
 
 
+@contrib("QLinearReduceMean")
+def mean(
+    site: Site, x: TensorType, *_: TensorType | None, axes: tuple[int, ...], keepdims: int
+) -> Results:
+    return reduced(x.dims, site.axes(axes or range(x.rank), x.rank), keepdims)
+
+
+@contrib("QEmbedLayerNormalization")
+def embed(site: Site, *operands: Any, **_: Any) -> Results:
+    return embed_norm(site, *operands[:8])
+
+
 @contrib("QLinearConcat")
 def concat(site: Site, *operands: TensorType, axis: int) -> Results:
     if len(operands) % 3 != 2:
@@ -38,14 +51,19 @@ def concat(site: Site, *operands: TensorType, axis: int) -> Results:
     return like(site, "Concat", *(part.bare() for part in operands[2::3]), axis=axis)
 
 
+def _channels_first(x: TensorType) -> TensorType:
+    return permuted(x, [0, -1, *range(1, x.rank - 1)])
+
+
 def _on_images(
     site: Site, op: str, x: TensorType, *others: Any, channels_last: int = 1, **attrs: Any
 ) -> Results:
     if not channels_last:
         return like(site, op, x, *others, **attrs)
-    found = like(site, op, permuted(x, [0, -1, *range(1, x.rank - 1)]), *others, **attrs)
+    found = like(site, op, _channels_first(x), *others, **attrs)
     y = found[0] if isinstance(found, list) else found
-    batch, channels, *space = y if isinstance(y, tuple) else site.ranked(y, "the result", 2, 64)  # type: ignore[arg-type]
+    assert isinstance(y, tuple)
+    batch, channels, *space = y
     return (batch, *space, channels)
 
 
@@ -58,6 +76,11 @@ def pool(site: Site, x: TensorType, *_: TensorType | None, **attrs: Any) -> Resu
 @contrib("QLinearConv")
 def conv(site: Site, *operands: TensorType, **attrs: Any) -> Results:
     return _on_images(site, "QLinearConv", *operands, **attrs)
+
+
+@contrib("NhwcConv")
+def float_conv(site: Site, x: TensorType, w: TensorType, *bias: Any, **attrs: Any) -> Results:
+    return _on_images(site, "Conv", x, _channels_first(w), *bias, **attrs)
 
 
 @contrib("QGemm")

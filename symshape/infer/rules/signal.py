@@ -49,7 +49,7 @@ def dft(
         site.fail("the last axis holds the real and imaginary parts, not a signal")
     if dft_length is None:
         length = d.mul(2, d.sub(x.dims[along], 1)) if to_real else x.dims[along]
-        site.require(d.ge(length, 1), "the transform needs at least one point", (x, along))
+        site.require(d.ge(length, 0), "a one-sided spectrum has at least one bin", (x, along))
     else:
         length = _count(site, dft_length, "dft_length", 1)
     shape[along] = _bins(length, onesided and not inverse)

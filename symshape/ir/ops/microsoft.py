@@ -15,11 +15,14 @@ def define(names: str, signature: str, empty: Empty, /, **attributes: Any) -> No
 
 _STATISTICS = computes("The result is empty too; the saved statistics of an empty row are nan.")
 _ACTIVATED = computes("The activation of the bias alone.")
+BIAS_ALONE = computes("The bias alone, or 0 without one.")
 _SKIPPED = "y:F mean?:float32 inverse_deviation?:float32 total?:F"
 
 define("Gelu", "x:F -> y:F", PROPAGATES)
 define("FastGelu", "x:F bias?:F -> y:F", PROPAGATES)
 define("BiasGelu BiasSplitGelu", "x:F bias:F -> y:F", PROPAGATES)
+define("GemmFastGelu", "a:F b:F bias?:F -> y:F", _ACTIVATED)
+define("NhwcConv", "x:F w:F bias?:F -> y:F", BIAS_ALONE, **CONV)
 define("QuickGelu", "x:F -> y:F", PROPAGATES, alpha=1.702)
 define("BiasAdd", "x:F bias:F skip:F -> y:F", PROPAGATES)
 define(
@@ -73,14 +76,15 @@ define(
     epsilon=1e-12,
     mask_index_type=INT,
 )
+_GROUPED: dict[str, Any] = {
+    "groups": required("int"),
+    "activation": required("int", 0, 1),
+    "channels_last": choice(1, 0),
+    "epsilon": 1e-5,
+}
+define("GroupNorm", "x:F scale:G shift:G -> y:F", PROPAGATES, **_GROUPED)
 define(
-    "GroupNorm",
-    "x:F scale:G shift:G -> y:F",
-    PROPAGATES,
-    groups=required("int"),
-    activation=required("int", 0, 1),
-    channels_last=choice(1, 0),
-    epsilon=1e-5,
+    "SkipGroupNorm", "x:F scale:G shift:G skip:F bias?:F -> y:F total?:F", PROPAGATES, **_GROUPED
 )
 # onnxruntime writes this one in ONNX's own domain, though ONNX does not have it.
 registry.define(

@@ -2,13 +2,12 @@
 
 from symshape.ir.ops.conv import AUTO_PAD, CONV
 from symshape.ir.ops.empty import PROPAGATES, computes, refuses
-from symshape.ir.ops.microsoft import define
+from symshape.ir.ops.microsoft import BIAS_ALONE, define
 from symshape.ir.ops.quantize import ZERO_POINT
 from symshape.ir.ops.registry import FLOAT, FLOATS, INT, INTS, STRS, choice, required
 
 _UNARY = "x:I x_scale:F x_zero?:I y_scale:F y_zero?:I -> y:I"
 _BINARY = "a:I a_scale:F a_zero?:I b:I b_scale:F b_zero?:I y_scale:F y_zero?:I -> y:I"
-_BIAS = computes("The bias alone, or 0 without one.")
 _BATCH_ONLY = refuses("only the batch may be empty.")
 
 define("QuantizeLinear", "x:F scale:F zero? -> y:T|uint8", PROPAGATES, axis=1)
@@ -18,6 +17,22 @@ define("QLinearWhere", f"condition:bool {_BINARY}", PROPAGATES)
 define("QLinearSigmoid", _UNARY, PROPAGATES)
 define("QLinearLeakyRelu", _UNARY, PROPAGATES, alpha=0.01)
 define("QLinearSoftmax", _UNARY, PROPAGATES, axis=-1, opset=required("int"))
+define(
+    "QLinearReduceMean",
+    _UNARY,
+    computes("The dtype's lowest value, as for any nan."),
+    axes=required("ints"),
+    keepdims=1,
+)
+define(
+    "QEmbedLayerNormalization",
+    "ids:I segment_ids?:I words:J positions:J segments?:J scale:J shift:J mask?:I"
+    " words_scale:F positions_scale:F segments_scale?:F scale_scale:F shift_scale:F"
+    " words_zero:J positions_zero:J segments_zero?:J scale_zero:J shift_zero:J"
+    " -> y:F lengths?:int32",
+    computes("The result is empty too, and the lengths are 0."),
+    epsilon=1e-12,
+)
 define("QLinearGlobalAveragePool", _UNARY, _BATCH_ONLY, channels_last=0)
 define(
     "QLinearAveragePool",
@@ -63,14 +78,16 @@ define(
     transA=0,
     transB=0,
 )
-define("DynamicQuantizeMatMul", "a:F b:J b_scale:F b_zero?:J bias?:F -> y:F", _BIAS)
+define("DynamicQuantizeMatMul", "a:F b:J b_scale:F b_zero?:J bias?:F -> y:F", BIAS_ALONE)
 define(
-    "MatMulIntegerToFloat", "a:I b:J a_scale:F b_scale:F a_zero?:I b_zero?:J bias?:F -> y:F", _BIAS
+    "MatMulIntegerToFloat",
+    "a:I b:J a_scale:F b_scale:F a_zero?:I b_zero?:J bias?:F -> y:F",
+    BIAS_ALONE,
 )
 define(
     "MatMulNBits",
     "a:F b:I scales:F zeros?:U g_idx?:J bias?:F -> y:F",
-    _BIAS,
+    BIAS_ALONE,
     K=required("int"),
     N=required("int"),
     bits=choice(4, 2, 8),

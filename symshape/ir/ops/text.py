@@ -34,6 +34,6 @@ define(
 define(
     "ImageDecoder",
     "stream:uint8 -> image:uint8",
-    PROPAGATES,
+    computes("An image of no pixels, as for any stream that cannot be decoded."),
     pixel_format=choice("RGB", "BGR", "Grayscale"),
 )

@@ -34,6 +34,11 @@ def fast_gelu(x: Array, bias: Array | None = None) -> Array:
     return gelu(plus(x, bias), approximate="tanh")
 
 
+@contrib("GemmFastGelu")
+def matmul_gelu(a: Array, b: Array, bias: Array | None = None) -> Array:
+    return fast_gelu(matmul(a, b), bias)
+
+
 @contrib("QuickGelu")
 def quick_gelu(x: Array, *, alpha: float) -> Any:
     return x * sigmoid(alpha * x)
@@ -165,3 +170,13 @@ def embed_norm(
 def activated_group_norm(*operands: Array, groups: int, activation: int, **attrs: Any) -> Any:
     y = group_norm(*operands, num_groups=groups, **attrs)[0]
     return y * sigmoid(y) if activation else y
+
+
+@contrib("SkipGroupNorm")
+def skip_group_norm(
+    x: Array, scale: Array, shift: Array, skip: Array, bias: Array | None = None, **attrs: Any
+) -> tuple[Array, ...]:
+    space = tuple(range(1, x.ndim - 1) if attrs["channels_last"] else range(2, x.ndim))
+    total = x + (np.expand_dims(skip, space) if skip.ndim == 2 else skip)
+    total = total if bias is None else total + np.expand_dims(bias[None], space)
+    return activated_group_norm(total, scale, shift, **attrs), total

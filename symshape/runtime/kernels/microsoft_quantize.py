@@ -13,7 +13,7 @@ import numpy as np
 
 from symshape.ir.types import Array
 from symshape.runtime.kernels.linalg import matmul
-from symshape.runtime.kernels.microsoft import contrib, plus
+from symshape.runtime.kernels.microsoft import contrib, embed_norm, plus
 from symshape.runtime.kernels.norm import softmax
 from symshape.runtime.kernels.packed import fields
 from symshape.runtime.kernels.quantize import (
@@ -48,6 +48,26 @@ for _op in ("Add", "Mul", "Sigmoid", "LeakyRelu", "AveragePool", "GlobalAverageP
     contrib(f"QLinear{_op}")(partial(_between, _op))
 contrib("QLinearConv")(partial(_in_layout, "QLinearConv"))
 contrib("NhwcMaxPool")(partial(_in_layout, "MaxPool", channels_last=1, results=1))
+
+
+@contrib("NhwcConv")
+def float_conv(x: Array, w: Array, bias: Array | None = None, **attrs: Any) -> Any:
+    return _in_layout("Conv", x, np.moveaxis(w, -1, 1), bias, channels_last=1, **attrs)
+
+
+@contrib("QLinearReduceMean")
+def mean(*operands: Any, axes: tuple[int, ...], keepdims: int) -> Array:
+    y = KERNELS["ReduceMean"].call(dequantize(*operands[:3]), np.array(axes), keepdims=keepdims)
+    return quantize(y, *operands[3:], output_dtype=operands[0].dtype)
+
+
+@contrib("QEmbedLayerNormalization")
+def embed(ids: Array, segment_ids: Any, *operands: Any, epsilon: float) -> tuple[Array, ...]:
+    """The operands are five tensors of codes, the mask, their five scales and their zero points."""
+    coded = zip(operands[:5], operands[6:11], operands[11:], strict=True)
+    floats = (None if parts[0] is None else dequantize(*parts) for parts in coded)
+    unpacked: list[Any] = [*floats, operands[5]]
+    return embed_norm(ids, segment_ids, *unpacked, epsilon=epsilon)[:2]
 
 
 @contrib("QLinearSoftmax")

@@ -67,8 +67,9 @@ def affine_grid(theta: Array, size: Array, *, align_corners: int) -> Array:
     batch, _, *sizes = integers(size)
     if theta.shape != (batch, len(sizes), len(sizes) + 1):
         raise ValueError(f"theta of shape {list(theta.shape)} does not fit {integers(size)}")
+    # With corners aligned, a lone pixel is on both; onnxruntime puts it at 1.
     lines = [
-        np.linspace(-1, 1, count) * (1 if align_corners else 1 - 1 / max(count, 1))
+        np.linspace(1, -1, count)[::-1] * (1 if align_corners else 1 - 1 / max(count, 1))
         for count in sizes
     ]
     points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1)

@@ -14,7 +14,7 @@ from symshape.runtime.kernels.taps import windows
 
 
 def _precise(x: Array) -> Array:
-    """In float32 a faint bin often rounds to exactly 0, and a model that takes its phase gets nan."""
+    """In float32 a faint bin often rounds to 0, and a model that takes its phase gets nan."""
     return x.astype(np.float64, copy=False)
 
 
@@ -47,8 +47,12 @@ def dft(
     along = range(x.ndim)[-2 if axis is None else axis.item()]
     length = None if dft_length is None else _count(dft_length, "dft_length", 1)
     signal = _numbers(x)
-    if length and not signal.shape[along]:  # NumPy's irfft reads memory that is not there
-        signal = np.insert(signal, 0, 0, along)
+    if length is None:
+        length = 2 * (x.shape[along] - 1) if inverse and onesided else x.shape[along]
+    if not (length and x.shape[along]):  # sums over nothing
+        shape = [*x.shape[:-1], 1 if inverse and onesided else 2]
+        shape[along] = length // 2 + 1 if onesided and not inverse else length
+        return np.zeros(shape, x.dtype)
     if inverse:
         return _parts((np.fft.irfft if onesided else np.fft.ifft)(signal, length, along), x)
     return _parts((np.fft.rfft if onesided else np.fft.fft)(signal, length, along), x)

@@ -1,11 +1,13 @@
-"""String and n-gram kernels. Strings are Python objects in object arrays."""
+"""String, n-gram and image kernels. Strings are Python objects in object arrays."""
 
 from __future__ import annotations
 
+import io
 import math
 import re
 import warnings
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -52,7 +54,7 @@ def string_normalizer(
     **_: Any,
 ) -> Array:
     key = str if is_case_sensitive else str.lower
-    change = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}[case_change_action]
+    change = {"LOWER": str.lower, "UPPER": str.upper}.get(case_change_action, str)
     dropped = {key(word) for word in stopwords or ()}
     words = [change(word) for word in x.flat if key(word) not in dropped]
     return np.array(words or [""], object, ndmin=x.ndim)
@@ -97,3 +99,22 @@ def tf_idf(
     if mode != "TF" and weights:
         result[:, list(ngram_indexes)] *= np.array(weights, np.float32)
     return result.reshape(*x.shape[:-1], result.shape[1])
+
+
+_IMAGE_FORMATS = ("BMP", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
+
+
+def decode_image(stream: Array, *, pixel_format: str) -> Array:
+    from PIL import Image
+
+    grey = pixel_format == "Grayscale"
+    try:
+        image = Image.open(io.BytesIO(stream.tobytes()), formats=_IMAGE_FORMATS)
+        pixels = np.atleast_3d(np.asarray(image.convert("L" if grey else "RGB")))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return np.empty((0, 0, 1 if grey else 3), np.uint8)  # the spec's answer to any bad stream
+    return pixels[..., ::-1] if pixel_format == "BGR" else pixels
+
+
+if find_spec("PIL"):  # the extra `image`; without it, compiling names the op
+    kernel("ImageDecoder")(decode_image)
