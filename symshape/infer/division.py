@@ -9,7 +9,7 @@ import sympy
 
 from symshape.infer import periodic
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim, Symbol, nodes
+from symshape.ir.dims import Cond, Dim, Symbol, nodes
 from symshape.ir.dims.nodes import arguments
 from symshape.ir.dims.polynomial import atoms, divide_monomial, linear_in, split_constant, terms
 
@@ -60,6 +60,34 @@ def _in_common_units(facts: Facts, dim: Dim, parts: Iterable[sympy.Expr]) -> Dim
     return facts.simplify(rewritten) if d.size(rewritten) < d.size(dim) else dim
 
 
+def factor_by_factor(facts: Facts, dim: Dim) -> Cond | None:
+    """`dim == 0` for two products that are rounded the same way, as a condition on each pair.
+
+    `16*(h//4)*(w//4) == h*w` holds where 4 divides both sizes, or where one of them is 0.
+    """
+    if len(terms(dim)) != 2:
+        return None
+    (left, p), (right, q) = terms(dim).items()
+    sides = [
+        {x.symbol: (a, x.slope) for a in m if (x := periodic.pattern_of(a))} for m in (left, right)
+    ]
+    if not 2 <= len(left) == len(right) == len(sides[0]) or sides[0].keys() != sides[1].keys():
+        return None
+    pairs = []
+    for symbol, (a, a_slope) in sides[0].items():
+        b, b_slope = sides[1][symbol]
+        if a_slope <= 0 or b_slope <= 0:
+            return None
+        a_scale, b_scale = (b_slope / a_slope).as_integer_ratio()
+        pairs.append((d.mul(a_scale, a), d.mul(b_scale, b)))
+        p, q = p * b_scale, q * a_scale
+    for ordered in (pairs, [(b, a) for a, b in pairs]) if p == -q else ():
+        if all(facts.proves(d.ge(a, b)) and facts.proves(d.ge(b, 0)) for a, b in ordered):
+            equal = d.all_of(d.eq(a, b) for a, b in ordered)
+            return d.any_of([equal, *(d.eq(larger, 0) for larger, _ in ordered)])
+    return None
+
+
 def _known_multiple(facts: Facts, dim: Dim, divisor: int) -> bool:
     if (facts.multiples.get(dim) or 1) % divisor == 0:
         return True
@@ -95,6 +123,8 @@ def simplify_division(facts: Facts, dim: sympy.Expr) -> Dim:
         if all(divide_monomial(m, (factor,)) is not None for m in (*terms(top), *terms(bottom))):
             a, b = (d.divide_exactly(side, factor) or 0 for side in (top, bottom))
             return facts.simplify(d.mul(factor, d.mod(a, b)) if remainder else d.floordiv(a, b))
-    if facts.proves(d.ge(top, 0)) and facts.proves(d.lt(top, bottom)):
-        return top if remainder else 0
+    for quotient in (0, -1):
+        rest = d.sub(top, d.mul(quotient, bottom))
+        if facts.proves(d.ge(rest, 0)) and facts.proves(d.lt(rest, bottom)):
+            return rest if remainder else quotient
     return _in_common_units(facts, dim, [*atoms(top), *atoms(bottom)])

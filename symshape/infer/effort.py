@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-_STEPS = 1500  # goals tried and cases split; ten times what real models need
+_STEPS = 1000  # goals tried and cases split; most models need under a hundred
 
 
 class Effort:

@@ -50,6 +50,8 @@ def _forward(
         declared = inputs.get(value.name) or value.declared or value.type
         declared = contents.map_dims(declared, lambda dim: d.substitute(dim, dims))
         builder.copies[value] = builder.input(value.name, declared)
+    if inputs:
+        _rename_overridden(source, builder)
     for condition in assume:
         reason = f"{d.show(condition)} was assumed"
         builder.require(
@@ -57,6 +59,16 @@ def _forward(
         )
     _copy(source, builder)
     return builder
+
+
+def _rename_overridden(source: Graph, builder: Builder) -> None:
+    """A symbol that no input declares any more stands for the dim that has taken its place."""
+    declared = set(builder.graph.input_symbols())
+    for old, new in zip(source.inputs, builder.graph.inputs, strict=True):
+        before, after = getattr(old.declared or old.type, "shape", None) or (), new.shape or ()
+        for symbol, dim in zip(before, after, strict=False):
+            if isinstance(symbol, Symbol) and symbol not in declared and len(before) == len(after):
+                builder.renamed.setdefault(symbol, dim)
 
 
 def infer_body(

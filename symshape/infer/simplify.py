@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import sympy
 
 from symshape.infer import periodic
-from symshape.infer.division import simplify_division, simplify_polynomial
+from symshape.infer.division import factor_by_factor, simplify_division, simplify_polynomial
 from symshape.infer.prover import never_negative
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, nodes
@@ -123,6 +123,8 @@ def _tightened(facts: Facts, comparison: sympy.Expr) -> Cond:
         reduced = d.divide_exactly(dim, atom)
         if reduced is not None and facts.interval(atom)[0] >= 1:
             return facts.simplify(CONSTRUCTORS[type(comparison)](reduced))
+    if isinstance(comparison, nodes.IsZero) and (each := factor_by_factor(facts, dim)) is not None:
+        return facts.simplify(each)
     return comparison
 
 

@@ -34,7 +34,9 @@ class Size(NamedTuple):
         value = d.show(d.substitute(self.dim, sizes))
         formula = d.show(self.dim)
         text = value if value == formula else f"{value} ({formula})"
-        return text if self.axis is None else f"{text} on axis {self.axis} of {self.tensor!r}"
+        if self.axis is None:
+            return text
+        return f"{text} on axis {self.axis}" + (f" of {self.tensor!r}" if self.tensor else "")
 
 
 @dataclass(frozen=True, slots=True)

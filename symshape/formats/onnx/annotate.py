@@ -10,7 +10,7 @@ from typing import NamedTuple
 import onnx
 
 from symshape.formats.onnx.declared import NAMELESS, dim_text, input_types
-from symshape.formats.onnx.files import read_model, write_model
+from symshape.formats.onnx.files import read_model, read_model_lazily, write_model
 from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import DTYPE_NAMES, external_files
 from symshape.formats.onnx.type_protos import TypeWriter
@@ -135,7 +135,7 @@ def stored_types(source: Path) -> dict[str, StoredType]:
     """The annotations on the outputs and inner tensors of a file's main graph, by name."""
     if source.suffix.lower() in _OTHER_FORMATS:
         return {}
-    graph = read_model(source).graph
+    graph = read_model_lazily(source)[0].graph
     return {
         text_of(info.name): StoredType(
             DTYPE_NAMES.get(tensor.elem_type, UNKNOWN_DTYPE),

@@ -32,14 +32,16 @@ def gemm(
     transB: int,
     **_: Any,
 ) -> Results:
-    left, right = int(bool(transA)), int(bool(transB))
-    rows = site.fresh() if a.shape is None else site.ranked(a, "the left operand", 2)[left]
-    columns = site.fresh() if b.shape is None else site.ranked(b, "the right operand", 2)[1 - right]
-    if a.shape is not None and b.shape is not None:
-        site.same((a, 1 - left), (b, right), _INNER)
-        if c is not None:
-            broadcast_onto(site, c, (rows, columns), "the bias")
-    return rows, columns
+    rows = list(site.ranked(a, "the left operand", 1, 64))
+    left, right = -2 if transA and a.rank > 1 else -1, int(bool(transB))
+    del rows[left]
+    if b.shape is None:
+        return (*rows, None)
+    columns = site.ranked(b, "the right operand", 2)[1 - right]
+    site.same((a, left), (b, right), _INNER)
+    if c is not None:
+        broadcast_onto(site, c, (*rows, columns), "the bias")
+    return (*rows, columns)
 
 
 @rule("Einsum")
