@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from symshape.formats.paddle.ops import TRANSLATIONS
-from symshape.formats.paddle.ops.reshape import MOST_FOLLOWED, ZERO_COPIES
+from symshape.formats.paddle.ops.reshape import MOST_FOLLOWED
 from symshape.formats.paddle.program import PARAMETER, Operation, Stated, read_program
 from symshape.formats.paddle.step import Operand, ProgramBuilder, Step, Translation
 from symshape.formats.paddle.weights import read_weights
@@ -68,7 +68,7 @@ class _Importer:
         read = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
         graph.nodes = [n for n in graph.nodes if n.op != "Constant" or n.output in read]
         # Inference finds the others again, for the sizes that the user gives.
-        graph.requirements = [r for r in graph.requirements if r.reason == ZERO_COPIES]
+        graph.requirements = [r for r in graph.requirements if r.reason in self.builder.reasons]
         return graph
 
     def add(self, op: Operation, origin: Origin) -> None:

@@ -15,9 +15,10 @@ from symshape.formats.paddle.program import Stated
 from symshape.infer.builder import Builder
 from symshape.infer.composites.registry import elements
 from symshape.infer.writer import Writer
+from symshape.ir.dims import Cond
 from symshape.ir.errors import Error
 from symshape.ir.graph import Value
-from symshape.ir.requirements import Origin
+from symshape.ir.requirements import Origin, Requirement
 
 Operand: TypeAlias = Value | list[Value]  # a list is what Paddle's `combine` makes
 Translation: TypeAlias = Callable[..., Operand | tuple[Operand, ...]]
@@ -47,6 +48,7 @@ class ProgramBuilder(Builder):
         super().__init__(name)
         self.follows_empty_reshapes = follows_empty_reshapes
         self.doubtful_reshapes = 0
+        self.reasons: set[str] = set()  # of the requirements that translations add
 
 
 class Step(Writer[ProgramBuilder]):
@@ -70,6 +72,11 @@ class Step(Writer[ProgramBuilder]):
 
     def refuse(self, what: str) -> NoReturn:
         raise Error(f"{self.origin}: {what} is not supported")
+
+    def rely_on(self, condition: Cond, reason: str) -> None:
+        """The translation gives Paddle's result only if `condition` holds. A run checks it."""
+        self.builder.reasons.add(reason)
+        self.builder.require(Requirement(condition, self.origin, reason, kind="exactness"))
 
     def axis(self, axis: int, x: Value, added: int = 0) -> int:
         """An axis of `x`, or of `x` with `added` more axes, counted from the front."""

@@ -27,7 +27,8 @@ def mlp(m, x):
     return m[0](x)
 
 
-program(mlp, 
+program(
+    mlp,
     [{"n": 3}, {"n": 1}, {"n": 0}],
     lambda: [
         nn.Sequential(
@@ -43,7 +44,8 @@ def convnet(m, x):
     return m[0](x)
 
 
-program(convnet, 
+program(
+    convnet,
     [{"n": 2, "h": 13, "w": 16}, {"n": 1, "h": 8, "w": 9}, {"n": 0, "h": 8, "w": 8}],
     lambda: [
         nn.Sequential(
@@ -61,7 +63,8 @@ def encoder(m, ids, mask):
     return m[3](m[2](x), mask)
 
 
-program(encoder, 
+program(
+    encoder,
     [{"n": 2, "t": 5}, {"n": 1, "t": 1}],
     lambda: [
         nn.Embedding(10, 8, padding_idx=0),
@@ -90,7 +93,8 @@ def seeds(m, x, y, grid, volume, points):
     )
 
 
-program(seeds, 
+program(
+    seeds,
     [{"n": 2, "h": 3, "w": 4}, {"n": 1, "h": 1, "w": 1}, {"n": 0, "h": 2, "w": 2}],
     lambda: [nn.GroupNorm(2, 4), nn.GroupNorm(4, 4, 0.01, data_format="NHWC")],
     x=["n", 4, "h", "w"],
@@ -134,7 +138,8 @@ def reductions(m, x):
     )  # fmt: skip
 
 
-program(reductions, 
+program(
+    reductions,
     [{"n": 3, "t": 4}, {"n": 1, "t": 1}],
     lambda: [nn.LayerNorm([6], weight_attr=False, bias_attr=False), nn.InstanceNorm1D(6)],
     x=["n", "t", 6],
@@ -177,7 +182,8 @@ def windows(m, x):
     )  # fmt: skip
 
 
-program(windows, 
+program(
+    windows,
     [{"n": 2, "h": 9, "w": 8}, {"n": 1, "h": 6, "w": 7}],
     lambda: [
         nn.Conv2D(4, 2, 3, 2, "SAME"),
@@ -192,6 +198,56 @@ program(windows,
     ],
     x=["n", 4, "h", "w"],
 )
+
+
+def options(m, x, image):
+    last, square = x.transpose([0, 2, 3, 1]), image[:, :, :4, :4]
+    sizes = {"size": [5, 11]}, {"size": [2, 3]}, {"scale_factor": [1.5, 0.7]}
+    ways = ("nearest", False, 0), ("bilinear", False, 0), ("bilinear", False, 1)
+    ways += ("bilinear", True, 0), ("bicubic", False, 0), ("bicubic", True, 0)
+    return (
+        *[F.interpolate(x, mode=a, align_corners=b, align_mode=c, **size)
+          for a, b, c in ways for size in sizes],
+        *(m[0](x), m[1](x), m[2](image, output_size=[12, 11]), m[3](x), m[4](last)),
+        *(F.max_pool2d(x, 1, 2, "SAME"), F.adaptive_avg_pool2d(x, 7), F.adaptive_max_pool2d(square, 2)),
+        *(F.channel_shuffle(x, 2), F.pixel_unshuffle(square, 2), F.pixel_shuffle(last, 2, "NHWC")),
+        *(F.pad(x, [1, 1, 1, 1], "circular"), F.pad(last, [1, 2, 0, 1], data_format="NHWC")),
+        *(F.affine_grid(image[:, :2, 0, :3], [2, 1, 3, 4]), F.local_response_norm(image, 3)),
+        *(F.interpolate(x, [1, 3], mode="bilinear"), x.masked_select(x > 0)),
+        *((x > 1).nonzero(), (x * 2).floor().scale(0.5).round(), x // 0.3, x.roll(3), x.norm()),
+        *(x[:, 3:0:-2], x[:, 1::-1], x[:, -9:9:2], F.relu_(x * 2)),
+        paddle.addmm(square[0, 0], square[0, 1], square[0, 2], 2.0),
+    )  # fmt: skip
+
+
+program(
+    options,
+    [{"n": 2, "h": 5, "w": 6}, {"n": 1, "h": 4, "w": 5}],
+    lambda: [
+        nn.Conv2DTranspose(4, 2, 3, 2, "SAME"),
+        nn.Conv2DTranspose(4, 2, 3, 2, [1, 0, 0, 1], dilation=2, groups=2),
+        nn.Conv2DTranspose(4, 1, 3, 2),
+        nn.GroupNorm(2, 4, weight_attr=False, bias_attr=False),
+        nn.PReLU(4, data_format="NHWC"),
+    ],
+    x=["n", 4, "h", "w"],
+    image=["n", 4, 5, 5],
+)
+
+
+def zero_copies(m, x):
+    heads = x.reshape([0, 0, 2, 4])
+    return heads.sum(1), heads.reshape([0, 0, 8]), x.reshape([0, -1])
+
+
+program(zero_copies, [{"n": 2, "t": 3}, {"n": 0, "t": 3}, {"n": 2, "t": 0}], x=["n", "t", 8])
+
+
+def unknown_op(m, x):
+    return m[0](paddle.logit(x))
+
+
+program(unknown_op, [], lambda: [nn.Conv1D(2, 3, 1)], x=["n", 2, 5])
 
 
 class Model(nn.Layer):

@@ -57,13 +57,15 @@ def conv_transpose(
     groups: int,
     data_format: str,
 ) -> Value:
-    if padding_algorithm == "SAME":
-        w.refuse("the padding 'SAME'")
     count, wanted = len(strides), w.vector(sizes or output_size)
     window = {"strides": strides, "dilations": dilations, "group": groups}
     pads = _pads(paddings, padding_algorithm, count)
 
     def work(x: Value) -> Value:
+        if padding_algorithm == "SAME":
+            if w.length(wanted) or any(output_padding):
+                w.refuse("an output size or padding with the padding 'SAME'")
+            return _same_transposed(w, x, weight, strides, groups)
         if not w.length(wanted):
             return w.ConvTranspose(
                 x, weight, **window, pads=pads, output_padding=output_padding or None
@@ -73,6 +75,18 @@ def conv_transpose(
         return w.Slice(full, [0] * count, wanted, list(range(2, 2 + count)))
 
     return w.channels_first(x, data_format, work)
+
+
+def _same_transposed(
+    w: Step, x: Value, weight: Value, strides: Sequence[int], groups: int
+) -> Value:
+    """Paddle cuts off the padding that an ordinary convolution of `x` would add."""
+    full, steps = w.ConvTranspose(x, weight, strides=strides, group=groups), w.vector(strides)
+    last_window = w.Add(w.Mod(w.Sub(w.Shape(x, start=2), 1), steps), 1)
+    total = w.Max(w.Sub(w.Shape(weight, start=2), last_window), 0)
+    before = w.Div(total, 2)
+    ends = w.Sub(w.Shape(full, start=2), w.Sub(total, before))
+    return w.Slice(full, before, ends, list(range(2, len(x.dims))))
 
 
 @translates("pool2d pool3d max_pool2d_with_index max_pool3d_with_index")
@@ -103,11 +117,14 @@ def pool(
             return w.results(1, f"Global{kind}Pool", x)[0]
         if adaptive:
             return _adaptive(w, x, kind, sizes)
-        if padding_algorithm == "SAME":
-            if ceil_mode:
-                w.refuse("`ceil_mode` with the padding 'SAME'")
-            return w.results(1, f"{kind}Pool", x, **attrs, auto_pad="SAME_UPPER")[0]
         pads, count = _pads(paddings, padding_algorithm, len(sizes)), len(sizes)
+        uneven = padding_algorithm == "SAME" or pads[:count] != pads[count:]
+        if uneven and kind == "Average" and not exclusive:
+            w.refuse("an average that counts uneven padding")
+        if padding_algorithm == "SAME" and max(sizes) > 1:
+            if ceil_mode or any(size < s for size, s in zip(sizes, strides, strict=True)):
+                w.refuse("the padding 'SAME' with `ceil_mode`, or with gaps between windows,")
+            return w.results(1, f"{kind}Pool", x, **attrs, auto_pad="SAME_UPPER")[0]
         reach = [pad + (s - 1) * ceil_mode for pad, s in zip(pads[count:], strides, strict=True)]
         if all(pad < size for pad, size in zip(pads[:count] + reach, sizes * 2, strict=True)):
             return w.results(1, f"{kind}Pool", x, **attrs, pads=pads, ceil_mode=int(ceil_mode))[0]

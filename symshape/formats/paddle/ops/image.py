@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from symshape.formats.paddle.step import Operand, Step, is_channels_last, translates
+from symshape.ir import dims as d
 from symshape.ir.graph import Value
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -26,7 +27,8 @@ def grid_sample(
 
 @translates("affine_grid")
 def affine_grid(w: Step, theta: Value, shape: Operand, *, align_corners: bool) -> Value:
-    return w.AffineGrid(theta, w.vector(shape), align_corners=int(align_corners))
+    sizes = w.vector([w.size(theta, 0), w.Slice(w.vector(shape), [1], [5])])  # any batch is taken
+    return w.AffineGrid(theta, sizes, align_corners=int(align_corners))
 
 
 @translates("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
@@ -51,7 +53,7 @@ def interpolate(
     )
     count, sizes = len(x.dims) - 2, size_list or size_vector
 
-    def work(x: Value) -> Value:
+    def resized(x: Value) -> Value:
         if sizes is None and (scale_vector or scale):
             factors = (
                 w.cast(scale_vector, "float32") if scale_vector else w.number(scale, "float32")
@@ -60,6 +62,13 @@ def interpolate(
             return w.Resize(x, None, scales, **attrs)
         wanted = w.vector(sizes or [out_d, out_h, out_w][-count:])
         return w.Resize(x, None, None, wanted, axes=list(range(2, 2 + count)), **attrs)
+
+    def work(x: Value) -> Value:
+        result = resized(x)
+        if attrs["mode"] == "cubic" and not align_corners:
+            several = d.all_of(d.ne(dim, 1) for dim in result.dims[2:])
+            w.rely_on(several, "Paddle's bicubic resizing to a single pixel is not supported")
+        return result
 
     return w.channels_first(x, data_format, work)
 
@@ -70,7 +79,7 @@ def _sampling(mode: str, align_corners: bool, align_mode: int) -> dict[str, Any]
     elif mode == "nearest" or (mode == "linear" and align_mode):
         coordinates = "asymmetric"
     else:
-        coordinates = "half_pixel"
+        coordinates = "pytorch_half_pixel"
     attrs = {"mode": mode, "coordinate_transformation_mode": coordinates}
     if mode == "nearest":
         attrs["nearest_mode"] = "round_prefer_ceil" if align_corners else "floor"
@@ -94,3 +103,24 @@ def pixel_shuffle(w: Step, x: Value, *, upscale_factor: int, data_format: str) -
     return w.channels_first(
         x, data_format, lambda x: w.DepthToSpace(x, blocksize=upscale_factor, mode="CRD")
     )
+
+
+@translates("pixel_unshuffle")
+def pixel_unshuffle(w: Step, x: Value, *, downscale_factor: int, data_format: str) -> Value:
+    def work(x: Value) -> Value:
+        by_offset = w.SpaceToDepth(x, blocksize=downscale_factor)
+        return _interleaved(w, by_offset, downscale_factor**2)
+
+    return w.channels_first(x, data_format, work)
+
+
+@translates("channel_shuffle")
+def channel_shuffle(w: Step, x: Value, *, groups: int, data_format: str) -> Value:
+    return w.channels_first(x, data_format, lambda x: _interleaved(w, x, groups))
+
+
+def _interleaved(w: Step, x: Value, groups: int) -> Value:
+    """The first channel of each group, then the second of each, and so on."""
+    batch, channels, *image = (w.size(x, axis) for axis in range(4))
+    grouped = w.Reshape(x, w.vector([batch, groups, w.Div(channels, groups), *image]), allowzero=1)
+    return w.Reshape(w.Transpose(grouped, perm=[0, 2, 1, 3, 4]), w.Shape(x), allowzero=1)

@@ -12,10 +12,8 @@ from functools import reduce
 from symshape.formats.paddle.step import Operand, Step, translates
 from symshape.ir import dims as d
 from symshape.ir.graph import Value
-from symshape.ir.requirements import Requirement
 
 MOST_FOLLOWED = 3
-ZERO_COPIES = "in Paddle's reshape a 0 copies a dim only if the tensor has elements"
 
 
 @translates("reshape")
@@ -51,7 +49,7 @@ def _copied(w: Step, x: Value, axis: int, size: Value) -> Value:
     if is_zero and not (others and w.builder.follows_empty_reshapes):
         filled = d.all_of(d.ge(x.dims[other], 1) for other in others)
         agrees = d.any_of([filled, d.eq(x.dims[axis], 0)])
-        w.builder.require(Requirement(agrees, w.origin, ZERO_COPIES, kind="exactness"))
+        w.rely_on(agrees, "in Paddle's reshape a 0 copies a dim only if the tensor has elements")
         return own
     conditions = [w.Greater(w.size(x, other), 0) for other in others]
     return w.Where(reduce(w.And, conditions + [w.Equal(size, 0)] * (not is_zero)), own, size)
