@@ -143,7 +143,8 @@ class Analysis:
         """All of the analysis as one HTML page that needs no network."""
         from symshape.report import render
 
-        return render(self)
+        title = self._file.name if self._file else self._graph.name
+        return render(title, self._graph, self.summary)
 
     def to_dict(self) -> dict[str, Any]:
         """What `symshape infer --json` prints."""

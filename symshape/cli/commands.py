@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import symshape
 from symshape.cli import terminal
-from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, choice, output, sizes, switch
+from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, choice, output, sizes
 from symshape.ir.errors import Error
 from symshape.ir.wording import counted, unknown_name
 
@@ -23,6 +23,7 @@ app = typer.Typer(
     epilog="Exit status: 0 fine, 1 a shape conflict, 2 a bad call or file.",
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help suits a pipe, and spares importing rich
 )
 
 
@@ -35,7 +36,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[
-        bool, switch("--version", "Print the version.", callback=_print_version, is_eager=True)
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
     pass
@@ -50,7 +51,7 @@ def _analyzed(model: Path, dim: Dims, input_: Inputs, assume: Assume) -> Analysi
 @app.command()
 def infer(
     model: Model,
-    everything: Annotated[bool, switch("--all", "List every tensor.")] = False,
+    everything: Annotated[bool, Option("--all", help="List every tensor.")] = False,
     pattern: Annotated[
         str | None,
         Option("--filter", metavar="TEXT", help="List the tensors whose names contain TEXT."),
@@ -156,7 +157,7 @@ def prune(
     assume: Assume = None,
     as_json: Json = False,
 ) -> None:
-    """Specialise a model to the given sizes, and remove its work on empty tensors."""
+    """Specialise a model to some sizes, and remove its empty work."""
     with terminal.progress(f"Pruning {model.name}"):
         from symshape._checking import advising
 
@@ -207,7 +208,7 @@ def run(
     threads: Annotated[
         int | None, Option(metavar="N", min=1, help="Threads for the native back end.")
     ] = None,
-    profile: Annotated[bool, switch("--profile", "Show the time by kernel.")] = False,
+    profile: Annotated[bool, Option("--profile", help="Show the time by kernel.")] = False,
     target: Annotated[Path | None, output("OUT.npz", "Write the outputs by name.")] = None,
     dim: Dims = None,
     input_: Inputs = None,

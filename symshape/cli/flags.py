@@ -13,8 +13,6 @@ from typer import Argument, BadParameter, Option
 from symshape.ir.errors import Error
 from symshape.ir.wording import listed
 
-_SIZES = "Sizes"
-
 Model = Annotated[
     Path,
     Argument(
@@ -27,7 +25,6 @@ Dims = Annotated[
         "--dim",
         metavar="NAME=EXPR",
         help="Give a dim a size or a formula: seq=128, total=past+seq. Repeatable.",
-        rich_help_panel=_SIZES,
     ),
 ]
 Inputs = Annotated[
@@ -36,7 +33,6 @@ Inputs = Annotated[
         "--input",
         metavar="NAME=DIM,...",
         help="Give an input a shape: image=1,3,height,width. Repeatable.",
-        rich_help_panel=_SIZES,
     ),
 ]
 Assume = Annotated[
@@ -45,16 +41,11 @@ Assume = Annotated[
         "--assume",
         metavar="CONDITION",
         help="Take a condition as true: 'seq >= 1'. Repeatable.",
-        rich_help_panel=_SIZES,
     ),
 ]
 
 
-def switch(name: str, purpose: str, **more: Any) -> Any:
-    return Option(name, help=purpose, metavar="", **more)  # else its help reads `--json <bool>`
-
-
-Json = Annotated[bool, switch("--json", "Print the result as JSON.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def output(metavar: str, purpose: str) -> Any:

@@ -123,7 +123,7 @@ def _connected(symbols: frozenset[Symbol], conditions: list[Cond]) -> list[Cond]
 
 
 def _solved(duties: list[Duty]) -> list[Duty]:
-    """Replace the conditions on each single symbol by their solution, where that is shorter."""
+    """Replace the conditions on each single symbol by their solution, unless that is longer."""
     groups: dict[Symbol, list[Duty]] = {}
     for duty in duties:
         own = duty.path is True and duty.requirement.kind == "model"
@@ -137,18 +137,20 @@ def _solved(duties: list[Duty]) -> list[Duty]:
         if all(map(_bound, conditions)):
             continue
         solution = solving.solve(symbol, conditions)
-        if solution is not None and d.size(solution) < d.size(d.all_of(conditions)):
+        if solution is not None and d.size(solution) <= d.size(d.all_of(conditions)):
             replacements |= {duty: [] for duty in group}
-            for part in parts_of(nodes.All, solution):
-                owner = next(_objectors(symbol, part, group), group[0])
+            parts = parts_of(nodes.All, solution)
+            for part in parts:
+                alone = d.all_of([d.negate(part), *(other for other in parts if other != part)])
+                owner = next(_objectors(symbol, alone, group), group[0])
                 replacements[owner].append(owner._replace(condition=part))
     return _split(new for duty in duties for new in replacements.get(duty, [duty]))
 
 
-def _objectors(symbol: Symbol, condition: Cond, group: Sequence[Duty]) -> Iterator[Duty]:
-    """The duties that refuse the sizes that `condition` refuses, from the larger sizes down."""
+def _objectors(symbol: Symbol, refused: Cond, group: Sequence[Duty]) -> Iterator[Duty]:
+    """The duties that object to the `refused` sizes, from the larger sizes down."""
     for size in reversed(range(_WITNESS_RANGE)):
-        if not d.evaluate(condition, {symbol: size}):
+        if d.evaluate(refused, {symbol: size}):
             yield from (duty for duty in group if not d.evaluate(duty.condition, {symbol: size}))
 
 

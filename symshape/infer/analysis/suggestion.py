@@ -18,6 +18,7 @@ _CONDITIONALS = (nodes.Select, nodes.Broadcast, nodes.Min, nodes.Max)
 _CANDIDATES, _SHAPES = 16, 200  # the most frequent of each are tried
 _WORTH_SAYING = 3  # tensors
 _READABLE = 60  # characters
+_TYPICAL = 64  # of `n <= 512` and `n >= 512`, the one that holds at this size is likelier meant
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def suggest(
                 symbols = d.symbols_in(condition)
                 if symbols and symbols <= set(inputs) and len(d.show(condition)) <= _READABLE:
                     votes[condition] += count
-    best, highest = None, (_WORTH_SAYING - 1, 0.0)
+    best, highest = None, (_WORTH_SAYING - 1, True, 0)
     for condition, _ in votes.most_common(_CANDIDATES):
         if _leaves_room(condition, required):
             facts = facts_of([*required, condition])
@@ -51,7 +52,8 @@ def suggest(
                 if sum(len(_conditionals(facts.simplify(dim))) for dim in dims)
                 < sum(len(_conditionals(dim)) for dim in dims)
             )
-            if (score := (helped, -float(d.size(condition)))) > highest:
+            usual = bool(d.evaluate(condition, dict.fromkeys(d.symbols_in(condition), _TYPICAL)))
+            if (score := (helped, usual, -d.size(condition))) > highest:
                 best, highest = Suggestion(condition, helped), score
     return best
 

@@ -139,7 +139,7 @@ def _grouped(tensors: Sequence[TensorInfo], most: int | None) -> list[tuple[str,
     ]
 
 
-def _status(type_: Type, inputs: frozenset[Symbol]) -> Status:
+def status_of(type_: Type, inputs: frozenset[Symbol]) -> Status:
     element = type_.element if isinstance(type_, OptionalType) else type_
     if element.dtype == UNKNOWN_DTYPE or element.shape is None or None in element.shape:
         return "unknown"
@@ -149,7 +149,9 @@ def _status(type_: Type, inputs: frozenset[Symbol]) -> Status:
 def _info(name: str, type_: Type, origin: Origin | None, inputs: frozenset[Symbol]) -> TensorInfo:
     shape = type_.shape if isinstance(type_, TensorType) else None
     node, op = origin[:2] if origin else (None, None)
-    return TensorInfo(name, str(type_), type_.dtype, shape, _status(type_, inputs), node, op, type_)
+    return TensorInfo(
+        name, str(type_), type_.dtype, shape, status_of(type_, inputs), node, op, type_
+    )
 
 
 def tensors_of(graph: Graph) -> list[TensorInfo]:

@@ -31,7 +31,7 @@ def show_growth(dim: Dim, show: Callable[[Dim], str] = d.show) -> str:
 
 def cost_text(by_op: Mapping[str, OpCost], peaks: Sequence[Dim], notes: Sequence[str]) -> str:
     """The peak memory is the greatest of `peaks`."""
-    total, ops = _sum(list(by_op.values())), _ranked(by_op)
+    total, ops = _sum(list(by_op.values())), ranked(by_op)
     shorthand = Shorthand([total.flops, *peaks, *(op.flops for op in ops.values())])
 
     def figure(dim: Dim, scaled: Callable[[int], str]) -> str:
@@ -64,7 +64,7 @@ def cost_text(by_op: Mapping[str, OpCost], peaks: Sequence[Dim], notes: Sequence
     return "\n".join(lines[1:])
 
 
-def _ranked(by_op: Mapping[str, OpCost]) -> dict[str, OpCost]:
+def ranked(by_op: Mapping[str, OpCost]) -> dict[str, OpCost]:
     """The ops with the most arithmetic or parameters, and one row for all the others."""
     names = sorted(by_op, key=lambda name: -at_typical_size(terms(by_op[name].flops)))
     heavy = max(_WORTH_A_ROW, sum(op.parameter_bytes for op in by_op.values()) // 100)

@@ -1,0 +1,57 @@
+// The fields are the state; everything else follows from them. The address keeps them for sharing.
+
+const state = { sizes: FORMULAS, costs: FORMULAS, broken: [], pruned: new Set(), selected: null };
+
+function update() {
+  const entries = model.dims.map((dim) => [dim.symbol, sizeIn(dim.field)]);
+  const given = new Map(entries.filter(([, size]) => size !== null));
+  state.sizes = new Sizes(given);
+  state.costs = new Sizes(given, true);
+  state.broken = state.sizes.brokenRequirements();
+  state.pruned = state.broken.length ? new Set() : prunedNodes(state.sizes);
+  byId("legend").textContent = state.pruned.size
+    ? `Grey: zeros prune ${counted(state.pruned.size, "node")}.`
+    : "Click a blue scope to open it. An orange bar is a share of the FLOPs. A size of 0 greys out what it prunes.";
+  updateFields();
+  updateVerdict();
+  updateRequirements();
+  updateCost();
+  select(state.selected);
+  try {
+    history.replaceState(null, "", `#${new URLSearchParams([...given])}`);
+  } catch {
+    // A frame in a notebook has no address of its own.
+  }
+}
+
+function select(node) {
+  state.selected = node;
+  updateDrawing();
+  updateTensors();
+  updateCard();
+}
+
+function fillFields(sizeOf) {
+  for (const dim of model.dims) dim.field.value = sizeOf(dim) ?? "";
+  update();
+}
+
+function readAddress() {
+  const sizes = new URLSearchParams(location.hash.slice(1));
+  byId("from-data").open = model.dims.some((dim) => dim.node && sizes.has(dim.symbol));
+  fillFields((dim) => sizes.get(dim.symbol));
+}
+
+const counts = Object.entries(model.counts);
+byId("counts").textContent =
+  `${counted(model.nodes.length, "node")}, ` +
+  `${counted(counts.reduce((sum, [, count]) => sum + count, 0), "tensor")}: ` +
+  counts.map(([status, count]) => `${count.toLocaleString("en")} ${status}`).join(", ");
+byId("example").onclick = () => fillFields((dim) => dim.example);
+byId("clear").onclick = () => fillFields(() => null);
+window.onhashchange = readAddress;
+window.onkeydown = (event) => event.key === "Escape" && select(null);
+buildFields();
+startTensors();
+startDrawing();
+readAddress();

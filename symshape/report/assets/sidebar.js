@@ -1,0 +1,124 @@
+// The fields for the dims, the requirements and the costs.
+
+function buildFields() {
+  model.dims.forEach((dim, index) => {
+    const id = `dim-${index}`;
+    dim.field = html("input", { id, inputmode: "numeric", autocomplete: "off", placeholder: "any" });
+    dim.field.oninput = update;
+    dim.field.onkeydown = (event) => {
+      const step = { ArrowUp: 1n, ArrowDown: -1n }[event.key];
+      if (!step) return;
+      event.preventDefault();
+      setSize(dim, greatest(0n, (state.sizes.given.get(dim.symbol) ?? 0n) + step));
+    };
+    dim.hint = html("small", {}, dim.words);
+    const source = dim.node && html("small", {}, nodeLink(dim.node));
+    const label = html("div", {}, html("label", { for: id }, dim.name), dim.hint, source);
+    byId(dim.node ? "from-data" : "dims").append(html("div", { class: "field" }, label, dim.field));
+  });
+  byId("from-data").hidden = !model.dims.some((dim) => dim.node);
+  if (!model.dims.some((dim) => !dim.node)) replaceIn("dims", html("small", {}, "Every input has a fixed shape."));
+}
+
+function setSize(dim, size) {
+  dim.field.value = String(size);
+  update();
+}
+
+// Digits, which may be grouped: 1,024 or 1 024.
+function sizeIn(field) {
+  const text = field.value.trim();
+  return /^(\d{1,19}|\d{1,3}([,_ ]\d{3}){1,6})$/.test(text) ? BigInt(text.replace(/\D/g, "")) : null;
+}
+
+const isUnreadable = (dim) => dim.field.value.trim() !== "" && sizeIn(dim.field) === null;
+
+const nodeLink = (node) => link(node.name || node.op, () => reveal(node));
+
+function updateFields() {
+  const { sizes, broken } = state;
+  for (const dim of model.dims) {
+    const isBlamed = sizes.given.has(dim.symbol) && broken.some((r) => r.symbols.includes(dim.symbol));
+    dim.field.setAttribute("aria-invalid", isBlamed || isUnreadable(dim) || sizes.isOutOfBounds(dim));
+    if (dim.node) {
+      const low = sizes.text(dim.low);
+      dim.hint.textContent = dim.high === null ? `at least ${low}` : `from ${low} to ${sizes.text(dim.high)}`;
+    }
+  }
+}
+
+function updateVerdict() {
+  const { sizes, broken } = state;
+  const unreadable = model.dims.find(isUnreadable);
+  const outside = model.dims.find((dim) => sizes.isOutOfBounds(dim));
+  const isComplete = model.dims.every((dim) => dim.node || sizes.given.has(dim.symbol));
+  let [kind, text] = isComplete ? ["holds", "Valid"] : ["", "Valid so far"];
+  if (!isComplete && !sizes.given.size) text = "Type a size to see numbers";
+  if (outside) [kind, text] = ["broken", `Not valid: ${outside.name} is out of its bounds`];
+  if (broken.length) [kind, text] = ["broken", `Not valid: breaks ${counted(broken.length, "requirement")}`];
+  if (unreadable) [kind, text] = ["broken", `${unreadable.name} must be a whole number, from 0`];
+  byId("verdict").className = kind;
+  byId("verdict").textContent = text;
+}
+
+function repairButtons(item) {
+  const given = item.symbols.filter((symbol) => state.sizes.given.has(symbol));
+  return given.flatMap((symbol) => {
+    const dim = dimsBySymbol.get(symbol);
+    return state.sizes.repairs(symbol).map((size) =>
+      html("button", { class: "repair", onclick: () => setSize(dim, size) }, `Try ${dim.name} = ${size}`),
+    );
+  });
+}
+
+function updateRequirements() {
+  const rows = model.requirements.map((item) => {
+    const isBroken = state.broken.includes(item);
+    const kind = isBroken ? "broken" : state.sizes.of(item.holds) === 1n ? "holds" : "";
+    return html(
+      "li",
+      { class: kind },
+      html("code", {}, item.text),
+      html("small", {}, item.node && nodeLink(item.node), item.node && item.reason && ": ", item.reason),
+      item === state.broken[0] ? repairButtons(item) : [],
+    );
+  });
+  replaceIn("requirements", rows.length ? rows : html("li", { class: "none soft" }, "None: every size is valid."));
+}
+
+function updateCost() {
+  const { cost } = model;
+  const amountOf = (row) => (state.broken.length ? null : state.costs.of(row));
+  const peaks = cost.peaks.map(amountOf);
+  const flops = amountOf(cost.flops.formula);
+  const peak = known(greatest)(peaks);
+  const figure = (id, name, amount, show, formulas) => [
+    html("div", { class: "figure" }, name, amount !== null && html("b", { id, title: amount }, show(amount))),
+    ...(amount === null ? formulas.map((text) => html("code", {}, text)) : []),
+  ];
+  const peakName = peak !== null ? "" : cost.peakTexts.length > 1 ? " in bytes, the greatest of" : " in bytes";
+  const byOp = ({ op, formula, text }) => {
+    const amount = amountOf(formula);
+    if (flops === null) return html("div", {}, op, html("code", {}, amount === null ? text : showFlops(amount)));
+    const bar = html("i");
+    bar.style.width = `${(100 * Number(amount)) / Number(flops || 1n)}%`;
+    return html("div", { class: "share", title: text }, html("span", {}, op), bar, html("span", {}, showFlops(amount)));
+  };
+  const rank = ({ op, formula }) => (op === "other" ? -1 : Number(amountOf(formula)));
+  const dearestFirst = (a, b) => rank(b) - rank(a);
+  const isBound = flops !== null && state.sizes.of(cost.flops.formula) === null;
+  const notes = [
+    isBound && "Blank sizes that depend on data count at their upper bounds.",
+    peak === null && cost.peakIsBound && "The formula for peak memory is an upper bound.",
+    ...cost.notes,
+  ];
+  replaceIn(
+    "cost",
+    figure("flops", "FLOPs", flops, showFlops, [cost.flops.text]),
+    figure("parameters", "Parameters", BigInt(cost.parameters), showBytes, []),
+    figure("peak", `Peak memory${peakName}`, peak, showBytes, cost.peakTexts),
+    cost.ops.length > 0 && html("h3", {}, "FLOPs by op"),
+    cost.ops.toSorted(flops === null ? () => 0 : dearestFirst).map(byOp),
+    notes.filter(Boolean).map((note) => html("small", {}, note)),
+  );
+}

@@ -1,0 +1,93 @@
+// The lists of tensors, and the card of the selected node.
+
+const PAGE = 150; // rows that are added at a time
+const listed = model.tensors.filter((tensor) => tensor.name && tensor.status !== "constant");
+const table = { matches: listed, shown: PAGE };
+
+const opOf = (tensor) => tensor.maker?.op ?? "input";
+
+function tensorRow(tensor, name = tensor.name, withOp = false) {
+  const { sizes, pruned, selected } = state;
+  const [now, formula] = [sizes.shape(tensor), FORMULAS.shape(tensor)];
+  const isGrey = sizes.isEmpty(tensor) || (withOp && pruned.has(tensor.maker));
+  const isSelected = withOp && selected && tensor.maker === selected;
+  return html(
+    "tr",
+    {
+      class: `${tensor.status} ${isGrey ? "pruned" : ""} ${isSelected ? "selected" : ""}`,
+      tabindex: 0,
+      onclick: () => revealTensor(tensor),
+      onkeydown: (event) => event.key === "Enter" && revealTensor(tensor),
+    },
+    html("td", {}, name, withOp && html("small", {}, opOf(tensor))),
+    html(
+      "td",
+      {},
+      tensor.dims && html("span", { class: "soft" }, tensor.type),
+      now,
+      withOp && now !== formula && html("small", {}, formula),
+    ),
+  );
+}
+
+function search() {
+  const words = byId("search").value.toLowerCase().split(/\s+/);
+  table.matches = listed.filter((tensor) => {
+    const { name, type, status } = tensor;
+    tensor.text ??= [name, opOf(tensor), type + FORMULAS.shape(tensor), status].join(" ").toLowerCase();
+    return words.every((word) => tensor.text.includes(word));
+  });
+  table.shown = PAGE;
+  byId("rows").scrollTop = 0;
+  updateTensors();
+}
+
+function updateTensors() {
+  const { matches, shown } = table;
+  replaceIn("inputs", model.inputs.map((tensor) => tensorRow(tensor)));
+  replaceIn("outputs", model.outputs.map(({ name, tensor }) => tensorRow(tensor, name)));
+  replaceIn("tensors", matches.slice(0, shown).map((tensor) => tensorRow(tensor, tensor.name, true)));
+  byId("more").hidden = matches.length <= shown;
+  const count = matches.length.toLocaleString("en");
+  byId("matches").textContent = matches.length < listed.length ? `${count} found` : "";
+}
+
+function updateCard() {
+  const node = state.selected;
+  byId("card").hidden = !node;
+  if (!node) return;
+  const part = (title, content) => (content.length ? [html("h3", {}, title), ...content] : []);
+  const rows = (tensors) => (tensors.length ? [html("table", {}, tensors.map((t) => tensorRow(t)))] : []);
+  const lines = (texts) => texts.map((text) => html("code", {}, text));
+  const flops = node.flops && !state.broken.length ? state.costs.of(node.flops[0]) : null;
+  const notes = [node.name, flops && `${showFlops(flops)} FLOPs`, state.pruned.has(node) && "pruned"];
+  replaceIn(
+    "card",
+    html("h2", {}, node.op, link("Close", () => select(null))),
+    html("small", {}, notes.filter(Boolean).join(" · ")),
+    part("Operands", rows(node.reads)),
+    part("Results", rows(node.makes)),
+    part("Requires", lines(model.requirements.filter((r) => r.node === node).map((r) => r.text))),
+    part("Attributes", lines(node.attributes ?? [])),
+  );
+}
+
+function startTensors() {
+  const showMore = () => {
+    table.shown += PAGE;
+    updateTensors();
+  };
+  byId("search").oninput = search;
+  byId("more").onclick = showMore;
+  byId("rows").onscroll = ({ target }) => {
+    const isAtEnd = target.scrollTop + 2 * target.clientHeight > target.scrollHeight;
+    if (isAtEnd && !byId("more").hidden) showMore();
+  };
+  replaceIn(
+    "definitions",
+    model.definitions.length > 0 && html("h2", {}, "Where"),
+    model.definitions.map((text) => html("code", {}, text)),
+    model.suggestion && html("h2", {}, "For simpler formulas"),
+    model.suggestion && html("code", {}, `--assume '${model.suggestion}'`),
+  );
+}

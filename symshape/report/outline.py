@@ -1,0 +1,38 @@
+"""A graph as flat lists of nodes and tensors, in which each body is a name scope."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from symshape.ir.graph import Graph, Node, Value
+
+Scope = tuple[str, ...]
+
+
+@dataclass
+class Outline:
+    """`nodes` are in run order, each with its scope; a node comes after those of its bodies."""
+
+    nodes: dict[Node, Scope] = field(default_factory=dict)
+    values: dict[Value, int] = field(default_factory=dict)
+
+    def add(self, graph: Graph, outer: Scope = ()) -> Outline:
+        self._number(graph.inputs)
+        for node in graph.nodes:
+            *scope, leaf = [part for part in node.origin.name.split("/") if part] or [node.op]
+            for name, body in node.bodies.items():
+                self.add(body, (*outer, *scope, f"{leaf} {name}"))
+            self._number(node.outputs)
+            if node.op != "Constant":
+                self.nodes[node] = (*outer, *scope)
+        return self
+
+    def _number(self, values: list[Value] | tuple[Value, ...]) -> None:
+        for value in values:
+            self.values.setdefault(value, len(self.values))
+
+
+def reads_of(node: Node) -> list[Value]:
+    """The operands, and what the bodies give back."""
+    given = (value for body in node.bodies.values() for value in body.outputs)
+    return list(dict.fromkeys([*filter(None, node.inputs), *given]))

@@ -1,0 +1,106 @@
+import itertools
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from written import MODELS, SKIP, written
+
+import symshape as ss
+from symshape.infer.analysis.constraints import merge
+from symshape.infer.analysis.duties import Duty
+from symshape.infer.analysis.shorthand import Shorthand
+from symshape.ir import dims as d
+from symshape.ir.requirements import Origin, Requirement
+
+
+def merged(*texts):
+    conditions = map(d.parse_condition, texts)
+    duties = [Duty(Requirement(c, Origin("n", "Op")), c) for c in conditions]
+    return [item.condition for item in merge(duties, lambda *_: [])]
+
+
+def test_a_skip_connection_requires_a_multiple_of_32(tmp_path):
+    analysis = ss.analyze(written(tmp_path, SKIP))
+    assert analysis.summary.dims["height"] == "a multiple of 32, at least 32"
+    assert analysis.summary.dims["batch"] == "any size, 0 included"
+    assert sorted(map(str, analysis.requirements)) == [
+        f"requires {name} {rule}" for name in ("height", "width") for rule in ("% 32 == 0", ">= 32")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("texts", "left"),
+    [
+        (["seq <= 512"] * 200 + ["seq <= 1024"], ["seq <= 512"]),
+        (["h % 2 == 0", "h//2 % 2 == 0", "h//4 % 8 == 0"], ["h % 32 == 0"]),
+        (["h >= 8", "b == 0 or h >= 16", "h % 32 == 0"], ["h >= 32", "h % 32 == 0"]),
+        (["h % 4 == 0", "h % 6 == 0"], ["h % 12 == 0"]),
+        (["past + seq <= 64", "seq <= 64", "past <= 100"], ["past + seq <= 64"]),
+        (["a >= 1", "a == 0 or a == b"], ["a >= 1", "a == b"]),
+    ],
+)
+def test_requirements_are_merged_and_solved(texts, left):
+    assert merged(*texts) == list(map(d.parse_condition, left))
+
+
+TEMPLATES = ["a <= {}0", "a >= {}", "a % {} == 0", "(a + 1)//{} == b", "a + b >= {}", "b != {}"]
+TEMPLATES += ["a == 1 or a == b + {}", "2*((a + 1)//2) == a + {} % 2", "min(b, {}) == b"]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.builds(str.format, st.sampled_from(TEMPLATES), st.integers(1, 5)), max_size=4))
+def test_merging_keeps_exactly_the_valid_sizes(texts):
+    conditions = merged(*texts)
+    for a, b in itertools.product(range(62), range(8)):
+        sizes = {d.symbol("a"): a, d.symbol("b"): b}
+        valid = all(eval(text, {"a": a, "b": b}) for text in texts)
+        assert all(d.evaluate(condition, sizes) for condition in conditions) == valid
+
+
+def test_a_requirement_on_two_dims_is_put_in_the_words_of_each():
+    dims = ss.analyze(MODELS / "gpt2_legacy.onnx").summary.dims
+    assert dims["seq"] == "at least 1, and such that past + seq <= 67"
+
+
+def test_sizes_from_data_come_with_their_source_and_bounds():
+    summary = ss.analyze(MODELS / "detect_legacy.onnx").summary
+    first, second = summary.data_dependent
+    assert (first.op, first.low, d.show(first.high)) == ("NonZero", 0, "anchors")
+    assert second.op == "NonMaxSuppression"
+    assert summary.counts == {"exact": 8, "named": 23, "unknown": 0}
+
+
+def test_an_op_without_a_rule_gives_unknown_tensors_and_says_from_where(tmp_path):
+    model = written(tmp_path, "g (float[n] a) => (float[?] y) { t = x.Odd(a)  y = Relu(t) }")
+    with pytest.warns(UserWarning, match="Odd"):
+        analysis = ss.analyze(model)
+    assert analysis.summary.counts["unknown"] == 2 and analysis.shape("y") is None
+    assert "unknown from node 't' (x.Odd)" in str(analysis.explain("y"))
+    assert analysis.check({"n": 2}).unchecked == 2
+
+
+def test_the_suggested_assumption_removes_conditionals():
+    g = ss.Graph()
+    x = g.input("x", [*ss.dims("n"), 4], "float32")
+    g.output(ss.exp(ss.exp(x[:100])), "y")
+    analysis = ss.analyze(g)
+    assert "--assume 'n <= 100' would simplify" in str(analysis)
+    simpler = ss.analyze(g, assume=[analysis.summary.suggestion.condition])
+    assert "min" in str(analysis.shape("y")) and simpler.shape("y") == x.shape
+    assert simpler.summary.suggestion is None
+
+
+def test_a_long_formula_that_repeats_is_named_once():
+    long = d.parse("(min(height, 1000) + max(width - 3, 0))//7")
+    dims = [long, long, d.mul(4, long), d.parse("height + 1")]
+    shorthand = Shorthand(dims)
+    assert [shorthand.show(dim) for dim in dims] == ["d1", "d1", "4*d1", "height + 1"]
+    assert shorthand.definitions == [("d1", d.show(long))]
+
+
+def test_a_large_cache_takes_one_row():
+    g = ss.Graph()
+    for layer in range(48):
+        g.output(-g.input(f"past_{layer}", [*ss.dims("past"), 8], "float32"), f"present_{layer}")
+    text = str(ss.analyze(g))
+    assert "past_0 and 47 more" in text and len(text.splitlines()) < 15

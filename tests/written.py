@@ -1,0 +1,44 @@
+"""Small ONNX files for the tests of the commands."""
+
+import onnx
+from support import DATA
+
+MODELS = DATA / "models"
+HOSTILE = ["</script><img src=x onerror=alert(1)>", "[/red]", "*/ x", "\x1b[31mred", "two\nlines"]
+
+# Five halvings and five doublings meet their input again only at a multiple of 32.
+SKIP = """
+    skip (float[batch,1,height,width] image) => (float[?,?,?,?] joined)
+    <float[4] scales = {1, 1, 32, 32}, float[1,1,2,2] weight = {1, 2, 3, 4}> {
+      p1 = Conv<strides = [2, 2]>(image, weight)
+      p2 = Conv<strides = [2, 2]>(p1, weight)
+      p3 = Conv<strides = [2, 2]>(p2, weight)
+      same = Relu(p3)
+      p4 = Conv<strides = [2, 2]>(same, weight)
+      p5 = Conv<strides = [2, 2]>(p4, weight)
+      up = Resize(p5, , scales)
+      joined = Concat<axis = 1>(image, up)
+    }
+"""
+
+
+def parsed(graph):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18, "x" : 1]> {graph}')
+
+
+def written(folder, graph, name="model.onnx"):
+    """The path of a file that holds a graph, which is given in ONNX's text syntax."""
+    onnx.save(parsed(graph) if isinstance(graph, str) else graph, folder / name)
+    return folder / name
+
+
+def with_name(name):
+    """A model in which a dim, a tensor, a node and the graph have this name, and sizes can fail."""
+    model = parsed("""
+        g (float[n,4] x, float[3,4] other) => (float[?,?] y) { t = Relu(x)  y = Add(t, other) }
+    """)
+    graph = model.graph
+    graph.input[0].type.tensor_type.shape.dim[0].dim_param = name
+    graph.name = graph.node[0].output[0] = graph.node[1].input[0] = name
+    graph.node[0].name, graph.node[1].name = f"{name}/first", name
+    return model
