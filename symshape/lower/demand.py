@@ -23,8 +23,18 @@ def _either(alternatives: Iterable[frozenset[Cond]]) -> _Need:
     return frozenset([frozenset.intersection(*kept)] if len(kept) > _MOST_ALTERNATIVES else kept)
 
 
+def _may_find_any(node: Node) -> Cond:
+    """When a node that binds sizes has to run: unless their bounds leave every result empty."""
+    zeros = {binding.symbol: 0 for binding in node.binds}
+    highs = [b.high for b in node.binds if b.high is not None and b.low == 0]
+    sizes = [None if v.shape is None else d.substitute(v.tensor.size, zeros) for v in node.outputs]
+    if len(highs) < len(zeros) or None in sizes:
+        return True
+    return d.any_of(d.ge(d.substitute(dim, zeros), 1) for dim in (*highs, *sizes))
+
+
 def demand(graph: Graph, outer: Facts | None = None) -> dict[Node, Cond]:
-    """The condition for each node, bodies included, in symbols that are bound when it is reached."""
+    """The condition for each node, bodies included, in symbols that are bound by then."""
     facts = Replay(graph, outer or Facts()).facts
     unbound: set[Symbol] = set()
     needs: dict[Value, _Need] = dict.fromkeys(graph.outputs, _ALWAYS)
@@ -38,8 +48,10 @@ def demand(graph: Graph, outer: Facts | None = None) -> dict[Node, Cond]:
 
     for node in reversed(graph.nodes):
         has_bodies = bool(node.bodies) and node.op != "Fused"
-        if node.binds or has_bodies:  # for their symbols, and for the checks in their bodies
+        if has_bodies:  # for the checks in them
             need = _ALWAYS
+        elif node.binds:
+            need = frozenset([frozenset([_may_find_any(node)]) - {True}])
         else:
             need = _either(option for value in node.outputs for option in with_elements(value))
         unbound.update(binding.symbol for binding in node.binds)

@@ -180,30 +180,38 @@ class _Emitter:
         for value in graph.outputs:
             last_use.pop(value, None)
         owned = {value for node in work for value in node.outputs}
-        for condition, nodes in itertools.groupby(work, lambda n: self.runs_if.get(n, True)):
-            group = dict.fromkeys(nodes)
-            made = [value for node in group for value in node.outputs]
-            lasting = [value for value in made if last_use.get(value) not in group]
-            if condition is False:
-                self.skip(lasting)
-                continue
-            if condition is not True:
-                self.line(f"if {self.dim(condition)}:")
-                self.indent += 1
-            for node in group:
+
+        def group_of(node: Node) -> tuple[Cond, Node | None]:
+            return self.runs_if.get(node, True), node if node.binds else None
+
+        def run(nodes: Iterable[Node]) -> None:
+            for node in nodes:
                 self.node(node)
                 self.bind(node.binds, node.outputs)
-                self.check(checks.get(node, ()))
                 ended = (v for v in dict.fromkeys(node.reads()) if last_use.get(v) is node)
                 if dead := [v for v in ended if v in owned and not contents.is_small(v.shape)]:
                     self.line(f"del {', '.join(map(self.name, dead))}")
-            if condition is not True:
-                self.indent -= 1
-                if lasting:
-                    with self.block("else:"):
-                        self.skip(lasting)
 
-    def skip(self, values: Iterable[Value]) -> None:
+        for (condition, binder), nodes in itertools.groupby(work, group_of):
+            group = dict.fromkeys(nodes)
+            made = [value for node in group for value in node.outputs]
+            lasting = [value for value in made if last_use.get(value) not in group]
+            binds = binder.binds if binder else ()
+            if condition is True:
+                run(group)
+            elif condition is False:
+                self.skip(binds, lasting)
+            else:
+                with self.block(f"if {self.dim(condition)}:"):
+                    run(group)
+                if binds or lasting:
+                    with self.block("else:"):
+                        self.skip(binds, lasting)
+            self.check(checks.get(binder, ()) if binder else ())
+
+    def skip(self, binds: Iterable[Binding], values: Iterable[Value]) -> None:
+        for binding in binds:
+            self.line(f"{self.symbol(binding.symbol)} = 0")
         for value in values:
             stand_in = "None"
             if value.shape is not None and value.dtype != "?":

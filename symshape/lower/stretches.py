@@ -63,7 +63,7 @@ def with_calls(
 ) -> tuple[Graph, dict[Node, Cond]]:
     """The host program, and when each of its nodes runs.
 
-    Calls are numbered in the order in which `compile_stretch` is asked for the sizes that each takes.
+    `compile_stretch` gives the sizes that a call takes. Calls are numbered as it meets them.
     """
     runs_if, weights, numbers = demand(graph), weights_of(graph), itertools.count()
 

@@ -22,7 +22,9 @@ def gemm(
 ) -> Value | None:
     if not is_float(a.dtype):
         return None
-    result = w.MatMul(w.Transpose(a) if transA else a, w.Transpose(b) if transB else b)
+    if transA and (rank := len(a.dims)) > 1:
+        a = w.Transpose(a, perm=(*range(rank - 2), rank - 1, rank - 2))
+    result = w.MatMul(a, w.Transpose(b) if transB else b)
     result = result if alpha == 1 else w.Mul(result, alpha)
     if c is None or beta == 0:
         return result

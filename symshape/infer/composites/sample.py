@@ -79,8 +79,9 @@ def grid_sample(
         position = corner[0].position
         for size, tap in zip(sizes[1:], corner[1:], strict=True):
             position = w.Add(w.Mul(position, size), tap.position)
-        term = w.GatherElements(image, w.Expand(position, [batch, channels, points]), axis=2)
-        term = w.Where(reduce(w.And, (tap.inside for tap in corner)), term, 0)
+        inside = reduce(w.And, (tap.inside for tap in corner))
+        positions = w.Expand(w.Where(inside, position, 0), [batch, channels, points])
+        term = w.Where(inside, w.GatherElements(image, positions, axis=2), 0)
         if weights := [tap.weight for tap in corner if tap.weight is not None]:
             term = w.Mul(term, w.cast(reduce(w.Mul, weights), term.dtype))
         terms.append(term)

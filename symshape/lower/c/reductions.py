@@ -115,11 +115,12 @@ def across_lanes(item: Item, expr: Expr, scope: Scope) -> str:
     scope.lines.append(f"{c_type} {totals}[{most}];")
     with item.vector_loop(scope, span, over_tile=True) as loop:
         loop.lines.append(f"{totals}[{item.lane(loop)}] = {identity(expr.detail, expr.dtype)};")
-    with item.loops(scope, _spans(item, expr, scope)) as point:
-        with item.vector_loop(point, span, over_tile=True) as loop:
-            total = f"{totals}[{item.lane(loop)}]"
-            element = item.value(term, loop)
-            loop.lines.append(f"{total} = {_combined(expr, total, element)};")
+    with (
+        item.loops(scope, _spans(item, expr, scope)) as point,
+        item.vector_loop(point, span, over_tile=True) as loop,
+    ):
+        total, element = f"{totals}[{item.lane(loop)}]", item.value(term, loop)
+        loop.lines.append(f"{total} = {_combined(expr, total, element)};")
     length = f"{span.end} - {span.first}"
     _combine_threads(item, scope, c_type, totals, length, most, _combined(expr, "a", "b"))
     return totals

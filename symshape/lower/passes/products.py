@@ -12,7 +12,7 @@ from symshape.infer.rewriter import Replacement, rewrite
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.windows import WindowAxis, transposed_window_axes, window_axes
+from symshape.ir.windows import WindowAxis, counted_axes, transposed_window_axes, window_axes
 
 
 def products(graph: Graph) -> Graph:
@@ -48,8 +48,7 @@ def _padded(w: W, x: Value, before: Sequence[Dim], after: Sequence[Dim], value: 
 
 def _overhang(w: W, axis: WindowAxis) -> Dim:
     """How far the last window reaches past the image; `ceil_mode` may take it past the padding."""
-    reach = d.add(d.mul(d.sub(axis.output, 1), axis.stride), axis.extent)
-    beyond = d.sub(reach, d.add(axis.before, axis.size))
+    beyond = d.sub(axis.reach, d.add(axis.before, axis.size))
     return axis.after if w.facts.proves(d.le(beyond, axis.after)) else d.maximum(beyond, axis.after)
 
 
@@ -132,11 +131,7 @@ def _pool(w: W, node: Node, x: Value) -> Value:
     if node.op == "MaxPool":
         return w.reshape(peak(w, _windows(w, x, axes, -math.inf), taps), node.output.dims)
     wide = widened(w, x)
-    counted = axes
-    if node.attrs["count_include_pad"]:
-        counted = [
-            a._replace(size=d.total([a.before, a.size, a.after]), before=0, after=0) for a in axes
-        ]
+    counted = counted_axes(axes, node.attrs["count_include_pad"])
     count: Any = math.prod(node.attrs["kernel_shape"])
     if any(axis.before != 0 or _overhang(w, axis) != 0 for axis in counted):
         ones = w.fill((1, 1, *(axis.size for axis in counted)), 1, wide.dtype)

@@ -57,7 +57,7 @@ class Compiler:
 
 
 def find_compiler() -> Compiler:
-    """`CC`, else `cc`, with the flags in `SYMSHAPE_CFLAGS` after our own. An `Error` if it fails."""
+    """`CC`, else `cc`, with the flags in `SYMSHAPE_CFLAGS` after our own."""
     return _probed(os.environ.get("CC", "").strip() or "cc", os.environ.get("SYMSHAPE_CFLAGS", ""))
 
 
