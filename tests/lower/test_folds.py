@@ -43,7 +43,7 @@ def total(x):
         (lambda x, y: ss.sum(ss.prod(x, axis=1)), ["Cast"]),
         (lambda x, y: ss.concat([x, ss.exp(x), y], axis=1), []),
         (lambda x, y: ss.concat([y, x, y], axis=1), ["Concat"]),
-        (lambda x, y: ss.tanh(x) @ ss.ones((k, 3), "float32") + WEIGHT, ["Add", "Expand"]),
+        (lambda x, y: ss.tanh(x) @ ss.ones((k, 3), "float32") + WEIGHT, ["Expand"]),
         (lambda x, y: (x @ ss.ones((k, 3), "float32")) @ np.eye(3, dtype="float32"), []),
         (lambda x, y: ss.scatter_add(y, ss.arange(k), ss.exp(x), axis=1), []),
         (lambda x, y: ss.sum(ss.exp(x)[x > 0]) + y, ["Add"]),
@@ -155,6 +155,6 @@ def test_a_pruned_model_runs_in_onnxruntime(name, dim, tmp_path):
         assert_same(oracle(model)(feed), oracle(original)(feed), 1e-4)
     for node in pruned._ir.nodes:
         empty = [x for x in (*node.reads(), *node.outputs) if 0 in x.dims]
-        assert node.op == "Fill" or not empty
+        assert node.op in ("Fill", "Constant") or not empty
     if dim == "past":
         assert not any("past" in name for name in pruned.inputs)

@@ -1,5 +1,7 @@
 """One compiled program skips what a zero makes needless, as its profile shows."""
 
+import re
+
 import numpy as np
 import pytest
 from support import DATA, assert_same, feeds_of, oracle, read_model
@@ -19,7 +21,7 @@ def ran(program, feed):
 
 
 def products(program, feed):
-    return sum("MatMul" in kernel.op or "Gemm" in kernel.op for kernel in program.profile(feed))
+    return len(re.findall("matmul|gemm", ran(program, feed), re.IGNORECASE))
 
 
 def test_work_that_only_empty_results_need_is_skipped(backend):
@@ -70,8 +72,8 @@ def test_an_expert_without_tokens_does_no_work(name, backend):
     ((key, x),) = feed.items()
     many = {key: np.random.default_rng(0).standard_normal((4, 16, x.shape[-1]), "float32")}
     one = {key: many[key][:1, :1]}
-    # One token goes to two of the four experts. The router's own product runs either way.
-    assert products(program, many) - 1 == 2 * (products(program, one) - 1) > 0
+    # One token goes to two of the five experts. Each has two products, and the router one.
+    assert (products(program, many), products(program, one)) == (1 + 5 * 2, 1 + 2 * 2)
     assert_same(program.run(one), truth(one), 1e-4)
 
 
