@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 import sympy
 
-from symshape.infer import periodic
+from symshape.infer import periodic, samples
 from symshape.infer import simplify as simplifier
 from symshape.infer.effort import Effort
 from symshape.infer.table import Table
@@ -41,6 +41,7 @@ class Facts:
         self.others: Table[Symbol, tuple[Cond, ...]] = Table()  # the rest, by `_subjects`
         self._solved: Table[Symbol, tuple[Dim, ...]] = Table()  # the keys of the first three
         self.age: dict[Symbol, int] = {}  # when a run binds a data-dependent symbol
+        self.samples = samples.EVERY_SAMPLE  # those that meet the facts
         self.impossible = False
         self.depth = 0  # how many case splits deep these facts are
         self.effort = Effort()
@@ -59,7 +60,7 @@ class Facts:
         copy.bounds, copy.replaced = self.bounds.copy(), self.replaced.copy()
         copy.multiples, copy.others = self.multiples.copy(), self.others.copy()
         copy._solved, copy.effort = self._solved.copy(), self.effort
-        copy.remainders = self.remainders.copy()
+        copy.remainders, copy.samples = self.remainders.copy(), self.samples
         copy.age, copy.impossible, copy.depth = self.age, self.impossible, depth
         return copy
 
@@ -90,7 +91,22 @@ class Facts:
                 result = self.simplified[dim] = simplifier.simplify(self, dim)
         return result
 
+    def varies(self, condition: Cond, within: Cond = True) -> bool:
+        """Whether some samples meet a condition and some do not, so that no proof can settle it."""
+        if not self.samples or not (left := self.samples & samples.meeting(within)):
+            return False
+        return 0 != left & samples.meeting(condition) != left
+
+    def occurs(self, *conditions: Cond) -> bool:
+        """Whether some sample meets the facts and all of these."""
+        left = self.samples
+        for condition in conditions:
+            left = left and left & samples.meeting(condition)
+        return bool(left)
+
     def decide(self, condition: Cond) -> bool | None:
+        if not isinstance(condition, int) and self.varies(condition):
+            return None
         result = self.simplify(condition)
         return bool(result) if isinstance(result, int) else None
 
@@ -149,6 +165,7 @@ class Facts:
             elif isinstance(fact, nodes.All):
                 pending += arguments(fact)
             else:
+                self.samples = self.samples and self.samples & samples.meeting(fact)
                 pending += self._learn(fact) + self._learn_remainders(fact)
                 self._changed()
 
@@ -164,7 +181,14 @@ class Facts:
                 len(left) // sum(left), self.multiples.get(symbol) or 1
             )
             self._file(self._solved, symbol)
-        return self._withdraw(symbol, nodes.AnyOf)
+        return self._withdraw(symbol, nodes.AnyOf) + self._least_with_remainder(symbol)
+
+    def _least_with_remainder(self, symbol: sympy.Expr) -> list[Cond]:
+        """A positive multiple of 32 is at least 32."""
+        allowed, low = self.remainders.get(symbol), self._atom_interval(symbol)[0]
+        if allowed is None:
+            return []
+        return [d.ge(symbol, int(low) + (2 * allowed)[int(low) % len(allowed) :].index(True))]
 
     def _learn(self, fact: sympy.Expr) -> list[Cond]:
         """Record one fact, and return those that follow from it or need another look."""
@@ -207,7 +231,7 @@ class Facts:
         if not atom.is_Symbol:
             self._file(self._solved, atom)
         self.impossible = low > high
-        return self._withdraw(atom)
+        return self._withdraw(atom) + self._least_with_remainder(atom)
 
     def _learn_zero(self, fact: Cond, dim: Dim) -> list[Cond]:
         if not isinstance(fact, nodes.IsZero):
@@ -287,6 +311,8 @@ class Facts:
 
     def _withdraw(self, dim: Dim, kind: type = nodes.Condition) -> list[Cond]:
         """Take back the unsolved facts about `dim`, which may say more when assumed again."""
+        if self.effort.left < 0:
+            return []
         facts = [fact for fact in self.about(dim) if isinstance(fact, kind)]
         gone = set(facts)
         for symbol in {symbol for fact in facts for symbol in self._subjects(fact)}:

@@ -23,6 +23,7 @@ from symshape.ir.errors import LimitError
 if TYPE_CHECKING:
     from symshape.infer.facts import Facts
 
+_MOST_PARTS = 6
 _PIECEWISE = nodes.Select | nodes.Broadcast | nodes.Min | nodes.Max
 
 
@@ -65,11 +66,27 @@ def _as_select(atom: sympy.Expr) -> tuple[Cond, Dim, Dim]:
     return (d.le if isinstance(atom, nodes.Min) else d.ge)(first, others), first, others
 
 
+def _is_settled(facts: Facts, dim: sympy.Expr) -> bool:
+    """Whether the samples show that taking a select by cases would gain nothing."""
+    test, a, b = _as_select(dim)
+    sides = test, d.negate(test)
+    if not all(facts.occurs(side, d.ne(a, b)) for side in sides):
+        return False
+    if isinstance(dim, nodes.Broadcast):
+        return True
+    # It is no min or max if it gives at times the larger branch, and at times the smaller.
+    no_extreme = all(
+        facts.occurs(sides[0], beats(a, b)) or facts.occurs(sides[1], beats(b, a))
+        for beats in (d.lt, d.gt)
+    )
+    return no_extreme and d.size(a) == d.size(b) == 1
+
+
 def _select(facts: Facts, dim: sympy.Expr) -> Dim:
     test, a, b = _as_select(dim)
     if (truth := facts.decide(test)) is not None:
         return facts.simplify(a if truth else b)
-    if not facts.may_split(dim):
+    if _is_settled(facts, dim) or not facts.may_split(dim):
         return dim
     then, otherwise = facts.given(test), facts.given(d.negate(test))
     if then.impossible or (then.equal(a, b) and then.defines(b)):
@@ -129,6 +146,8 @@ def _tightened(facts: Facts, comparison: sympy.Expr) -> Cond:
 
 
 def _truth(facts: Facts, comparison: sympy.Expr) -> bool | None:
+    if facts.varies(comparison):
+        return None
     if facts.knows(comparison):
         return True
     opposite = d.negate(comparison)
@@ -150,18 +169,18 @@ def _junction(facts: Facts, junction: sympy.Expr) -> Cond:
     """Each part is judged where the others leave the answer open."""
     either = isinstance(junction, nodes.AnyOf)
     parts = list(arguments(junction))
-    if either and any(
-        set(parts_of(nodes.AnyOf, fact)) <= set(parts) for fact in facts.about(junction)
-    ):
-        return True
-    if not facts.may_split(junction) or len(parts) > 6:
+    cases = set(parts if either else map(d.negate, parts))
+    if any(cases.issuperset(parts_of(nodes.AnyOf, fact)) for fact in facts.about(junction)):
+        return either
+    if len(parts) > _MOST_PARTS:
         return junction
     join = d.any_of if either else d.all_of
     for part in sorted(parts, key=d.size, reverse=True):
         others = [other for other in parts if other != part]
-        if not others:
-            break
-        undecided = facts.given(d.negate(join(others)) if either else join(others))
+        still_open = d.negate(join(others)) if either else join(others)
+        if not others or facts.varies(part, still_open) or not facts.may_split(junction):
+            continue
+        undecided = facts.given(still_open)
         truth = either if undecided.impossible else undecided.decide(part)
         if truth is either:
             return either

@@ -67,12 +67,16 @@ def broadcast_onto(site: Site, x: TensorType, shape: Sequence[Dim], what: str) -
         site.require(fits, f"{what} must broadcast to the result", (x, axis), shape[axis])
 
 
+def equal_or_zero(a: Dim, b: Dim) -> Cond:
+    return d.any_of([d.eq(a, b), d.eq(a, 0), d.eq(b, 0)])
+
+
 def equal_unless_empty(site: Site, x: TensorType, y: TensorType) -> Shape:
     """Require equal dims on each axis where neither is 0. Gives `x`'s, unless only `y` is empty."""
     site.ranked(y, "the second operand", x.rank)
     for axis, (a, b) in enumerate(zip(x.dims, y.dims, strict=True)):
-        excused = d.any_of([d.eq(a, b), d.eq(a, 0), d.eq(b, 0)])
-        site.require(excused, "the sizes must be equal, or one of them 0", (x, axis), (y, axis))
+        reason = "the sizes must be equal, or one of them 0"
+        site.require(equal_or_zero(a, b), reason, (x, axis), (y, axis))
     only_y_is_empty = d.all_of([d.ge(x.size, 1), d.eq(y.size, 0)])
     return tuple(d.select(only_y_is_empty, b, a) for a, b in zip(x.dims, y.dims, strict=True))
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from symshape.infer import contents
-from symshape.infer.rules.elementwise import broadcast_dim
+from symshape.infer.rules.elementwise import broadcast_dim, equal_or_zero
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -211,6 +211,8 @@ def pad(
 @rule("Conform")
 def conform(site: Site, x: TensorType, *, shape: Dims) -> Results:
     site.ranked(x, "the operand", len(shape))
+    if all(site.facts.proves(equal_or_zero(*pair)) for pair in zip(x.dims, shape, strict=True)):
+        return tuple(shape)
     same = d.all_of(d.eq(a, b) for a, b in zip(x.dims, shape, strict=True))
     empty = [d.eq(dim, 0) for dim in (*x.dims, *shape)]
     site.require(d.any_of([same, *empty]), "the shapes must be equal, or one of them empty")
