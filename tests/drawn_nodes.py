@@ -237,19 +237,3 @@ FAMILIES = (
     *(roi_align, resize, old_resize, grid_sample, affine_grid, recurrent),
     *(dft, stft, cosine_window, mel_weight_matrix),
 )
-
-
-def onnxruntime_strays(node):
-    """Whether onnxruntime departs from the spec on this node, or dies of it."""
-    attrs, (x, *others) = node.attrs, node.operands
-    dilated = max(attrs.get("dilations", [1])) > 1
-    if node.op in ("MaxPool", "AveragePool", "LpPool"):
-        overhang_counts = attrs["ceil_mode"] and attrs.get("count_include_pad")
-        return dilated and (attrs["auto_pad"].startswith("SAME") or overhang_counts)
-    if node.op == "Col2Im":
-        return dilated and len(others[0]) != 2
-    if node.op == "DFT" and attrs["inverse"] and attrs["onesided"]:
-        return bool(others) and others[0] is not None
-    if node.op == "Resize":  # it neither crops nor samples an axis that keeps its size
-        return False
-    return node.op in ("RNN", "GRU", "LSTM", "RoiAlign") and not x.size

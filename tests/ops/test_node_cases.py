@@ -12,7 +12,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import symshape as ss
 from symshape import onnx_backend
-from symshape.formats.onnx.importer import import_model
+from symshape.formats.onnx.importer import OLDEST_OPSET, import_model
 from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir.types import TensorType, dtype_name
@@ -30,10 +30,16 @@ def as_value(value):
 
 @cache
 def cases():
-    """Those of the default domain."""
+    """Those of the default domain, in the opsets that symshape reads."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         collected = collect_testcases(None)
-    return [case for case in collected if not any(node.domain for node in case.model.graph.node)]
+    default = [case for case in collected if not any(node.domain for node in case.model.graph.node)]
+    return [case for case in default if case.model.opset_import[0].version >= OLDEST_OPSET]
+
+
+def is_expanded(case):
+    """Such a case repeats another in terms of simpler ops, and takes many times as long."""
+    return "_expanded" in case.name
 
 
 def is_repeatable(case):
@@ -60,7 +66,7 @@ def check_run(case):
     try:
         prepared = onnx_backend.prepare(case.model, backend="numpy")
     except ss.Error as error:
-        if "NumPy lacks the dtypes" in str(error) or "ImageDecoder" in str(error):
+        if "NumPy lacks the dtypes" in str(error):
             return "refused"
         raise
     for inputs, outputs in case.data_sets:
@@ -123,15 +129,15 @@ def tally(check, chosen):
 
 
 def test_values():
-    assert len(tally(check_run, filter(is_repeatable, cases()))["passed"]) >= 1700
+    chosen = [c for i, c in enumerate(cases()) if not is_expanded(c) or i % 7 == 0]
+    assert len(tally(check_run, filter(is_repeatable, chosen))["passed"]) >= 1500
 
 
 @pytest.mark.parametrize(
     ("variant", "share"), [(with_constant_inputs, 0.95), (with_symbolic_dims, 0.7)]
 )
 def test_types(variant, share):
-    # An expanded case repeats another in terms of simpler ops, and takes many times as long.
-    chosen = [case for case in cases() if "_expanded" not in case.name]
+    chosen = [case for case in cases() if not is_expanded(case)]
     assert len(tally(lambda case: check_types(case, variant), chosen)["exact"]) >= share * len(
         chosen
     )

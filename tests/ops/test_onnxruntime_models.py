@@ -7,7 +7,10 @@ import onnx
 import onnxruntime
 import pytest
 from onnxruntime import quantization
-from support import feeds_of, oracle
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers import optimizer
+from published import feed as published_feed
+from support import DATA, feeds_of, oracle
 
 from symshape import onnx_backend
 from symshape.formats.onnx.importer import import_model
@@ -25,14 +28,23 @@ def optimised(source, target, feeds):
     onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
-def fused(source, target, feeds):
-    optimizer = pytest.importorskip("onnxruntime.transformers.optimizer")
+def fused(source, target, feeds, options=None):
     kind = {"gpt2": "gpt2", "llama": "gpt2", "vit": "vit"}.get(source.stem.split("_")[0], "bert")
-    optimizer.optimize_model(str(source), kind, opt_level=0).save_model_to_file(str(target))
+    model = optimizer.optimize_model(str(source), kind, opt_level=0, optimization_options=options)
+    model.save_model_to_file(str(target))
+
+
+def multi_head(source, target, feeds):
+    options = optimizer.FusionOptions("bert")
+    options.use_multi_head_attention = True
+    fused(source, target, feeds, options)
 
 
 def dynamic(source, target, feeds):
-    quantization.quantize_dynamic(source, target, extra_options={"DefaultTensorType": 1})
+    # On x86 without VNNI, onnxruntime's sums saturate unless the weights have seven bits.
+    quantization.quantize_dynamic(
+        source, target, reduce_range=True, extra_options={"DefaultTensorType": 1}
+    )
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -55,8 +67,7 @@ def qdq(source, target, feeds):
 
 
 def four_bit(source, target, feeds):
-    module = pytest.importorskip("onnxruntime.quantization.matmul_nbits_quantizer")
-    quantizer = module.MatMulNBitsQuantizer(onnx.load(source), block_size=16)
+    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=16)
     quantizer.process()
     onnx.save(quantizer.model.model, target)
 
@@ -105,9 +116,46 @@ def check(path, tools, ops, feeds, folder):
     check_shapes(model, feeds)
     # One activation that rounds to the next step moves the result by about this much.
     check_values(model, feeds, 3e-2 if {dynamic, static, qdq} & set(tools) else 1e-4)
-    return model
 
 
 def full_feeds(path):
     """onnxruntime's own ops refuse most empty tensors."""
     return [feed for feed in feeds_of(path) if all(x.size for x in feed.values())]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:onnxruntime")
+@pytest.mark.parametrize(
+    ("name", "tools", "ops"),
+    [
+        ("bert_legacy", [optimised], "BiasGelu FusedMatMul"),
+        ("bert_dynamo", [dynamic, optimised], "DynamicQuantizeMatMul MatMulIntegerToFloat"),
+        ("bert_dynamo", [qdq, optimised], "QLinearMatMul QLinearSoftmax QLinearWhere"),
+        ("gpt2_legacy", [fused], "FastGelu SkipLayerNormalization"),
+        ("gpt2_legacy", [static], "QGemm QLinearAdd QLinearConcat QLinearMul"),
+        ("llama_dynamo", [fused, four_bit], "SkipSimplifiedLayerNormalization MatMulNBits"),
+        ("llama_dynamo", [optimised], "QuickGelu"),
+        ("t5_encoder_legacy", [optimised, dynamic], "SimplifiedLayerNormalization MatMulInteger"),
+        ("resnet_legacy", [optimised], "FusedConv"),
+        ("resnet_legacy", [dynamic], "ConvInteger"),
+        ("resnet_legacy", [qdq, optimised], "QLinearConv QLinearGlobalAveragePool"),
+        ("lstm_tagger_legacy", [dynamic], "DynamicQuantizeLSTM"),
+        ("unet_dynamo", [static], "QLinearSigmoid"),
+    ],
+)
+def test_corpus(name, tools, ops, tmp_path):
+    path = DATA / "models" / f"{name}.onnx"
+    check(path, tools, ops, full_feeds(path)[:3], tmp_path)
+
+
+@pytest.mark.published
+@pytest.mark.parametrize(
+    ("tools", "ops"),
+    [
+        ([fused], "Attention EmbedLayerNormalization SkipLayerNormalization"),
+        ([multi_head, four_bit], "MultiHeadAttention MatMulNBits"),
+        ([fused, dynamic], "QAttention QEmbedLayerNormalization"),
+    ],
+)
+def test_minilm(published, tools, ops, tmp_path):
+    feeds = [published_feed("minilm", *sizes) for sizes in [(1, 1), (2, 9)]]
+    check(published("minilm"), tools, ops, feeds, tmp_path)

@@ -27,6 +27,9 @@ def linear(
     for parameter in parameters:
         if x.shape is None or parameter is None or parameter.shape in (None, (), (1,)):
             continue
+        if not block_size and not -x.rank <= axis < x.rank:  # one scale needs no axis
+            site.scalar(parameter)
+            continue
         along = site.axis(axis, x.rank)
         if block_size:
             blocks = d.ceildiv(x.dims[along], block_size)

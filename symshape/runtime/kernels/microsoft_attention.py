@@ -35,6 +35,7 @@ def _masked_attention(
     q: Array,
     k: Array,
     v: Array,
+    start: int,
     mask: Array | None,
     attention_bias: Array | None,
     *,
@@ -46,8 +47,8 @@ def _masked_attention(
     """The result and the scores. A mask lowers a key's score, and does not remove the key."""
     batch, _heads, length, _width = q.shape
     kept = mask is None or _kept(mask, batch, k.shape[2])
-    total = k.shape[2]
-    visible = not unidirectional or window(total - length, length, total, -1, 0)
+    last = np.arange(length)[:, None] == length - 1  # it sees every key, however many there are
+    visible = not unidirectional or window(start, length, k.shape[2], -1, 0) | last
     bias = plus(np.where(kept, np.float32(0), mask_filter_value), attention_bias)
     y, stages = attend(q, k, v, scale=scale or None, bias=bias, visible=visible)
     return merge_heads(y), stages[2].astype(q.dtype, copy=False)
@@ -71,7 +72,7 @@ def _self_attention(
     q, k, v = (split_heads(part, num_heads) for part in np.split(projected, cuts, 2))
     if past is not None:
         k, v = appended(past[0], k), appended(past[1], v)
-    y, _ = _masked_attention(q, k, v, mask, attention_bias, **attrs)
+    y, _ = _masked_attention(q, k, v, k.shape[2] - q.shape[2], mask, attention_bias, **attrs)
     return (y, np.stack([k, v])) if results > 1 else (y,)
 
 
@@ -122,7 +123,8 @@ def multi_head_attention(
         for index in range(1 if cached else 3):
             parts[index] = parts[index] + shifts[index].reshape(num_heads, 1, -1)
     keys, values = appended(past_key, parts[1]), appended(past_value, parts[2])
-    y, scores = _masked_attention(parts[0], keys, values, mask, attention_bias, **attrs)
+    start = keys.shape[2] - parts[1].shape[2]
+    y, scores = _masked_attention(parts[0], keys, values, start, mask, attention_bias, **attrs)
     return y, keys, values, scores
 
 
