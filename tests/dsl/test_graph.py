@@ -81,7 +81,7 @@ def test_what_a_graph_requires_simplifies_its_shapes():
         (lambda g, x: g.input("y", [None]), "None"),
         (lambda g, x: g.input("y", ["n"]), "'n'"),
         (lambda g, x: g.input("y", [1.5]), "1.5"),
-        (lambda g, x: g.input("y", [n / 2]), "n/2"),
+        (lambda g, x: g.input("y", [n / 2]), "divide with //"),
         (lambda g, x: g.input("y", [1], "complex64"), "dtype"),
         (lambda g, x: g.input("y", [1], "flaot32"), "flaot32"),
         (lambda g, x: g.input("y", [x[x > 0].size]), "depends on data"),

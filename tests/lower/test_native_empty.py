@@ -1,0 +1,54 @@
+"""The native back end against NumPy's, for every op that it compiles, with a 0 on each axis.
+
+The samples share one graph, each with symbols of its own, so that one compile serves them all.
+"""
+
+from samples import SIZES, feed_for, samples_of
+from support import assert_same
+
+import symshape as ss
+from symshape.dsl.graph import wrap
+from symshape.infer import infer
+from symshape.ir import dims as d
+from symshape.ir.graph import Graph
+from symshape.ir.ops import OPS
+from symshape.lower.support import native_ops
+
+
+def valid_runs(graph):
+    """Each feed that the reference accepts, with its results."""
+    program = ss.compile(wrap(graph), "numpy")
+    for zero in ({}, *({symbol.name: 0} for symbol in graph.input_symbols())):
+        feed = feed_for(graph, SIZES | zero)
+        try:
+            yield list(feed.values()), program.run(feed)
+        except ss.Error:
+            assert zero
+
+
+def side_by_side(graphs):
+    whole = Graph()
+    for number, graph in enumerate(graphs):
+        part = infer(graph, dims={s: d.symbol(f"{s}{number}") for s in graph.input_symbols()})
+        for value in part.inputs:
+            value.name += f"_{number}"
+        whole.inputs += part.inputs
+        whole.nodes += part.nodes
+        whole.outputs += part.outputs
+        whole.output_names += [f"{name}_{number}" for name in part.output_names]
+    return wrap(whole)
+
+
+def test_a_zero_on_each_axis():
+    ops = sorted(op for op in native_ops() & OPS.keys() if not OPS[op].random)
+    samples = [(op, sample.graph()) for op in ops for sample in samples_of(op)]
+    runs = [list(valid_runs(graph)) for _, graph in samples]
+    program = ss.compile(side_by_side(graph for _, graph in samples), "native")
+    for turn in range(max(map(len, runs))):
+        chosen = [own[turn % len(own)] for own in runs]
+        results = iter(program(*(x for feed, _ in chosen for x in feed)))
+        for (op, _), (feed, want) in zip(samples, chosen, strict=True):
+            try:
+                assert_same([next(results) for _ in want], want, 1e-4)
+            except AssertionError as error:
+                raise AssertionError(f"{op} of {[x.shape for x in feed]}: {error}") from None
