@@ -102,6 +102,10 @@ class _Page:
             "certain": item.body is None or item.when is not None,
             "node": self.index_of.get(item._requirement.origin),
             "reason": "" if item.assumed else printable(item.reason),
+            "met": [
+                {"size": self.shown(dim), "place": "" if axis is None else f" on axis {axis}"}
+                for dim, _, axis in item._requirement.sizes
+            ],
         }
 
     def tensor(self, value: Value) -> Json:

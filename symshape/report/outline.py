@@ -15,16 +15,22 @@ class Outline:
 
     nodes: dict[Node, Scope] = field(default_factory=dict)
     values: dict[Value, int] = field(default_factory=dict)
+    _homes: dict[Value, Scope] = field(default_factory=dict)
 
     def add(self, graph: Graph, outer: Scope = ()) -> Outline:
         self._number(graph.inputs)
         for node in graph.nodes:
             *scope, leaf = [part for part in node.origin.name.split("/") if part] or [node.op]
+            path = (*outer, *scope)
+            if "/" not in node.origin.name:  # exporters leave some nodes out of their scope
+                near = (self._homes.get(value, ()) for value in node.inputs if value)
+                path = max([path, *(home for home in near if home[: len(outer)] == outer)], key=len)
             for name, body in node.bodies.items():
-                self.add(body, (*outer, *scope, f"{leaf} {name}"))
+                self.add(body, (*path, f"{leaf} {name}"))
             self._number(node.outputs)
             if node.op != "Constant":
-                self.nodes[node] = (*outer, *scope)
+                self.nodes[node] = path
+                self._homes.update(dict.fromkeys(node.outputs, path))
         return self
 
     def _number(self, values: list[Value] | tuple[Value, ...]) -> None:

@@ -68,7 +68,8 @@ def test_a_dim_updates_shapes_costs_and_requirements(browse, tmp_path):
     analysis = ss.analyze(written(tmp_path, SKIP))
     script = """
         const look = () => ({
-          verdict: texts("#verdict")[0], edges: texts(".edge text"), output: texts("#outputs td")[1],
+          verdict: texts("#verdict")[0], reason: texts("li.broken small")[1],
+          edges: texts(".edge text"), output: texts("#outputs td")[1],
           broken: texts("li.broken code"), blamed: texts(".box.broken .title"),
           repairs: texts(".repair"), costs: all("#cost b").map((b) => Number(b.title)),
         });
@@ -91,6 +92,7 @@ def test_a_dim_updates_shapes_costs_and_requirements(browse, tmp_path):
     assert seen["valid"]["costs"] == [cost.flops, cost.parameter_bytes, cost.peak_bytes]
     assert seen["valid"]["verdict"] == "Valid" and "[2, 1, 2, 32]" in seen["valid"]["edges"]
     assert seen["broken"]["broken"] == ["height % 32 == 0"]
+    assert "100 on axis 2" in seen["broken"]["reason"] and "96 on" in seen["broken"]["reason"]
     assert seen["broken"]["blamed"] == ["Concat"]
     assert seen["broken"]["repairs"] == ["Try height = 96", "Try height = 128"]
     assert seen["repaired"]["output"] == "float32[2, 2, 128, 1024]"
@@ -204,13 +206,13 @@ def test_six_thousand_nodes_are_drawn_a_level_at_a_time(browse, tmp_path):
         seen.selected = ["t2500", "t5999"].map((name) => {
           enter(byId("search"), name);
           click(all("#tensors tr")[0]);
-          return [texts(".box.selected title")[0], all(".box").length < 70];
+          return [texts(".box.selected title")[0], all(".box").length < 150];
         });
         type("n", "0");
         seen.legend = texts("#legend")[0];
     """
     seen = browse(ss.analyze(written(tmp_path, model)), script)
-    assert seen["first"] < 70 and seen["rows"] < 500 and "6,000 nodes" in seen["legend"]
+    assert seen["first"] < 150 and seen["rows"] < 500 and "6,000 nodes" in seen["legend"]
     assert seen["selected"] == [["/layer.8/block.83/Add_2500", True], ["node_5999", True]]
 
 

@@ -121,7 +121,7 @@ function openScope(scope) {
   }
   replaceIn("path", path);
   // Wide levels shrink only as far as their text stays legible.
-  zoomTo(Math.max(0.75, Math.min(1, (byId("canvas").clientWidth - 16) / drawing.width)));
+  zoomTo(Math.max(0.7, Math.min(1, (byId("canvas").clientWidth - 16) / drawing.width)));
   const top = drawing.boxes.filter((box) => !box.item.tensors).sort((a, b) => a.y - b.y)[0];
   const isWide = drawing.width * drawing.zoom > byId("canvas").clientWidth;
   centreOn(isWide ? top.x : drawing.width / 2, 0);
@@ -130,7 +130,7 @@ function openScope(scope) {
 
 function updateDrawing() {
   const { sizes, costs, pruned, broken, selected } = state;
-  const isGone = (tensor) => sizes.isEmpty(tensor) || tensor.readers.every((r) => pruned.has(r));
+  const isUnread = (tensor) => !outputTensors.has(tensor) && tensor.readers.every((r) => pruned.has(r));
   const flopsOf = (nodes) => nodes.reduce((sum, n) => sum + Number(n.flops ? costs.of(n.flops[0]) : 0), 0);
   const total = costs.of(model.cost.flops.formula) === null ? 0 : flopsOf(drawing.scope.nodes);
   const objecting = new Set(broken.map((item) => item.node));
@@ -149,7 +149,7 @@ function updateDrawing() {
     const tensors = [...edge.tensors];
     edge.text.textContent = edgeText(edge, sizes);
     edge.tip.textContent = tensors.map((t) => `${t.name} ${sizes.shape(t)}`).join("\n");
-    const isGrey = tensors.every((t) => sizes.isEmpty(t) || (pruned.has(t.maker) && isGone(t) && !outputTensors.has(t)));
+    const isGrey = tensors.every((t) => sizes.isEmpty(t) || isUnread(t));
     for (const element of [edge.line, edge.label]) element.classList.toggle("pruned", isGrey);
   }
 }

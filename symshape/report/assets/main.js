@@ -9,9 +9,7 @@ function update() {
   state.costs = new Sizes(given, true);
   state.broken = state.sizes.brokenRequirements();
   state.pruned = state.broken.length ? new Set() : prunedNodes(state.sizes);
-  byId("legend").textContent = state.pruned.size
-    ? `Grey: zeros prune ${counted(state.pruned.size, "node")}.`
-    : "Click a blue scope to open it. An orange bar is a share of the FLOPs. A size of 0 greys out what it prunes.";
+  byId("legend").textContent = legend();
   updateFields();
   updateVerdict();
   updateRequirements();
@@ -22,6 +20,12 @@ function update() {
   } catch {
     // A frame in a notebook has no address of its own.
   }
+}
+
+function legend() {
+  if (state.broken.length) return "The red node objects. Shapes are right only at valid sizes.";
+  if (state.pruned.size) return `Grey: zeros prune ${counted(state.pruned.size, "node")}. Orange: share of the FLOPs.`;
+  return "Click a blue scope to open it. A size of 0 greys out what it prunes.";
 }
 
 function select(node) {

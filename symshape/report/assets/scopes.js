@@ -1,7 +1,7 @@
 // The nodes as a tree of name scopes. One level is drawn at a time, so no level may be large.
 
-const MOST_BOXES = 60;
-const RUN = 40; // boxes that are folded into one, where a level has too many
+const MOST_BOXES = 120;
+const RUN = 60; // boxes that are folded into one, where a level has too many
 const FEW_NODES = 12; // a scope this small is drawn with its inner scopes opened
 const MOST_PORTS = 16;
 
@@ -30,6 +30,7 @@ function scopeTree(label, nodes, depth = 0) {
     members.length <= 2 ? members : [scopeTree(part, members, depth + 1)],
   );
   children = withLargestOpened(children, nodes.length);
+  if (children.length > MOST_BOXES) children = withLooseNodesFolded(children);
   while (children.length > MOST_BOXES) children = inRuns(children);
   return group(label, children);
 }
@@ -37,17 +38,30 @@ function scopeTree(label, nodes, depth = 0) {
 // A level that is nearly all one box says little.
 function withLargestOpened(items, total) {
   const largest = items.find((item) => item.children && item.nodes.length > 0.75 * total);
-  if (!largest || items.length + largest.children.length > RUN) return items;
+  if (!largest || items.length + largest.children.length > RUN / 2) return items;
   for (const child of largest.children) if (child.children) child.label = `${largest.label}/${child.label}`;
   return items.flatMap((item) => (item === largest ? item.children : [item]));
+}
+
+// The named scopes stay in view, and the nodes between them make way.
+function withLooseNodesFolded(items) {
+  const stretches = [];
+  for (const item of items) {
+    const last = stretches.at(-1);
+    if (item.children || !last || last[0].children) stretches.push([item]);
+    else last.push(item);
+  }
+  return stretches.flatMap((stretch) => (stretch.length > FEW_NODES ? inRuns(stretch) : stretch));
 }
 
 function inRuns(items) {
   const count = Math.ceil(items.length / RUN);
   const start = (index) => Math.floor((index * items.length) / count);
-  return Array.from({ length: count }, (_, index) =>
-    group(`part ${index + 1} of ${count}`, items.slice(start(index), start(index + 1))),
-  );
+  const nameOf = (item) => shortened(item.label ?? (item.leaf.replace(/^node_/, "") || item.op), 13);
+  return Array.from({ length: count }, (_, index) => {
+    const run = items.slice(start(index), start(index + 1));
+    return group(`${nameOf(run[0])} to ${nameOf(run.at(-1))}`, run);
+  });
 }
 
 // The boxes and edges of one level. A port stands for tensors that enter or leave it.

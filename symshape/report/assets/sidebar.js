@@ -71,6 +71,11 @@ function repairButtons(item) {
   });
 }
 
+function sizesMet({ met }) {
+  const texts = met.map(({ size, place }) => state.sizes.text(size) + place);
+  return texts.length > 0 && `; got ${texts.join(" and ")}`;
+}
+
 function updateRequirements() {
   const rows = model.requirements.map((item) => {
     const isBroken = state.broken.includes(item);
@@ -79,7 +84,8 @@ function updateRequirements() {
       "li",
       { class: kind },
       html("code", {}, item.text),
-      html("small", {}, item.node && nodeLink(item.node), item.node && item.reason && ": ", item.reason),
+      item.node && html("small", {}, nodeLink(item.node)),
+      html("small", {}, item.reason, isBroken && sizesMet(item)),
       item === state.broken[0] ? repairButtons(item) : [],
     );
   });
