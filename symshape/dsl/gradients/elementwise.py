@@ -93,8 +93,7 @@ def clip(s: Step, g: Value, x: Value, *bounds: Value | None) -> Gradients:
 def swiglu(s: Step, g: Value, x: Value, y: Value | None = None) -> Gradients:
     """Beside an empty operand, the other one's gradient is zeros."""
     if y is None:
-        halves = s.results(2, "Split", x, [g.dims[-1]] * 2, axis=-1)
-        return s.Concat(*_gated(s, g, *halves), axis=-1)
+        return _gated_halves(s, g, x)
     if s.facts.proves(d.all_of(map(d.eq, x.dims, y.dims))):
         return _gated(s, g, x, y)
     # The work is done in the shape of `x`, whose formulas are far simpler than the result's.
@@ -107,6 +106,15 @@ def _gated(s: Step, g: Value, x: Value, y: Value) -> tuple[Value, Value]:
     gate = s.Sigmoid(x)
     gated = s.Mul(g, gate)
     return s.Mul(s.Mul(gated, y), s.Add(s.Mul(x, s.Sub(1, gate)), 1)), s.Mul(gated, x)
+
+
+def _gated_halves(s: Step, g: Value, x: Value) -> Value:
+    """Each half works out its own gate, which is quicker than storing one for a Concat."""
+    *rows, half = g.dims
+    pairs = s.reshape(x, (*rows, 2, half))
+    parts = [s.reshape(g, (*rows, 1, half)), *(s.slice(pairs, len(rows), i, i + 1) for i in (0, 1))]
+    to_gate, to_value = _gated(s, *(s.spread(part, pairs.dims) for part in parts))
+    return s.Where(s.constant([[True], [False]]), to_gate, to_value)
 
 
 @gradient("Dropout")

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from symshape.dsl.gradients.registry import Gradients, Step, gradient
+from symshape.dsl.gradients.registry import Gradients, Step, along, gradient
 from symshape.infer.composites.reduce import mean, total, widened
 from symshape.ir import dims as d
 from symshape.ir.graph import Value
@@ -17,13 +16,6 @@ def softmax(s: Step, g: Value, x: Value, *, axis: int, trailing: int) -> Gradien
     if s.node.op == "Softmax":
         return s.Mul(s.y, s.Sub(g, total(s, s.Mul(g, s.y), axes)))
     return s.Sub(g, s.Mul(s.Exp(s.y), total(s, g, axes)))
-
-
-def _centred(s: Step, x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value]:
-    """The deviations from the mean, and the inverse of the standard deviation."""
-    deviation = s.Sub(x, mean(s, x, axes))
-    variance = mean(s, s.Mul(deviation, deviation), axes)
-    return deviation, s.Reciprocal(s.Sqrt(s.Add(variance, epsilon)))
 
 
 @gradient("LayerNormalization")
@@ -39,8 +31,9 @@ def layer_norm(
     **_: Any,
 ) -> Gradients:
     s.only_first_result()
-    axes, g = range(len(x.dims))[axis:], widened(s, g)
-    deviation, inverse = _centred(s, widened(s, x), axes, epsilon)
+    axes, g, x = range(len(x.dims))[axis:], widened(s, g), widened(s, x)
+    deviation = s.Sub(x, mean(s, x, axes))
+    inverse = s.Reciprocal(s.Sqrt(s.Add(mean(s, s.Mul(deviation, deviation), axes), epsilon)))
     standard, scaled = s.Mul(deviation, inverse), s.Mul(g, widened(s, scale))
     common = s.Add(mean(s, scaled, axes), s.Mul(standard, mean(s, s.Mul(scaled, standard), axes)))
     return (
@@ -63,26 +56,37 @@ def group_norm(
     channels_last: int = 0,
     **_: Any,
 ) -> Gradients:
-    """Two sums over the pixels of each channel give all the sums that the three gradients need."""
+    """Four sums over the pixels of each channel, then one pass that writes the gradient of `x`.
+
+    The deviation from the mean is spelt in three ways, so that each of its readers works it out
+    afresh: as a common subexpression it would be stored, and read back three times.
+    """
     s.only_first_result()
     batch, *spatial = x.dims
-    channels = spatial.pop(-1 if channels_last else 0)
+    channels, count = spatial.pop(-1 if channels_last else 0), d.prod(spatial)
     groups = (channels, 1) if num_groups is None else (num_groups, d.floordiv(channels, num_groups))
-    pixels, members = (1, 3) if channels_last else (3, 2)
-    shape = [batch, *groups]
-    shape.insert(pixels, d.prod(spatial))
-    g, grouped = (s.reshape(widened(s, value), shape) for value in (g, x))
-    deviation, inverse = _centred(s, grouped, sorted((pixels, members)), epsilon)
-    shifts = total(s, g, [pixels])
-    # Without pixels `inverse` is nan, so the scale's gradient is too, as in Paddle and torch.
-    scales = s.Mul(total(s, s.Mul(g, deviation), [pixels]), inverse)
-    factor = inverse
+    pixels = 1 if channels_last else 2
+    shape = (batch, count, channels) if channels_last else (batch, channels, count)
+    g, x = (s.reshape(widened(s, value), shape) for value in (g, x))
+
+    def summed(terms: Value) -> Value:
+        return total(s, terms, [pixels])
+
+    def group_mean(sums: Value) -> Value:
+        """For each channel, the mean of the terms that its whole group has summed."""
+        grouped = s.reshape(sums, (batch, *groups))
+        shared = s.reshape(s.spread(total(s, grouped, [2]), grouped.dims), sums.dims)
+        return s.Div(shared, d.mul(groups[1], count))
+
+    centre = group_mean(summed(x))
+    deviation = s.Sub(x, centre)
+    variance = group_mean(summed(s.Mul(deviation, deviation)))
+    inverse = factor = s.Reciprocal(s.Sqrt(s.Add(variance, epsilon)))
     if scale is not None:
-        weight = s.reshape(widened(s, scale), groups if channels_last else (*groups, 1))
-        factor = s.Mul(inverse, weight)
-
-    def averaged(sums: Value) -> Value:
-        return s.Div(total(s, s.Mul(sums, factor), [members]), d.mul(shape[members], shape[pixels]))
-
-    common = s.Add(s.Mul(deviation, s.Mul(averaged(scales), inverse)), averaged(shifts))
+        factor = s.Mul(inverse, s.reshape(widened(s, scale), along(3, 3 - pixels, channels)))
+    shifts = summed(g)
+    # Without pixels `inverse` is nan, so the scale's gradient is too, as in Paddle and torch.
+    scales = s.Mul(summed(s.Mul(g, s.Sub(centre, x))), s.Neg(inverse))
+    slope = s.Mul(group_mean(s.Mul(scales, factor)), inverse)
+    common = s.Add(s.Mul(s.Add(x, s.Neg(centre)), slope), group_mean(s.Mul(shifts, factor)))
     return s.Sub(s.Mul(g, factor), common), total(s, scales, [0]), total(s, shifts, [0])
