@@ -105,6 +105,13 @@ def _fits(slots: Sequence[Slot], count: int) -> bool:
     return count >= least and (count <= len(slots) or any(slot.variadic for slot in slots))
 
 
+class _AnyAttributes(dict[str, Attribute]):
+    """These attributes, and whichever others a node has."""
+
+    def __missing__(self, name: str) -> Attribute:
+        return Attribute("any")
+
+
 @dataclass(frozen=True)
 class Op:
     name: str
@@ -116,11 +123,17 @@ class Op:
     random: bool = False  # two runs may differ, so it is neither folded nor merged
     elementwise: bool = False  # each result element depends on the same, broadcast, position
 
+    @property
+    def is_custom(self) -> bool:
+        return isinstance(self.attributes, _AnyAttributes)
+
     def complete(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """`attrs` checked, converted and filled up with the defaults."""
-        if unknown := attrs.keys() - self.attributes.keys():
-            raise Error(f"there is no attribute {min(unknown)!r}")
         result = {}
+        if unknown := attrs.keys() - self.attributes.keys():
+            if not isinstance(self.attributes, _AnyAttributes):
+                raise Error(f"there is no attribute {min(unknown)!r}")
+            result = {name: _CONVERTERS["any"](attrs[name]) for name in sorted(unknown)}
         for name, (kind, default, choices) in self.attributes.items():
             value = attrs.get(name)
             if value is None:
@@ -204,9 +217,9 @@ def define(
 
 
 def open_op(name: str, attributes: Mapping[str, Attribute]) -> Op:
-    """A user's op: it takes any tensors, and its rule says the rest."""
+    """A user's op: it takes any tensors and attributes, and its rule says the rest."""
     empty = computes("Whatever its kernel gives.")
-    return Op(name, _slots("operands?*:_"), _slots("results*:_"), attributes, empty)
+    return Op(name, _slots("operands?*:_"), _slots("results*:_"), _AnyAttributes(attributes), empty)
 
 
 def _attribute(default: Any) -> Attribute:
