@@ -23,7 +23,8 @@ SKIP = """
 
 
 def parsed(graph):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18, "x" : 1]> {graph}')
+    opsets = '["" : 18, "com.microsoft" : 1, "x" : 1]'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> {graph}")
 
 
 def written(folder, graph, name="model.onnx"):

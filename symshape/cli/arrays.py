@@ -18,7 +18,7 @@ from symshape.ir.errors import Error
 def read_arrays(path: Path, names: Collection[str]) -> dict[str, Any]:
     """The arrays by name. Of several sets, under `0/name`, `1/name` and so on, the first."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
             sets = [key.partition("/") for key in file]
             if not all(number.isdigit() and name for number, _, name in sets) or {*file} <= {
                 *names
@@ -35,7 +35,7 @@ def read_arrays(path: Path, names: Collection[str]) -> dict[str, Any]:
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     """Arrays only: the items of a sequence become `name/0` and so on, and None is left out."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, list):
             arrays |= {f"{name}/{index}": item for index, item in enumerate(value)}

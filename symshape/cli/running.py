@@ -38,10 +38,10 @@ def prepared(
     # The sizes shape only the inputs, so one cached compilation serves them all.
     checker, general = Checker(source), generalize(source, options)
     with checker.advising(options):
-        model = checker.model(general.options)
-    if not (verdict := model.judge.verdict(general.sizes)):
+        typed = checker.model(general.options)
+    if not (verdict := typed.judge.verdict(general.sizes)):
         raise verdict._refusal()
-    graph, sizes = model.graph, general.sizes
+    graph, sizes = typed.graph, general.sizes
     sizes = example_sizes(graph, sizes)
     arrays = example_inputs(graph, sizes)
     if arrays:

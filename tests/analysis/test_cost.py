@@ -7,8 +7,10 @@ import symshape as ss
 from symshape.dsl.graph import unwrap
 from symshape.infer import infer
 from symshape.ir import dims as d
+from symshape.ir.ops import OPS
 from symshape.lower.backends import lowered
 from symshape.lower.cost.fit import parse_bytes
+from symshape.lower.cost.flops import COUNTS
 from symshape.lower.cost.text import show_growth
 from symshape.lower.memory import plan_memory
 
@@ -42,6 +44,21 @@ IMAGE = "float[n,6,h,w] x"
             "LSTM<hidden_size = 7>(x, u, r)",
             "t*b*(2*4*7*(5 + 7) + 2*4*7)",
         ),
+        (
+            "float[b,t,32] x, uint8[6,1,16] q, float[6] s",
+            "com.microsoft.MatMulNBits<K = 32, N = 6, bits = 4, block_size = 32>(x, q, s)",
+            "2*b*t*32*6",
+        ),
+        (
+            "float[b,t,8] x, float[8,24] u, float[24] c",
+            "com.microsoft.Attention<num_heads = 2>(x, u, c)",
+            "2*b*t*8*24 + b*t*t*(4*8 + 5*2)",
+        ),
+        (
+            "float[b,t,8] q, float[b,n,8] k",
+            "com.microsoft.MultiHeadAttention<num_heads = 2>(q, k, k)",
+            "b*t*n*(4*8 + 5*2)",
+        ),
         ("float[m,n] x", "Softmax(x)", "5*m*n"),
         ("float[m,1] x, float[n] z", "Add(x, z)", "m*n"),
         ("float[m,n] x", "Transpose(x)", "0"),
@@ -54,6 +71,10 @@ def test_flops_match_their_closed_forms(tmp_path, inputs, op, closed_form):
     for start in (4, 9):
         sizes = dict(zip("bhkmntw", itertools.count(start), strict=False))
         assert at(flops, **sizes) == eval(closed_form, {}, sizes)
+
+
+def test_every_count_is_for_a_real_op():
+    assert COUNTS.keys() <= OPS.keys()
 
 
 def test_attention_shows_its_square():

@@ -130,7 +130,7 @@ def _solved(duties: list[Duty]) -> list[Duty]:
         if own and len(symbols := d.symbols_in(duty.condition)) == 1:
             bound = _bound(duty.condition)
             if bound is None or bound[0] == "at least":  # an upper bound only lengthens the table
-                groups.setdefault(*symbols, []).append(duty)
+                groups.setdefault(next(iter(symbols)), []).append(duty)
     replacements: dict[Duty, list[Duty]] = {}
     for symbol, group in groups.items():
         conditions = [duty.condition for duty in group]
@@ -192,8 +192,8 @@ def _phrase(condition: Cond) -> str:
             ends = [f"from {bounds['at least']} to {bounds['at most']}"]
         return ", ".join([*(_phrase(part) for part in parts if not _bound(part)), *ends])
     if isinstance(condition, nodes.AnyOf):
-        parts = sorted(arguments(condition), key=d.size)
-        return " or ".join(_phrase(part).removeprefix("exactly ") for part in parts)
+        cases = sorted(arguments(condition), key=d.size)
+        return " or ".join(_phrase(case).removeprefix("exactly ") for case in cases)
     if bound := _bound(condition):
         return f"{bound[0]} {bound[1]}"
     if isinstance(condition, nodes.IsZero | nodes.NonZero):

@@ -2,64 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable
 
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.einsum import labels_of
-from symshape.ir.graph import Node, Value
+from symshape.ir.graph import Node
 from symshape.ir.ops import OPS
-from symshape.ir.types import Shape, TensorType, UnknownShapeError
-
-
-@dataclass(frozen=True)
-class Work:
-    """A node, with its dims passed through `bound`."""
-
-    node: Node
-    bound: Callable[[Dim], Dim]
-
-    def __getitem__(self, attribute: str) -> Any:
-        return self.node.attrs.get(attribute)
-
-    def _dims(self, value: Value | None) -> Shape:
-        if value is None or not isinstance(value.type, TensorType):
-            raise UnknownShapeError
-        return tuple(map(self.bound, value.dims))
-
-    def dims(self, index: int) -> Shape:
-        return self._dims(self.node.operand(index))
-
-    def size(self, index: int) -> Dim:
-        return d.prod(self.dims(index))
-
-    def given(self, *indices: int) -> int:
-        """How many of these optional operands are present."""
-        return sum(self.node.operand(index) is not None for index in indices)
-
-    @property
-    def result(self) -> Shape:
-        return self._dims(self.node.output)
-
-    def per_result(self, count: Dim) -> Dim:
-        return count and d.mul(count, d.prod(self.result))
-
-    def products(self, depth: Dim, added: int = 0) -> Dim:
-        """For results that are each a sum of `depth` products, plus `added` other terms."""
-        return self.per_result(d.add(d.mul(2, depth), added))
-
-
-Count: TypeAlias = Callable[[Work], Dim | None]
-
-
-def _per_result(count: int) -> Count:
-    return lambda work: work.per_result(count)
-
-
-def _per_operand(count: int, weights: Sequence[int] = ()) -> Count:
-    return lambda work: d.mul(count + work.given(*weights), work.size(0))
+from symshape.ir.types import Shape
+from symshape.lower.cost.microsoft import MICROSOFT
+from symshape.lower.cost.work import (
+    Count,
+    Work,
+    attention,
+    convolution,
+    matmul,
+    per_operand,
+    per_result,
+    pooling,
+)
 
 
 def _einsum(work: Work) -> Dim:
@@ -79,12 +40,6 @@ def _einsum(work: Work) -> Dim:
         held = both & set(result).union(*operands[index + 1 :])
         total = d.add(total, d.prod([1 + (held != both), *map(sizes.__getitem__, both)]))
     return total
-
-
-def _convolution(weights: int, bias: int | None) -> Count:
-    return lambda work: work.products(
-        d.prod(work.dims(weights)[1:]), 0 if bias is None else work.given(bias)
-    )
 
 
 def _transposed_convolution(work: Work) -> Dim:
@@ -113,11 +68,10 @@ def _recurrent(work: Work) -> Dim:
 
 
 def _attention(work: Work) -> Dim:
-    """Queries by keys, a softmax, and weights by values."""
     query, key = work.dims(0), work.dims(1)
     rows = d.prod([*query[:-1], work["q_num_heads"] if len(query) == 3 else 1])
     keys = d.add(key[-2], work.dims(4)[-2] if work.given(4) else 0)
-    return d.mul(keys, d.total([d.mul(2, work.size(0)), d.mul(5, rows), work.per_result(2)]))
+    return attention(keys, work.size(0), rows, work)
 
 
 def _fourier(transforms: Shape, length: Dim) -> Dim | None:
@@ -143,38 +97,41 @@ _MOVES = """
     Constant ConstantOfShape Fill Sizes Shape Size Range EyeLike DepthToSpace SpaceToDepth
     CenterCropPad ReverseSequence MaxUnpool TensorScatter ConcatFromSequence SplitToSequence
     SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength
-    Optional OptionalGetElement OptionalHasElement
+    Optional OptionalGetElement OptionalHasElement Pack Unpack Windows
 """
 _TABLE: dict[str, Count] = {
-    _MOVES: _per_result(0),
+    _MOVES: per_result(0),
     "Min Max Sum": lambda work: work.per_result(len(work.node.inputs) - 1),
     "Mean": lambda work: work.per_result(len(work.node.inputs)),
-    "Swiglu SwiGLU GeGLU QuantizeLinear DequantizeLinear": _per_result(2),
-    "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli": _per_result(1),
-    "RotaryEmbedding": _per_result(3),
-    "MatMul MatMulInteger QLinearMatMul": lambda work: work.products(work.dims(0)[-1]),
-    "Gemm": lambda work: work.products(work.dims(0)[0 if work["transA"] else 1], work.given(2)),
+    "Swiglu SwiGLU GeGLU QuantizeLinear DequantizeLinear": per_result(2),
+    "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli": per_result(1),
+    "RotaryEmbedding": per_result(3),
+    "MatMul MatMulInteger QLinearMatMul": matmul(),
+    "Gemm": matmul(2),
     "Einsum": _einsum,
-    "Conv": _convolution(1, 2),
-    "ConvInteger": _convolution(1, None),
-    "QLinearConv": _convolution(3, 8),
+    "Conv": convolution(1, 2),
+    "ConvInteger": convolution(1, None),
+    "QLinearConv": convolution(3, 8),
     "ConvTranspose": _transposed_convolution,
-    "MaxPool AveragePool LpPool": lambda work: work.per_result(d.prod(work["kernel_shape"])),
-    "GlobalAveragePool GlobalMaxPool ArgMax ArgMin Hardmax CumSum CumProd": _per_operand(1),
-    "ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin ReduceLogSum": _per_operand(1),
-    "ReduceSumSquare ReduceL1 ReduceL2 GlobalLpPool": _per_operand(2),
-    "ReduceLogSumExp LogCumSumExp BatchNormalization DynamicQuantizeLinear": _per_operand(4),
-    "Softmax LogSoftmax MeanVarianceNormalization": _per_operand(5),
-    "LayerNormalization InstanceNormalization GroupNormalization": _per_operand(5, (1, 2)),
-    "RMSNormalization LpNormalization": _per_operand(3, (1,)),
+    "MaxPool AveragePool LpPool": pooling,
+    "TopK GlobalAveragePool GlobalMaxPool ArgMax ArgMin Hardmax CumSum CumProd": per_operand(1),
+    "ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin ReduceLogSum": per_operand(1),
+    "ReduceSumSquare ReduceL1 ReduceL2 GlobalLpPool": per_operand(2),
+    "ReduceLogSumExp LogCumSumExp BatchNormalization DynamicQuantizeLinear": per_operand(4),
+    "Softmax LogSoftmax MeanVarianceNormalization": per_operand(5),
+    "LayerNormalization InstanceNormalization GroupNormalization": per_operand(5, (1, 2)),
+    "RMSNormalization SimplifiedLayerNormalization LpNormalization": per_operand(3, (1,)),
     "ScatterElements ScatterND": _scatter,
     "Resize": _resize,
     "GridSample": lambda work: work.per_result(_interpolation(work["mode"], len(work.result) - 2)),
     "RNN GRU LSTM": _recurrent,
     "Attention": _attention,
     "STFT": _stft,
+    "LRN": lambda work: work.per_result(2 * work["size"] + 3),
+    "AffineGrid": lambda work: work.products(work.dims(0)[-1]),
+    "DeformConv": convolution(1, 3),
 }
-COUNTS = {op: count for names, count in _TABLE.items() for op in names.split()}
+COUNTS = {op: count for names, count in _TABLE.items() for op in names.split()} | MICROSOFT
 
 
 def flops_of(node: Node, bound: Callable[[Dim], Dim]) -> Dim | None:
