@@ -3,29 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from collections import ChainMap, Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
 
 import onnx
-from onnx import AttributeProto, helper, numpy_helper
+from onnx import helper
 
-from symshape.formats.onnx.downgrade import NEWEST_OPSET, OpsetTooOldError, schema_of, spell
+from symshape.formats.onnx.downgrade import NEWEST_OPSET, OpsetTooOldError
 from symshape.formats.onnx.export_forms import standardize
-from symshape.formats.onnx.export_sizes import SizeWriter
-from symshape.formats.onnx.importer import INCOMPLETE, MODEL_FIELDS, OLDEST_OPSET
-from symshape.formats.onnx.tensors import DTYPE_CODES
-from symshape.formats.onnx.type_protos import TypeWriter
-from symshape.infer.numbering import attribute_key
+from symshape.formats.onnx.export_graph import GraphWriter, ModelState
+from symshape.formats.onnx.importer import MODEL_FIELDS, OLDEST_OPSET
 from symshape.ir.errors import Error, Notice
-from symshape.ir.graph import Binding, Graph, Node, Value
-from symshape.ir.ops import OPS
-from symshape.ir.requirements import Origin
-from symshape.ir.types import UNKNOWN_DTYPE, Tensor, Type
+from symshape.ir.graph import Graph
 
 DEFAULT_OPSET = 21
 RUNNABLE_OPSET = 28  # the newest that onnxruntime 1.32 loads
-_RUNTIME_ONLY = ("SimplifiedLayerNormalization",)  # onnxruntime's, though in ONNX's domain
 _LEAST_IR_VERSION = 4  # before it, every weight had to be an input too
 
 
@@ -38,7 +28,7 @@ def export_model(graph: Graph, opset: int | None = None) -> onnx.ModelProto:
     while True:
         standard = standardize(graph, version, from_onnx="opsets" in graph.metadata)
         try:
-            model = _Model(standard, opsets | {"": version}).write()
+            model = _written(standard, opsets | {"": version})
         except OpsetTooOldError as error:
             if opset is not None:
                 raise
@@ -49,251 +39,14 @@ def export_model(graph: Graph, opset: int | None = None) -> onnx.ModelProto:
             return model
 
 
-class _Names:
-    """Names that are unique in a model, and the wanted ones where those are free."""
-
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._taken = set(reserved)
-        self._counts: Counter[str] = Counter()
-
-    def new(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._counts[wanted] += 1
-            name = f"{wanted}_{self._counts[wanted]}"
-        self._taken.add(name)
-        return name
-
-
-class _Model:
-    def __init__(self, graph: Graph, opsets: dict[str, int]) -> None:
-        self.graph, self.opsets = graph, opsets
-        self.types = TypeWriter(graph)
-        self.values = _Names([*(value.name for value in graph.inputs), *graph.output_names])
-        self.nodes = _Names()
-
-    def write(self) -> onnx.ModelProto:
-        model, metadata = onnx.ModelProto(producer_name="symshape"), self.graph.metadata
-        _Scope(self, None).write(self.graph, model.graph)
-        model.opset_import.extend(helper.make_opsetid(*pair) for pair in self.opsets.items())
-        least = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
-        model.ir_version = max(metadata.get("ir_version", 0), least, _LEAST_IR_VERSION)
-        for key in MODEL_FIELDS:
-            if metadata.get(key):
-                setattr(model, key, metadata[key])
-        helper.set_model_props(model, metadata.get("properties", {}))
-        return model
-
-    def output_info(self, name: str, type_: Type) -> onnx.ValueInfoProto:
-        """Where an unknown op hides the type, it is the one that the original file stated."""
-        stated = self.graph.metadata.get("outputs", {}).get(name)
-        if stated and type_.dtype == UNKNOWN_DTYPE:
-            return onnx.ValueInfoProto(
-                name=name, type=onnx.TypeProto.FromString(bytes.fromhex(stated))
-            )
-        return self.types.value_info(name, type_)
-
-
-class _Step(NamedTuple):
-    proto: onnx.NodeProto
-    reads: set[str]  # by the node and by its bodies
-
-
-class _Scope:
-    """One graph or body while it is written."""
-
-    def __init__(self, model: _Model, outer: _Scope | None) -> None:
-        self.model, self.is_main, self.opset = model, outer is None, model.opsets[""]
-        self.names: ChainMap[Value, str] = outer.names.new_child() if outer else ChainMap()
-        self.sizes: SizeWriter = SizeWriter(self, outer and outer.sizes)
-        self.steps: list[_Step] = []
-        self.weights: dict[str, Tensor] = {}
-        self._constants: dict[Hashable, str] = {}
-        self._output_names: dict[Value, str] = {}
-
-    def write(self, graph: Graph, proto: onnx.GraphProto) -> set[str]:
-        """Fill in `proto`, and give the names that it reads."""
-        proto.name = graph.name or "main"
-        for value in graph.inputs:
-            name = value.name if self.is_main else self.model.values.new(value.name or "input")
-            self.names[value] = name
-            proto.input.append(self.model.types.value_info(name, value.declared or value.type))
-        if self.is_main:
-            self._offer_input_sizes(graph.inputs)
-        self._bind(graph.binds, graph.inputs)
-        wanted = graph.output_names if self.is_main else [""] * len(graph.outputs)
-        pairs = zip(graph.outputs, wanted, strict=True)
-        outputs = [(v, name or self.model.values.new(v.name or "output")) for v, name in pairs]
-        self._output_names = dict(reversed(outputs))
-        for node in graph.nodes:
-            self.node(node)
-        for value, name in dict.fromkeys(outputs):
-            if self.names[value] != name:
-                self._rename(value, name, proto)
-        proto.output.extend(self.model.output_info(name, v.type) for v, name in outputs)
-        return self._keep_what_is_read({name for _, name in outputs}, proto)
-
-    def _offer_input_sizes(self, inputs: Sequence[Value]) -> None:
-        shapes = {v.name: getattr(v.declared or v.type, "shape", None) for v in inputs if v.shape}
-        for name in sorted(shapes, key=lambda name: 0 in (shapes[name] or ())):
-            for axis, dim in enumerate(shapes[name] or ()):
-                self.sizes.offer(dim, name, axis)
-
-    def _bind(self, binds: Iterable[Binding], values: Sequence[Value]) -> None:
-        for binding in binds:
-            self.sizes.offer(binding.symbol, self.names[values[binding.index]], binding.axis)
-
-    def _rename(self, value: Value, name: str, proto: onnx.GraphProto) -> None:
-        if any(info.name == name for info in proto.input):
-            raise Error(f"ONNX cannot give the name {name!r} to an input and to another output")
-        copy = Value(name, value.type)
-        self._output_names[copy] = name
-        self.node(Node("Identity", (value,), (copy,), {}, Origin(name, "Identity")))
-
-    def _keep_what_is_read(self, read: set[str], proto: onnx.GraphProto) -> set[str]:
-        kept = []
-        for step in reversed(self.steps):
-            if not read.isdisjoint(step.proto.output):
-                kept.append(step.proto)
-                read |= step.reads
-        proto.node.extend(reversed(kept))
-        for name, tensor in self.weights.items():
-            if name in read:
-                proto.initializer.add().CopyFrom(numpy_helper.from_array(tensor.read(), name))
-        return read
-
-    def _define(self, value: Value, hint: str) -> str:
-        name = self._output_names.get(value) or self.model.values.new(value.name or hint)
-        self.names[value] = name
-        return name
-
-    def constant(self, tensor: Tensor, name: str = "") -> str:
-        key = name or attribute_key(tensor)
-        if key not in self._constants:
-            self._constants[key] = self.model.values.new(name or "constant")
-            self.weights[self._constants[key]] = tensor
-        return self._constants[key]
-
-    def op(self, op: str, *inputs: str, since: int = OLDEST_OPSET, **attrs: Any) -> str:
-        """Add a node that the graph does not have itself."""
-        if self.opset < since:
-            raise OpsetTooOldError(f"computing sizes with {op}", since)
-        output = self.model.values.new(op.lower())
-        self._add(op, op, inputs, [output], attrs, {})
-        return output
-
-    def node(self, node: Node) -> None:
-        if node.op == "Constant":
-            name = self.model.values.new(node.output.name) if node.output.name else ""
-            self.names[node.output] = name or self.constant(node.attrs["value"])
-            self.weights.setdefault(self.names[node.output], node.attrs["value"])
-        elif node.op == "Fill":
-            self.names[node.output] = self._fill(**node.attrs)
-        elif node.op == "Sizes":
-            self.names[node.output] = self._sizes(**node.attrs)
-        elif node.op == "Conform":
-            self.names[node.output] = self._conform(self.names[node.reads()[0]], node)
-        else:
-            self._operator(node)
-        self._bind(node.binds, node.outputs)
-
-    def _fill(self, shape: Sequence[Any], value: float, dtype: str) -> str:
-        storage = helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype])
-        element = Tensor.of("" if dtype == "string" else value).array.astype(storage)
-        if not shape:
-            return self.constant(Tensor.of(element))
-        sizes = self.sizes.vector(shape)
-        if dtype == "string" or "complex" in dtype:
-            return self.op("Expand", self.constant(Tensor.of(element)), sizes, since=8)
-        since = 9 if storage.kind in "biuf" and storage.isbuiltin == 1 else 21
-        return self.op("ConstantOfShape", sizes, since=since, value=Tensor.of(element.reshape(1)))
-
-    def _conform(self, x: str, node: Node) -> str:
-        """All of the elements, none of them, or zeros alone: cut the list of them, and extend it."""
-        shape, zero = self.sizes.vector(node.attrs["shape"]), self.sizes.vector([0])
-        count = self.op("ReduceProd", self.op("Concat", shape, self.sizes.vector([1]), axis=0))
-        kept = self.op(
-            "Slice", self.op("Reshape", x, self.sizes.vector([-1])), zero, count, since=10
-        )
-        missing = self.op("Sub", count, self.op("Shape", kept))
-        zeros = self.op("Expand", self._fill((), 0, node.output.dtype), missing)
-        return self.op(
-            "Reshape", self.op("Concat", kept, zeros, axis=0), shape, since=14, allowzero=1
-        )
-
-    def _sizes(self, values: Sequence[Any], shape: Sequence[int], dtype: str) -> str:
-        result = self.sizes.vector(values)
-        if len(shape) != 1:
-            result = (
-                self.op("Reshape", result, self.sizes.vector(shape))
-                if shape
-                else self.op("Squeeze", result)
-            )
-        if dtype != "int64" and (dtype != "bool" or not values):
-            result = self.op("Cast", result, to=DTYPE_CODES[dtype])
-        return result
-
-    def _operator(self, node: Node) -> None:
-        operands: Sequence[Value | Tensor | None] = node.inputs
-        attrs = node.attrs
-        if INCOMPLETE in attrs:
-            raise Error(f"{node.origin} cannot be saved: an unknown op's bodies are not kept")
-        if node.op.startswith("paddle."):
-            raise Error(f"{node.origin} cannot be saved: we know no ONNX form of this Paddle op")
-        if node.op in OPS and "." not in node.op and node.op not in _RUNTIME_ONLY:
-            spelling = spell(node, self.opset)
-            operands, attrs = spelling.inputs, spelling.attrs
-        elif node.op in OPS:
-            specs = OPS[node.op].attributes
-            attrs = {
-                key: DTYPE_CODES[value] if specs[key].kind == "dtype" else value
-                for key, value in attrs.items()
-                if value != specs[key].default
-            }
-        inputs = [
-            self.constant(x) if isinstance(x, Tensor) else self.names[x] if x else ""
-            for x in operands
-        ]
-        outputs = [self._define(value, node.op.lower()) for value in node.outputs]
-        self._add(node.op, node.origin.name, inputs, outputs, attrs, node.bodies)
-
-    def _add(
-        self,
-        op: str,
-        name: str,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        attrs: Mapping[str, Any],
-        bodies: Mapping[str, Graph],
-    ) -> None:
-        domain, _, op_type = op.rpartition(".")
-        proto = onnx.NodeProto(op_type=op_type, input=inputs, output=outputs)
-        proto.name = self.model.nodes.new(name or op_type)
-        if domain:
-            proto.domain = domain
-            self.model.opsets.setdefault(domain, 1)
-        proto.attribute.extend(self._attribute(op, key, value) for key, value in attrs.items())
-        reads = set(inputs)
-        for key, body in bodies.items():
-            attribute = proto.attribute.add(name=key, type=AttributeProto.GRAPH)
-            reads |= _Scope(self.model, self).write(body, attribute.g)
-        self.steps.append(_Step(proto, reads))
-
-    def _attribute(self, op: str, key: str, value: Any) -> AttributeProto:
-        schema = schema_of(op, self.opset)
-        kind: Any = None
-        if schema is not None and key in schema.attributes:
-            kind = int(schema.attributes[key].type)
-        elif value == ():
-            kind = AttributeProto.INTS
-        if isinstance(value, Tensor):
-            value = numpy_helper.from_array(value.read())
-        elif isinstance(value, Type):
-            value = self.model.types.proto(value)
-        elif isinstance(value, tuple):
-            value = list(map(_encoded, value))
-        return helper.make_attribute(key, _encoded(value), attr_type=kind)
-
-
-def _encoded(value: Any) -> Any:
-    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+def _written(graph: Graph, opsets: dict[str, int]) -> onnx.ModelProto:
+    model, metadata = onnx.ModelProto(producer_name="symshape"), graph.metadata
+    GraphWriter(ModelState(graph, opsets), None).write(graph, model.graph)
+    model.opset_import.extend(helper.make_opsetid(*pair) for pair in opsets.items())
+    least = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+    model.ir_version = max(metadata.get("ir_version", 0), least, _LEAST_IR_VERSION)
+    for key in MODEL_FIELDS:
+        if metadata.get(key):
+            setattr(model, key, metadata[key])
+    helper.set_model_props(model, metadata.get("properties", {}))
+    return model
