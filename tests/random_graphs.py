@@ -1,104 +1,171 @@
-"""An ONNX graph under construction, with random operands and computed sizes to draw from."""
+"""Seeded graphs that mix everything a fused kernel can hold, over the sizes `a`, `b` and `c`."""
 
-import itertools
-from typing import NamedTuple
+import random
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper, numpy_helper
 
-FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
+import symshape as ss
 
-
-class Tensor(NamedTuple):
-    name: str
-    rank: int
+SIZES = a, b, c = ss.dims("a b c")
+INPUTS = {"x": (a, b, c), "y": (a, b, c), "z": (b, c), "w": (a, 5, c), "u": (a, b, 20)}
 
 
-class Draft:
-    """Tensors are float32. A size is the name of an int64 vector of one element."""
+def _axis(rng, x):
+    return rng.randrange(len(x.shape))
 
-    def __init__(self, rng, tensors, outer=None):
-        self.rng, self.tensors, self.nodes = rng, list(tensors), []
-        self.names = outer.names if outer else (f"v{i}" for i in itertools.count())
 
-    def several(self, count, op, *operands, **attrs):
-        outputs = [next(self.names) for _ in range(count)]
-        inputs = [self._operand(x) for x in operands]
-        self.nodes.append(helper.make_node(op, inputs, outputs, **attrs))
-        return outputs
+def _along(axis, index):
+    return (*[slice(None)] * axis, index)
 
-    def __getattr__(self, op):
-        return lambda *operands, **attrs: self.several(1, op, *operands, **attrs)[0]
 
-    def _operand(self, x):
-        if isinstance(x, str | Tensor):
-            return getattr(x, "name", x)
-        if isinstance(x, list) and any(isinstance(part, str) for part in x):
-            return self.Concat(*([p] if isinstance(p, int) else p for p in x), axis=0)
-        array = np.asarray(x)
-        dtype = {"f": np.float32, "i": np.int64, "b": bool}[array.dtype.kind]
-        return self.Constant(value=numpy_helper.from_array(array.astype(dtype)))
+def _weight(rng, *shape):
+    return np.random.default_rng(rng.getrandbits(32)).uniform(-0.5, 0.5, shape).astype("float32")
 
-    def chance(self, share=0.5):
-        return self.rng.random() < share
 
-    def axis(self, x):
-        return self.rng.randrange(-x.rank, x.rank)
+def unary(rng, x, pool):
+    return rng.choice([ss.tanh, ss.sigmoid, ss.erf, ss.relu, ss.gelu, ss.silu, ss.abs, ss.sin])(x)
 
-    def dim(self, x=None, axis=None):
-        x = x or self.rng.choice(self.tensors)
-        return self.Gather(self.Shape(x), [self.axis(x) if axis is None else axis])
 
-    def size(self, low=0, depth=2):
-        """A number from `low` up, or the name of a computed size, which may be any."""
-        return self.rng.randint(low, 4) if self.chance(0.4) else self.computed(depth)
+def binary(rng, x, pool):
+    def fits(y):
+        pairs = zip(x.shape[::-1], y.shape[::-1], strict=False)
+        return all(p == q or 1 in (p, q) for p, q in pairs)
 
-    def computed(self, depth=2):
-        rng = self.rng
-        if depth == 0 or self.chance(0.3):
-            return self.dim()
-        a, number = self.computed(depth - 1), [rng.choice([1, 2, 2, 3, 4, -1, -2])]
-        b = number if self.chance() else self.computed(depth - 1)
-        match rng.randrange(12):
-            case 0:
-                return self.Mod(a, number, fmod=rng.randrange(2))
-            case 1:
-                return self.Div(a, number if self.chance(0.7) else self.Max(b, [1]))
-            case 2:
-                return self.Mul(a, number)
-            case 3:
-                return self.Where(self.condition(depth - 1), a, b)
-            case 4:
-                scale = [rng.choice([0.5, 1.5, 2.0, 3.0, 0.3, 0.25, -2.0])]
-                scaled = getattr(self, rng.choice(["Mul", "Div", "Add"]))(
-                    self.Cast(a, to=FLOAT), scale
-                )
-                rounding = rng.choice(["Floor", "Ceil", "Identity", "Round"])
-                return self.Cast(getattr(self, rounding)(scaled), to=INT64)
-            case 5:
-                return getattr(self, rng.choice(["Neg", "Abs"]))(self.Sub(a, b))
-            case 6 if self.chance():
-                mask = self.Cast(self.Greater(rng.choice(self.tensors), 1.0), to=INT64)
-                return self.Min(self.Unsqueeze(self.ReduceSum(mask, keepdims=0), [0]), a)
-        return getattr(self, rng.choice(["Add", "Add", "Sub", "Sub", "Min", "Max"]))(a, b)
+    y = rng.choice([y for y in pool if fits(y)])
+    return rng.choice([ss.add, ss.subtract, ss.multiply, ss.maximum, ss.minimum])(x, y)
 
-    def scalar(self, size):
-        return size if isinstance(size, int) else self.Squeeze(size, [0])
 
-    def condition(self, depth=1):
-        compare = getattr(self, self.rng.choice(["Equal", "Less", "GreaterOrEqual"]))
-        test = compare(self.computed(depth), [self.size(depth=0)])
-        if depth and self.chance(0.2):
-            join = getattr(self, self.rng.choice(["And", "Or", "Xor"]))
-            return join(self.Not(test), self.condition(0))
-        return test
+def reduce(rng, x, pool):
+    axes = tuple(rng.sample(range(len(x.shape)), rng.randint(1, len(x.shape))))
+    op = rng.choice([ss.sum, ss.mean, ss.logsumexp, ss.max, ss.min])
+    # A mean, unlike a long sum, has an error that does not grow with the sizes.
+    x = x * 0.01 if op is ss.sum else x
+    return ss.tanh(op(x, axis=axes, keepdims=rng.random() < 0.6))
 
-    def on_data(self):
-        return self.Greater(self.ReduceSum(self.rng.choice(self.tensors), keepdims=0), 0.0)
 
-    def graph(self, inputs, outputs):
-        """`inputs` are the arguments of `make_tensor_value_info`."""
-        results = [onnx.ValueInfoProto(name=self.Identity(x)) for x in outputs]
-        declared = [helper.make_tensor_value_info(*each) for each in inputs]
-        return helper.make_graph(self.nodes, next(self.names), declared, results)
+def normalise(rng, x, pool):
+    return rng.choice([ss.softmax, ss.log_softmax])(x, axis=_axis(rng, x))
+
+
+def layer_norm(rng, x, pool):
+    return ss.layer_norm(x, epsilon=0.1)
+
+
+def transpose(rng, x, pool):
+    return ss.permute_dims(x, rng.sample(range(len(x.shape)), len(x.shape)))
+
+
+def merge_axes(rng, x, pool):
+    axis = rng.randrange(len(x.shape) - 1)
+    return ss.reshape(x, (*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]))
+
+
+def cut(rng, x, pool):
+    part = rng.choice([slice(1, None), slice(None, -1), slice(None, None, -1), slice(0, None, 2)])
+    return x[_along(_axis(rng, x), part)]
+
+
+def pad(rng, x, pool):
+    widths = [(rng.randrange(3), rng.randrange(2)) if rng.random() < 0.6 else (0, 0) for _ in x.shape]
+    return ss.pad(x, widths, constant_values=rng.choice([0, 0.5]))
+
+
+def concat(rng, x, pool):
+    axis = _axis(rng, x)
+
+    def others(y):
+        return len(y.shape), y.shape[:axis], y.shape[axis + 1 :]
+
+    return ss.concat([x, rng.choice([y for y in pool if others(y) == others(x)])], axis=axis)
+
+
+def gather(rng, x, pool):
+    axis = _axis(rng, x)
+    return ss.take(x, -1 - ss.arange(x.shape[axis]) // 2, axis=axis)
+
+
+def scatter(rng, x, pool):
+    axis = _axis(rng, x)
+    return ss.scatter_add(x, ss.arange(x.shape[axis]) // 3, ss.cos(x), axis=axis)
+
+
+def mask(rng, x, pool):
+    return ss.where(ss.arange(x.shape[-1]) % 3 == 1, x, -0.25)
+
+
+def widen(rng, x, pool):
+    return ss.astype(ss.cos(ss.astype(x, "float64")), "float32")
+
+
+def product(rng, x, pool):
+    candidates = [y for y in pool if len(y.shape) > 1 and y.shape[:-2] in ((), x.shape[:-2])]
+    candidates += [ss.matrix_transpose(y) for y in candidates]
+    return ss.tanh(x @ rng.choice([y for y in candidates if y.shape[-2] == x.shape[-1]]) * 0.05)
+
+
+def linear(rng, x, pool):
+    width = rng.choice([1, 3, 16, 37])
+    if isinstance(x.shape[-1], int):
+        return x @ _weight(rng, x.shape[-1], width) + _weight(rng, width)
+    if isinstance(x.shape[-2], int):
+        return ss.matmul(_weight(rng, width, x.shape[-2]), x)
+    return x[..., None] * _weight(rng, width)
+
+
+def attention(rng, x, pool):
+    keys = ss.sin(x)[..., 1:, :]
+    return ss.softmax(x @ ss.matrix_transpose(keys) * 0.05, axis=-1) @ ss.cos(keys)
+
+
+def window(rng, x, pool):
+    image = ss.pad(x[None, None] if len(x.shape) == 2 else x[:, None], [(0, 0), (0, 0), (1, 2), (1, 2)])
+    stride, padding = rng.randint(1, 2), rng.randint(0, 1)
+    if rng.random() < 0.5:
+        filters = _weight(rng, rng.choice([1, 2]), 1, 3, 2)
+        result = ss.conv(image, filters, stride=stride, padding=padding)
+    else:
+        result = rng.choice([ss.max_pool, ss.avg_pool])(image, 3, stride, padding)
+    return result[:, -1]
+
+
+_FOR_MATRICES = [merge_axes, product, product, linear, linear, attention, window]
+_FOR_ANY = [unary, binary, binary, binary, reduce, reduce, normalise, layer_norm, transpose]
+_FOR_ANY += [transpose, cut, pad, concat, gather, scatter, mask, widen]
+
+
+def _degree(x):
+    """How fast a value grows with the sizes."""
+    sizes = [dict.fromkeys(SIZES, size) for size in (100, 1000)]
+    small, large = (np.prod([float(_size(dim, at)) for dim in x.shape]) for at in sizes)
+    return np.log10(max(large, 1) / max(small, 1))
+
+
+def _size(dim, sizes):
+    return dim if isinstance(dim, int) else dim.subs(sizes)
+
+
+def random_graph(seed, chains=4, length=6):
+    rng, graph = random.Random(seed), ss.Graph()
+    pool = [graph.input(name, shape, "float32") for name, shape in INPUTS.items()]
+    for _ in range(chains):
+        x = rng.choice(pool)
+        for _ in range(rng.randint(2, length)):
+            x = x if x.shape else x[None]
+            step = rng.choice(_FOR_ANY + _FOR_MATRICES * (len(x.shape) in (2, 3)))
+            if _degree(y := step(rng, x, [*pool, x])) < 3.5:
+                pool.append(x := y)
+        graph.output(x)
+    return graph
+
+
+def random_feeds(seed):
+    """Sizes 0 and 1 on each axis, odd ones, and some large enough for threads and tiles."""
+    rng = np.random.default_rng(seed)
+    small = [rng.choice([0, 1, 1, 2, 3, 7, 17], 3) for _ in range(10)]
+    large = [rng.permutation(sizes) for sizes in ([1, 2, 1100], [3, 150, 201], [33, 40, 47])]
+    for sizes in [*small, *large]:
+        at = dict(zip(SIZES, map(int, sizes), strict=True))
+        yield {
+            name: rng.uniform(-2, 2, [int(_size(dim, at)) for dim in shape]).astype("float32")
+            for name, shape in INPUTS.items()
+        }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from symshape.infer import contents
 from symshape.infer.facts import Facts
+from symshape.infer.memo import Memo
 from symshape.infer.numbering import Numbering
 from symshape.infer.site import RULES, Result, Site
 from symshape.infer.symbols import Symbols
@@ -44,8 +45,7 @@ class Builder:
         self._unknown_ops: set[str] = set()
         self._relied_on: set[Cond] = set()
         self._learnt: dict[Hashable, Any] = {}
-        self._types: dict[Value, Type] = {}
-        self._types_version = -1
+        self._last_memo = Memo(self.facts)
 
     def input(self, name: str, declared: Type) -> Value:
         self.symbols.reserve(symbols_of(declared))
@@ -59,11 +59,13 @@ class Builder:
 
     def type_of(self, value: Value) -> Type:
         """A value's type in the light of all that is known by now."""
-        if self._types_version != self.facts.version:
-            self._types, self._types_version = {}, self.facts.version
-        if (type_ := self._types.get(value)) is None:
-            type_ = self._types[value] = contents.map_dims(value.type, self.facts.simplify)
-        return type_
+        return self._memo().current(value.type)
+
+    def _memo(self) -> Memo:
+        memo = self._last_memo
+        if memo.facts is not self.facts or memo.version != self.facts.version:
+            memo = self._last_memo = Memo(self.facts)
+        return memo
 
     def require(self, requirement: Requirement) -> None:
         """Proved is dropped, refuted is an error, and unknown is kept and learnt from."""
@@ -87,7 +89,7 @@ class Builder:
 
     def _forget_last_fact(self) -> None:
         """Rebuild the facts from the graph, so that work can go on after a refused node."""
-        version = self.facts.version
+        self._relied_on = {requirement.condition for requirement in self.graph.requirements}
         self.facts = self.outer.facts.fork() if self.outer else Facts()
         self.facts.assume(self.graph.path in (None, False) or self.graph.path)
         for binding in (*self.graph.binds, *(b for node in self.graph.nodes for b in node.binds)):
@@ -95,7 +97,6 @@ class Builder:
         for requirement in self.graph.requirements:
             if requirement.kind != "exactness" and requirement.condition is not False:
                 self.facts.assume(requirement.condition)
-        self.facts.version += version
 
     def add(
         self,
@@ -110,43 +111,70 @@ class Builder:
         self.root._nodes_added += 1
         if self.root._nodes_added > limits.NODES:
             raise LimitError(f"the model takes more than the limit of {limits.NODES} nodes")
-        types = [None if value is None else self.type_of(value) for value in inputs]
         if op not in RULES:
             return self._add_unknown(op, inputs, attrs, origin, names, bodies or {})
-        definition = OPS[op]
-        types = _distinct(types)
+        definition, memo = OPS[op], self._memo()
+        types = [None if value is None else memo.current(value.type) for value in inputs]
         try:
             attrs = definition.complete(attrs)
+            key = None if bodies or not inputs else memo.key(op, types, attrs, len(names))
+            if (results := memo.results.get(key)) is not None:
+                return self._append(op, inputs, map(Value, names, results), attrs, origin)
             definition.check_counts(inputs, len(names))
             dtypes = definition.result_dtypes(types, attrs, len(names))
-            if set(bodies or ()) != set(definition.bodies):
+            if (bodies or definition.bodies) and set(bodies or ()) != set(definition.bodies):
                 raise Error(f"its bodies must be {list(definition.bodies)}")
         except Error as error:
             raise type(error)(f"{origin}: {error}") from None
+        if op == "Constant":  # half the nodes of an exported model
+            result = Value(names[0], contents.of_constant(attrs["value"]))
+            return self._append(op, (), [result], attrs, origin)
         for name, attribute in attrs.items():
             if isinstance(attribute, Dims):
-                attrs[name] = Dims(map(self.facts.simplify, attribute))
-        stem = origin.name or next(filter(None, names), op)
-        site = Site(self, op, origin, inputs, types, dtypes, dict(bodies or {}), stem, {}, attrs)
+                attrs[name], key = Dims(map(self.facts.simplify, attribute)), None
+        stem, given = origin.name or next(filter(None, names), op), dict(bodies or {})
+        site = Site(self, op, origin, inputs, _distinct(types), dtypes, given, stem, {}, attrs)
         results = self._run_rule(site, attrs)
-        key = None if definition.random or bodies else self.numbering.key(op, inputs, attrs)
-        if site.created and key is not None:  # the same work on the same data has the same sizes
-            earlier = self.recall((key, len(names)))
-            if earlier is not None:
+        if site.created or site.learnt:
+            return self._append_binding(site, results, names)
+        if key is not None and not site.looked_at_values:
+            memo.results[key] = results
+        node = self._append(op, inputs, map(Value, names, results), attrs, origin)
+        node.bodies = site.bodies
+        return node
+
+    def _append(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        outputs: Iterable[Value],
+        attrs: Mapping[str, Any],
+        origin: Origin,
+    ) -> Node:
+        node = Node(op, tuple(inputs), tuple(outputs), attrs, origin)
+        for value in node.outputs:
+            self.numbering.producers[value] = node
+        self.graph.nodes.append(node)
+        return node
+
+    def _append_binding(self, site: Site, results: list[Type], names: Sequence[str]) -> Node:
+        """Append a node whose rule has named some sizes that only a run can tell."""
+        if site.created and not site.bodies and not OPS[site.op].random:
+            key = self.numbering.key(site.op, site.inputs, site.attrs), len(names)
+            if (earlier := self.recall(key)) is not None:  # the same work has the same sizes
                 results, site.created, site.learnt = earlier, {}, {}
-            self._learnt[key, len(names)] = results
-        outputs = tuple(map(Value, names, results))
-        node = Node(
-            op, tuple(inputs), outputs, attrs, origin, site.bodies, _bindings(site, results)
-        )
-        self.numbering.record(key, node)
-        for binding in node.binds:
+            self._learnt[key] = results
+        binds = _bindings(site, results)
+        outputs = map(Value, names, results)
+        node = self._append(site.op, site.inputs, outputs, site.attrs, site.origin)
+        node.bodies, node.binds = site.bodies, binds
+        for binding in binds:
             self.facts.bind(binding)
         if site.learnt:
-            unbound = site.created.keys() - {binding.symbol for binding in node.binds}
+            unbound = site.created.keys() - {binding.symbol for binding in binds}
             self._learnt.update(item for item in site.learnt.items() if item[1] not in unbound)
             self.root.has_learnt = True
-        self.graph.nodes.append(node)
+            self._memo().results.clear()
         return node
 
     def recall(self, key: Hashable) -> Any:
@@ -201,7 +229,7 @@ class Builder:
             result = TensorType(dtype, result.shape, result.count)
         if isinstance(result, TensorType) and len(result.shape or ()) > limits.RANK:
             raise LimitError(f"its rank is above the limit of {limits.RANK}")
-        return contents.map_dims(result, self.facts.simplify)
+        return self._memo().current(result)
 
     def _add_unknown(
         self,

@@ -9,8 +9,10 @@ from dataclasses import replace
 from symshape.infer import contents
 from symshape.infer.builder import Builder
 from symshape.infer.facts import Facts
+from symshape.infer.memo import Memo
 from symshape.ir import dims as d
 from symshape.ir import limits
+from symshape.ir.collector import collector_paused
 from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.errors import Error, LimitError, Notice, ShapeError
 from symshape.ir.graph import Binding, Dims, Graph, Node
@@ -20,6 +22,7 @@ from symshape.ir.types import TensorType, Type
 ASSUMPTION = Origin("", "an assumption")
 
 
+@collector_paused()
 def infer(
     source: Graph,
     *,
@@ -185,11 +188,14 @@ class Replay:
 
 def _settle(graph: Graph, outer: Facts) -> None:
     replay = Replay(graph, outer)
+    memo = Memo(replay.facts)
     for value in graph.inputs:
-        value.type = contents.map_dims(value.type, replay.facts.simplify)
+        value.type = memo.current(value.type)
     for node in graph.nodes:
         for body in node.bodies.values():
             _settle(body, replay.facts)
         replay.after(node)
-        for value in node.outputs:
-            value.type = contents.map_dims(value.type, replay.facts.simplify)
+        if node.binds:
+            memo = Memo(replay.facts)
+        for value in node.outputs if node.op != "Constant" else ():
+            value.type = memo.current(value.type)

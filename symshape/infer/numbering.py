@@ -8,6 +8,7 @@ from typing import Any
 from symshape.ir import limits
 from symshape.ir.errors import Error
 from symshape.ir.graph import Node, Value
+from symshape.ir.ops import OPS
 from symshape.ir.types import Tensor
 
 
@@ -26,29 +27,41 @@ def attribute_key(attribute: Any) -> Hashable:
 
 
 class Numbering:
+    """Numbers are worked out on demand: only models with data-dependent sizes need any."""
+
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self._of_value: dict[Value, Hashable] = {}
         self.producers: dict[Value, Node] = {}
 
     def number(self, value: Value) -> Hashable:
-        return self._of_value.get(value, value)
+        pending = [value]
+        while pending:
+            last = pending[-1]
+            if last in self._of_value:
+                pending.pop()
+            elif (identity := self._identity(last, pending)) is not None:
+                self._of_value[last] = self._numbers.setdefault(identity, len(self._numbers))
+        return self._of_value[value]
 
     def key(self, op: str, inputs: Sequence[Value | None], attrs: Mapping[str, Any]) -> Hashable:
-        operands = tuple(value and self._of_value.get(value, value) for value in inputs)
+        """Equal for two nodes that do the same work, provided that it is not random."""
+        operands = tuple(value and self.number(value) for value in inputs)
         return op, operands, tuple(map(attribute_key, attrs.values()))
 
-    def record(self, key: Hashable | None, node: Node) -> None:
-        outputs = node.outputs
-        for index, value in enumerate(outputs):
-            self.producers[value] = node
-            known = getattr(value.type, "contents", None)
-            elements = () if known is None else tuple(known.flat)
-            # Sizes that were computed in different ways are still the same data.
-            if elements and "int" in value.dtype and not any(e is None for e in elements):
-                identity: Hashable = value.type, elements
-            elif key is not None:
-                identity = key, index, len(outputs)
-            else:
-                continue
-            self._of_value[value] = self._numbers.setdefault(identity, len(self._numbers))
+    def _identity(self, value: Value, pending: list[Value]) -> Hashable | None:
+        """None while operands lack their numbers, which are then put on `pending`."""
+        if (node := self.producers.get(value)) is None:
+            return value
+        known = getattr(value.type, "contents", None)
+        elements = () if known is None else tuple(known.flat)
+        # Sizes that were computed in different ways are still the same data.
+        if elements and "int" in value.dtype and not any(e is None for e in elements):
+            return value.type, elements
+        if node.bodies or OPS[node.op].random:
+            return value
+        if missing := [x for x in node.inputs if x is not None and x not in self._of_value]:
+            pending += missing
+            return None
+        work = self.key(node.op, node.inputs, node.attrs)
+        return work, node.outputs.index(value), len(node.outputs)

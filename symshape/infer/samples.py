@@ -5,7 +5,7 @@ Samples only ever call a proof off, so neither an unlucky draw nor an overflow m
 
 from __future__ import annotations
 
-import zlib
+import hashlib
 from collections.abc import Callable
 from functools import lru_cache, reduce
 from typing import Any
@@ -41,7 +41,7 @@ def _values(dim: Dim) -> Array:
     if isinstance(dim, int):
         return np.array(max(-(1 << 62), min(dim, 1 << 62)))
     if dim.is_Symbol:
-        draws = np.random.PCG64(zlib.crc32(ascii(dim.name).encode())).random_raw(_COUNT)
+        draws = np.frombuffer(hashlib.shake_128(ascii(dim.name).encode()).digest(_COUNT), np.uint8)
         tiny = np.arange(_COUNT) % 4 > 0
         return np.where(tiny, _TINY[draws % len(_TINY)], _USUAL[draws % len(_USUAL)])
     found: Any

@@ -61,10 +61,9 @@ class Site:
     bodies: dict[str, Graph]  # the rule of a control-flow op replaces each with its inferred copy
     stem: str  # what fresh symbols are named after
     created: dict[Symbol, tuple[Dim, Dim | None]]
-    attrs: dict[str, Any] = field(
-        default_factory=dict
-    )  # the node's; a rule may add what it derives
+    attrs: dict[str, Any]  # the node's; a control-flow rule adds what it derives
     learnt: dict[Hashable, Dim] = field(default_factory=dict)  # see `shared`
+    looked_at_values: bool = False  # so the results do not follow from the types alone
 
     @property
     def facts(self) -> Facts:
@@ -139,12 +138,14 @@ class Site:
 
     def shared(self, key: Hashable, high: Dim | None = None, low: Dim = 0) -> Dim:
         """A fresh size, unless some node has already named the one that `key` stands for."""
+        self.looked_at_values = True
         if (size := self.learnt.get(key)) is None and (size := self.builder.recall(key)) is None:
             size = self.learnt[key] = self.fresh(high, low)
         return size
 
     def value_of(self, x: TensorType) -> Value:
         """The operand that has this type."""
+        self.looked_at_values = True
         return next(v for v, t in zip(self.inputs, self.types, strict=True) if v and t is x)
 
     def _identity(self, x: TensorType, index: int) -> Hashable:

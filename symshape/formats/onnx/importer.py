@@ -19,6 +19,7 @@ from symshape.formats.onnx.tensors import dtype_of, sparse_tensor_of, tensor_of
 from symshape.formats.onnx.upgrade import upgraded
 from symshape.formats.onnx.wire import Weights
 from symshape.ir import limits
+from symshape.ir.collector import collector_paused
 from symshape.ir.errors import Error, LimitError
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
@@ -44,6 +45,7 @@ class _Scope:
     prefix: str = ""
 
 
+@collector_paused()
 def import_model(
     model: onnx.ModelProto, folder: Path = Path(), weights: Weights | None = None
 ) -> Graph:
