@@ -10,4 +10,4 @@ from symshape.runtime.program import Program
 
 def compile(graph: Graph, backend: str = "auto", threads: int | None = None) -> Program:
     """Compile a graph once, for every size."""
-    return compile_graph(infer(unwrap(graph)), backend, threads)
+    return compile_graph(unwrap(graph), backend, threads, prepare=infer)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from symshape.ir.errors import Error, Notice
@@ -16,6 +16,7 @@ from symshape.lower.python import emit_python
 from symshape.lower.schedule import in_run_order
 from symshape.lower.stretches import kernels_of
 from symshape.runtime.native.compiler import find_compiler
+from symshape.runtime.native.programs import cached_program
 from symshape.runtime.program import Program
 
 BACKENDS = ("auto", "numpy", "native")
@@ -55,11 +56,21 @@ def _tell_once(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=4)
 
 
-def compile_graph(graph: Graph, backend: str = "auto", threads: int | None = None) -> Program:
+def compile_graph(
+    graph: Graph,
+    backend: str = "auto",
+    threads: int | None = None,
+    prepare: Callable[[Graph], Graph] = lambda typed: typed,
+) -> Program:
+    """`prepare` gives the graph its types. A program that is found in the cache needs none."""
     if chosen_backend(backend, threads) == "numpy":
-        return numpy_program(lowered(graph, None, "numpy"))
+        return numpy_program(lowered(prepare(graph), None, "numpy"))
     find_compiler()
-    return native_program(lowered(graph, None, "c"), threads)
+    return cached_program(
+        graph,
+        repr((threads, prepare.__name__)),
+        lambda: native_program(lowered(prepare(graph), None, "c"), threads),
+    )
 
 
 def lowered(graph: Graph, passes: Sequence[str] | None, target: str = "ir") -> Graph:

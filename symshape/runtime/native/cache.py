@@ -12,6 +12,8 @@ from pathlib import Path
 
 import platformdirs
 
+from symshape.runtime.native.packing import aligned_bytes
+
 MOST_BYTES = 2 << 30
 _SUFFIX = ".entry"
 _CHECK_BYTES = 4
@@ -29,7 +31,9 @@ def read(key: str) -> memoryview | None:
     """None for an entry that is absent, cut short or otherwise damaged."""
     path = folder() / f"{key}{_SUFFIX}"
     try:
-        entry = memoryview(path.read_bytes())
+        with path.open("rb") as file:
+            entry = aligned_bytes(os.fstat(file.fileno()).st_size).data  # weights are used in place
+            file.readinto(entry)
     except OSError:
         return None
     content, check = entry[:-_CHECK_BYTES], entry[-_CHECK_BYTES:]
@@ -37,7 +41,7 @@ def read(key: str) -> memoryview | None:
         return None
     with suppress(OSError):
         path.touch()
-    return content
+    return content.toreadonly()
 
 
 def write(key: str, chunks: Iterable[bytes | memoryview]) -> None:

@@ -9,12 +9,12 @@ import numpy as np
 from symshape.ir.types import Array
 
 PANEL = 16  # columns; the same on every CPU, so that a pickled program runs on any
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def aligned_bytes(count: int) -> Array:
-    spare = np.empty(count + _CACHE_LINE, np.uint8)
-    start = -spare.ctypes.data % _CACHE_LINE
+    spare = np.empty(count + CACHE_LINE, np.uint8)
+    start = -spare.ctypes.data % CACHE_LINE
     return spare[start : start + count]
 
 
@@ -22,7 +22,7 @@ class Weight:
     """A constant whose elements start on a cache line."""
 
     def __init__(self, elements: Array) -> None:
-        if not elements.flags.c_contiguous or elements.ctypes.data % _CACHE_LINE:
+        if not elements.flags.c_contiguous or elements.ctypes.data % CACHE_LINE:
             copy = aligned_bytes(elements.nbytes).view(elements.dtype).reshape(elements.shape)
             copy[...] = elements
             elements = copy

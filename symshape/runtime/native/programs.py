@@ -1,0 +1,83 @@
+"""Whole compiled programs in the disk cache, so that a model is inferred and lowered only once."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import itertools
+import pickle
+import struct
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sympy
+
+from symshape.ir.errors import Error
+from symshape.ir.graph import Graph
+from symshape.ir.ops import OPS
+from symshape.ir.types import Tensor
+from symshape.runtime.native import cache as disk
+from symshape.runtime.native.packing import CACHE_LINE
+from symshape.runtime.program import Program
+
+
+@cache
+def _release() -> str:
+    """Changes with any edit to the package, and with what else a program's making depends on."""
+    package = Path(__file__).parents[2]
+    files = sorted(path for path in package.rglob("*.*") if path.suffix in (".py", ".c", ".h"))
+    stamps = [(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files]
+    return repr((sys.version, np.__version__, sympy.__version__, stamps))
+
+
+class _Fingerprinter(pickle.Pickler):
+    """Equal pickles are equal graphs. A weight enters as its digest, and is not kept."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, Tensor) or value.dtype == "string":
+            return NotImplemented
+        digest = hashlib.sha256(np.ascontiguousarray(value.read()).reshape(-1).view(np.uint8))
+        return tuple, ((value.dtype, value.shape, digest.digest()),)
+
+
+def _key(graph: Graph, settings: str) -> str | None:
+    if any(node.op not in OPS or OPS[node.op].is_custom for node in graph.walk()):
+        return None  # its rule may be another next time
+    try:
+        _Fingerprinter(pickled := io.BytesIO()).dump(graph)
+    except Error:  # a weight is absent, and may turn out not to be needed
+        return None
+    return disk.key_of(_release(), settings, hashlib.sha256(pickled.getbuffer()).hexdigest())
+
+
+def _store(key: str, program: Program) -> None:
+    """A count, the parts' lengths, then the pickle and each array on a cache line of its own."""
+    arrays: list[pickle.PickleBuffer] = []
+    parts = [memoryview(pickle.dumps(program, 5, buffer_callback=arrays.append))]
+    parts += (array.raw() for array in arrays)
+    if sum(map(len, parts)) <= disk.MOST_BYTES // 4:
+        head = memoryview(struct.pack(f"{len(parts) + 1}q", len(parts), *map(len, parts)))
+        padded = ((part, bytes(-len(part) % CACHE_LINE)) for part in (head, *parts))
+        disk.write(key, itertools.chain.from_iterable(padded))
+
+
+def _restore(entry: memoryview) -> Program:
+    (count,) = struct.unpack_from("q", entry)
+    parts, end = [], 8 * (count + 1)
+    for length in struct.unpack_from(f"{count}q", entry, 8):
+        start = end + -end % CACHE_LINE
+        parts.append(entry[start : (end := start + length)])
+    return pickle.loads(parts[0], buffers=parts[1:])  # type: ignore[no-any-return]
+
+
+def cached_program(graph: Graph, settings: str, build: Callable[[], Program]) -> Program:
+    if (key := _key(graph, settings)) is None:
+        return build()
+    if (entry := disk.read(key)) is not None:
+        return _restore(entry)
+    _store(key, program := build())
+    return program
