@@ -1,0 +1,106 @@
+"""Times of a program that is already compiled, with each engine in a process of its own."""
+
+import multiprocessing
+import os
+import signal
+import statistics
+import time
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+
+import numpy as np
+from engines import ENGINES, streaming, takes_part
+from workloads import WORKLOADS
+
+STREAM = "stream"
+_ROUND_SECONDS = 0.12
+
+
+class Worker:
+    def __init__(self, engine):
+        self.engine, self.call = engine, None
+        self.compiled = lru_cache(1)(lambda name: ENGINES[engine](WORKLOADS[name]))
+
+    def prepare(self, name, sizes):
+        self.call = self.compiled(name)(WORKLOADS[name].feed(*sizes))
+        return [np.asarray(result) for result in self.call()]
+
+    def prepare_stream(self, read, written):
+        self.call = streaming(read, written)
+
+    def round(self):
+        """The median of some calls, after one that warms the caches and wakes the threads."""
+        self.call()
+        times, end = [], time.perf_counter() + _ROUND_SECONDS
+        while len(times) < 3 or time.perf_counter() < end:
+            start = time.perf_counter()
+            self.call()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times)
+
+
+def _serve(engine, pipe):
+    worker = Worker(engine)
+    while True:
+        method, arguments = pipe.recv()
+        pipe.send(getattr(worker, method)(*arguments))
+
+
+@contextmanager
+def _started(engine):
+    """A function that calls a worker. Between calls it is stopped, so its threads cannot spin."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    (process := context.Process(target=_serve, args=(engine, theirs))).start()
+    theirs.close()
+
+    def ask(method, *arguments):
+        os.kill(process.pid, signal.SIGCONT)
+        ours.send((method, arguments))
+        answer = ours.recv()
+        os.kill(process.pid, signal.SIGSTOP)
+        return answer
+
+    try:
+        yield ask
+    finally:
+        process.kill()
+
+
+def _check(name, results):
+    (first, want), *others = results.items()
+    for engine, got in others:
+        for a, b in zip(got, want, strict=True):
+            error = np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else np.inf
+            if not error < 2e-3:
+                raise SystemExit(f"{name}: {engine} differs from {first} by {error:.2g}")
+
+
+def _flops(workload, feed):
+    import symshape as ss
+
+    shapes = {name: list(x.shape) for name, x in feed.items()}
+    count = ss.analyze(workload.graph(), inputs=shapes).cost().flops
+    return count if isinstance(count, int) else None  # Piper's depend on its data
+
+
+def measure(names, engines, rounds):
+    """A row for each workload and size, with the median seconds of each engine."""
+    with ExitStack() as stack:
+        workers = {engine: stack.enter_context(_started(engine)) for engine in (*engines, STREAM)}
+        for name in names:
+            workload = WORKLOADS[name]
+            for sizes in workload.sizes:
+                timed = [engine for engine in engines if takes_part(engine, workload, sizes)]
+                results = {engine: workers[engine]("prepare", name, sizes) for engine in timed}
+                _check(name, results)
+                feed, flops = workload.feed(*sizes), None
+                if workload.group in ("seed", "gradient"):
+                    moved = (sum(x.nbytes for x in xs) for xs in (feed.values(), results[timed[0]]))
+                    workers[STREAM]("prepare_stream", *moved)
+                    timed.append(STREAM)
+                else:
+                    flops = _flops(workload, feed)
+                times = [[workers[engine]("round") for engine in timed] for _ in range(rounds)]
+                seconds = dict(zip(timed, np.median(times, axis=0).tolist(), strict=True))
+                yield {"name": name, "sizes": sizes, "seconds": seconds, "flops": flops}

@@ -1,0 +1,66 @@
+"""The vector functions and sums, against float64."""
+
+import math
+
+import numpy as np
+import pytest
+
+import symshape as ss
+
+n, m = ss.dims("n m")
+# The bounds that docs/performance.md states.
+ULPS = {"exp": 1.5, "log": 1.5, "tanh": 7, "erf": 8}
+TRUTH = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "erf": np.vectorize(math.erf)}
+LIMITS = np.finfo("float32")
+ENDS = [0, np.inf, np.nan, LIMITS.max, LIMITS.tiny, LIMITS.smallest_subnormal, 88.72, 88.73, 103.9, 104]
+
+
+@pytest.fixture(scope="module")
+def functions():
+    return ss.jit([n], backend="native")(lambda x: {name: getattr(ss, name)(x) for name in ULPS})
+
+
+@pytest.mark.parametrize("name", ULPS)
+def test_error_in_ulps(functions, name):
+    everywhere = np.arange(0, 1 << 32, 16_381, np.uint64).astype(np.uint32).view(np.float32)
+    ends = np.float32([*ENDS, *np.negative(ENDS), -0.0, 1])
+    x = np.concatenate([ends, everywhere, np.linspace(-10, 10, 200_001, dtype=np.float32)])
+    got = functions(x)[list(ULPS).index(name)]
+    with np.errstate(all="ignore"):
+        exact = TRUTH[name](x.astype(np.float64))
+        rounded = exact.astype(np.float32)
+    ordinary = np.isfinite(rounded) & (exact != 0)
+    np.testing.assert_array_equal(got[~ordinary], rounded[~ordinary])
+    errors = abs(got[ordinary] - exact[ordinary]) / np.spacing(abs(rounded[ordinary]))
+    assert errors.max() <= ULPS[name]
+    if name in ("tanh", "erf"):
+        assert np.nanmax(abs(got)) == got[x == np.inf][0] == 1
+        np.testing.assert_array_equal(np.signbit(got[x == 0]), np.signbit(x[x == 0]))
+
+
+@pytest.fixture(scope="module")
+def reductions():
+    @ss.jit([n, m], backend="native", threads=2)
+    def program(x):
+        return [op(x, axis=axis) for op in (ss.sum, ss.max, ss.min) for axis in (0, 1, None)]
+
+    return program
+
+
+@pytest.mark.parametrize("shape", [(1, 3_000_001), (1_000_001, 3), (1500, 2001)])
+def test_long_sums_are_as_accurate_as_pairwise_ones(reductions, shape):
+    x = np.random.default_rng(0).random(shape, np.float32) + 1
+    results = reductions(x)
+    for axis, got in zip((0, 1, None), results, strict=False):
+        np.testing.assert_allclose(got, x.sum(axis, np.float64), rtol=2e-7)
+    for again, first in zip(reductions(x), results, strict=True):
+        np.testing.assert_array_equal(again, first)
+
+
+@pytest.mark.parametrize("special", [np.nan, -np.nan, np.inf, -np.inf])
+def test_reductions_keep_nan_and_infinity(reductions, special):
+    x = np.random.default_rng(0).integers(-9, 9, (37, 70)).astype(np.float32)
+    x[5, 3] = x[36, 69] = special
+    wanted = (op(x, axis) for op in (np.sum, np.max, np.min) for axis in (0, 1, None))
+    for got, want in zip(reductions(x), wanted, strict=True):
+        np.testing.assert_array_equal(got, want)
