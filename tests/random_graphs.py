@@ -66,7 +66,9 @@ def cut(rng, x, pool):
 
 
 def pad(rng, x, pool):
-    widths = [(rng.randrange(3), rng.randrange(2)) if rng.random() < 0.6 else (0, 0) for _ in x.shape]
+    widths = [
+        (rng.randrange(3), rng.randrange(2)) if rng.random() < 0.6 else (0, 0) for _ in x.shape
+    ]
     return ss.pad(x, widths, constant_values=rng.choice([0, 0.5]))
 
 
@@ -118,7 +120,9 @@ def attention(rng, x, pool):
 
 
 def window(rng, x, pool):
-    image = ss.pad(x[None, None] if len(x.shape) == 2 else x[:, None], [(0, 0), (0, 0), (1, 2), (1, 2)])
+    image = ss.pad(
+        x[None, None] if len(x.shape) == 2 else x[:, None], [(0, 0), (0, 0), (1, 2), (1, 2)]
+    )
     stride, padding = rng.randint(1, 2), rng.randint(0, 1)
     if rng.random() < 0.5:
         filters = _weight(rng, rng.choice([1, 2]), 1, 3, 2)

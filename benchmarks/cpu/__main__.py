@@ -1,6 +1,6 @@
 """symshape beside onnxruntime and torch on the CPU, as Markdown tables.
 
-    python benchmarks/cpu [--only TEXT ...] [--engines NAME ...] [--chart docs/performance.png]
+python benchmarks/cpu [--only TEXT ...] [--engines NAME ...] [--chart docs/performance.png]
 """
 
 import argparse

@@ -51,7 +51,11 @@ def takes_part(engine, workload, sizes):
         return engine == "native"
     if engine == "torch.compile" and workload.group == "gradient":
         return False
-    needs = {"onnxruntime": workload.model, "torch": workload.torch, "torch.compile": workload.torch}
+    needs = {
+        "onnxruntime": workload.model,
+        "torch": workload.torch,
+        "torch.compile": workload.torch,
+    }
     return needs.get(engine, True) is not None
 
 
@@ -79,7 +83,9 @@ void stream(const int *in, long reads, int *out, long writes, int threads) {
 def _stream():
     with tempfile.TemporaryDirectory() as folder:
         flags = "-O3 -march=native -fopenmp -shared -fPIC -x c - -o".split()  # noqa: SIM905
-        subprocess.run(["cc", *flags, path := Path(folder, "s.so")], input=_STREAM.encode(), check=True)
+        subprocess.run(
+            ["cc", *flags, path := Path(folder, "s.so")], input=_STREAM.encode(), check=True
+        )
         stream = ctypes.CDLL(path).stream
     stream.argtypes = [np.ctypeslib.ndpointer(), ctypes.c_long] * 2 + [ctypes.c_int]
     return stream

@@ -195,7 +195,10 @@ def _matmul_graph():
 
 
 WORKLOADS = {
-    **{n: Workload("seed", op.sizes, op.feed, op.graph, op.model, op.torch) for n, op in SEED_OPS.items()},
+    **{
+        n: Workload("seed", op.sizes, op.feed, op.graph, op.model, op.torch)
+        for n, op in SEED_OPS.items()
+    },
     **{
         f"{name} gradient": Workload(
             "gradient",
@@ -215,7 +218,9 @@ WORKLOADS = {
         partial(networks.exported, _matmul_graph),
         networks.torch_matmul,
     ),
-    "MiniLM": _published("minilm", [(1, 16), (1, 128), (3, 77), (8, 128), (0, 128)], networks.torch_minilm),
+    "MiniLM": _published(
+        "minilm", [(1, 16), (1, 128), (3, 77), (8, 128), (0, 128)], networks.torch_minilm
+    ),
     "llama step": _decoder("llama", 2, 14),
     "gpt2 step": _decoder("gpt2", 4, 7),
     "ResNet-18": Workload(

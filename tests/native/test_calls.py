@@ -45,7 +45,13 @@ class Exported:
 def test_any_layout_of_input(program):
     x = sample(10)
     unaligned = np.frombuffer(b"." + x.tobytes(), np.float32, offset=1).reshape(x.shape)
-    layouts = [np.asfortranarray(x), x[::-2], np.broadcast_to(x[0], x.shape), unaligned, x.astype(">f4")]
+    layouts = [
+        np.asfortranarray(x),
+        x[::-2],
+        np.broadcast_to(x[0], x.shape),
+        unaligned,
+        x.astype(">f4"),
+    ]
     assert_same(list(map(program, layouts)), list(map(expected, layouts)))
     assert_same([program(Exported(x))], [expected(x)])
 
@@ -97,7 +103,9 @@ def test_offsets_past_32_bits():
     far = (1 << 32) + 5
     table = np.zeros(far + 1, np.uint8)  # the system gives memory only to the page that is written
     table[far] = 7
-    program = ss.jit([n], [m], dtype=["uint8", "int64"], backend="native")(lambda x, i: ss.take(x, i))
+    program = ss.jit([n], [m], dtype=["uint8", "int64"], backend="native")(
+        lambda x, i: ss.take(x, i)
+    )
     assert program(table, np.array([far, 5])).tolist() == [7, 0]
 
 

@@ -12,7 +12,18 @@ n, m = ss.dims("n m")
 ULPS = {"exp": 1.5, "log": 1.5, "tanh": 7, "erf": 8}
 TRUTH = {"exp": np.exp, "log": np.log, "tanh": np.tanh, "erf": np.vectorize(math.erf)}
 LIMITS = np.finfo("float32")
-ENDS = [0, np.inf, np.nan, LIMITS.max, LIMITS.tiny, LIMITS.smallest_subnormal, 88.72, 88.73, 103.9, 104]
+ENDS = [
+    0,
+    np.inf,
+    np.nan,
+    LIMITS.max,
+    LIMITS.tiny,
+    LIMITS.smallest_subnormal,
+    88.72,
+    88.73,
+    103.9,
+    104,
+]
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,9 @@ import symshape as ss
 def test_corpus(path):
     program, truth = ss.compile(ss.load(path), "native"), oracle(read_model(path))
     for arrays in feeds_of(path):
-        assert_same(program.run({name: arrays[name] for name in program.input_names}), truth(arrays), 2e-4)
+        assert_same(
+            program.run({name: arrays[name] for name in program.input_names}), truth(arrays), 2e-4
+        )
 
 
 @pytest.mark.published

@@ -22,7 +22,9 @@ def test_every_edge_of_a_tile_with_either_operand_transposed():
     def program(x, y, xt, yt):
         return x @ y, xt.T @ y, x @ yt.T, ss.relu(x) @ y + 1
 
-    sizes = itertools.product([0, 1, 2, 3, 4, 5, 7, 16, 145], [0, 1, 5, 257, 800], [0, 1, 17, 80, 200])
+    sizes = itertools.product(
+        [0, 1, 2, 3, 4, 5, 7, 16, 145], [0, 1, 5, 257, 800], [0, 1, 17, 80, 200]
+    )
     for rows, depth, columns in sizes:
         x, y = normal(rows, depth), normal(depth, columns)
         assert_same(program(x, y, x.T, y.T), [*[x @ y] * 3, np.maximum(x, 0) @ y + 1], 1e-4)
@@ -48,7 +50,12 @@ def test_attention_is_one_kernel_and_so_stores_no_scores():
     graph = ss.trace(attention, [b, 2, m, 24], [b, 2, n, 24], [b, 2, n, k], [m, n])
     native, reference = ss.compile(graph, "native", 2), ss.compile(graph, "numpy")
     assert len(native.kernels) == 1
-    for batch, queries, keys, width in [(1, 1, 1, 1), (2, 5, 0, 3), (3, 101, 600, 40), (1, 49, 7, 16)]:
+    for batch, queries, keys, width in [
+        (1, 1, 1, 1),
+        (2, 5, 0, 3),
+        (3, 101, 600, 40),
+        (1, 49, 7, 16),
+    ]:
         arrays = [normal(batch, 2, *shape) for shape in ((queries, 24), (keys, 24), (keys, width))]
         arrays.append(normal(queries, keys))
         assert_same([native(*arrays)], [reference(*arrays)])
@@ -57,10 +64,28 @@ def test_attention_is_one_kernel_and_so_stores_no_scores():
 @pytest.mark.parametrize(
     ("rank", "nodes"),
     [
-        (1, ["Conv 5,4,3 dilations=[3], pads=[3,3]", "ConvTranspose 4,3,16 strides=[8], pads=[4,4]"]),
-        (1, ["Conv 4,1,3 group=4, pads=[1,2]", "ConvTranspose 4,1,3 group=2, strides=[2], output_padding=[1]"]),
+        (
+            1,
+            [
+                "Conv 5,4,3 dilations=[3], pads=[3,3]",
+                "ConvTranspose 4,3,16 strides=[8], pads=[4,4]",
+            ],
+        ),
+        (
+            1,
+            [
+                "Conv 4,1,3 group=4, pads=[1,2]",
+                "ConvTranspose 4,1,3 group=2, strides=[2], output_padding=[1]",
+            ],
+        ),
         (2, ["Conv 20,4,3,2 strides=[2,1], pads=[1,0,2,1]", "Conv 6,2,1,1 group=2"]),
-        (2, ["ConvTranspose 4,2,3,2 strides=[2,3], pads=[1,0,0,1]", "Conv 4,1,5,5 group=4, pads=[2,2,2,2]"]),
+        (
+            2,
+            [
+                "ConvTranspose 4,2,3,2 strides=[2,3], pads=[1,0,0,1]",
+                "Conv 4,1,5,5 group=4, pads=[2,2,2,2]",
+            ],
+        ),
         (2, ["MaxPool - kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1"]),
         (2, ["AveragePool - kernel_shape=[2,3], pads=[1,1,0,1]", "GlobalAveragePool -"]),
         (3, ['Conv 3,4,2,3,2 auto_pad="SAME_UPPER"']),
