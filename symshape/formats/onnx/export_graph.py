@@ -182,7 +182,7 @@ class GraphWriter:
         return self.op("ConstantOfShape", sizes, since=since, value=Tensor.of(element.reshape(1)))
 
     def _conform(self, x: str, node: Node) -> str:
-        """All of the elements, none of them, or zeros alone: cut the list of them, and extend it."""
+        """All of the elements, none, or zeros alone: cut the list of them, and extend it."""
         shape, zero = self.sizes.vector(node.attrs["shape"]), self.sizes.vector([0])
         count = self.op("ReduceProd", self.op("Concat", shape, self.sizes.vector([1]), axis=0))
         kept = self.op(

@@ -103,12 +103,18 @@ def _lacks(node: Node, x: Value) -> bool:
 def guard_empty(w: W, node: Node) -> Replacement:
     """A form that is also right where an axis turns out to be empty."""
     x = node.operand(0)
-    if x is None or x.shape is None or node.binds or not is_float(x.dtype):
+    if x is None or node.binds or any(v.shape is None for v in (*node.reads(), *node.outputs)):
         return None
 
     def may_be_empty(dims: Shape) -> bool:
         return not w.facts.proves(d.all_of(d.ge(dim, 1) for dim in dims))
 
+    if node.op == "Einsum" and any(may_be_empty(v.dims) for v in node.reads()):  # it would crash
+        result = w.Einsum(*(_at_least_one(w, v, 0) for v in node.reads()), **node.attrs)
+        dims = list(node.output.dims)
+        return w.Slice(result, [0] * len(dims), dims) if may_be_empty(node.output.dims) else result
+    if not is_float(x.dtype):
+        return None
     if node.op == "ReduceMean":  # it would give 0
         return expand(w, node) if may_be_empty(_reduced(node, x)) else None
     if node.op in ("LayerNormalization", "RMSNormalization"):
@@ -118,10 +124,14 @@ def guard_empty(w: W, node: Node) -> Replacement:
     if node.op == "GlobalAveragePool" and may_be_empty(x.dims[1:]):
         return w.cast(mean(w, widened(w, x), range(2, len(x.dims))), x.dtype)
     if node.op == "GridSample" and may_be_empty(x.dims[2:]):
-        missing = [d.select(d.eq(dim, 0), 1, 0) for dim in x.dims[2:]]
-        some_pixel = w.Pad(x, [*[0] * (len(x.dims) + 2), *missing])
-        return w.GridSample(some_pixel, node.inputs[1], **node.attrs)
+        return w.GridSample(_at_least_one(w, x, 2), node.inputs[1], **node.attrs)
     return None
+
+
+def _at_least_one(w: W, x: Value, first: int) -> Value:
+    """`x`, with a zero added to each empty axis from `first` on."""
+    missing = [w.facts.simplify(d.select(d.eq(dim, 0), 1, 0)) for dim in x.dims[first:]]
+    return w.Pad(x, [*[0] * (len(x.dims) + first), *missing]) if set(missing) - {0} else x
 
 
 def _reduced(node: Node, x: Value) -> Shape:
