@@ -31,8 +31,8 @@ def register_op(name: str, *, shape: Function, kernel: Function | None = None) -
     """Teach symshape the op `"domain.Op"`, in place of any earlier one of that name.
 
     `shape(node, *operands, **attributes)` gives the shapes of its results, and
-    `kernel(*arrays, **attributes)` computes them. The op's attributes are the keyword-only
-    parameters of the two. Without a kernel, a model that has the op is analysed but cannot run.
+    `kernel(*arrays, **attributes)` computes them. Each gets the attributes that it names as
+    keyword-only parameters, or all of them if it has `**`. Without a kernel, a model that has the op is analysed but cannot run.
     """
     if not isinstance(name, str) or not name:
         raise Error(f'the name of an op is a string such as "my.domain.Op", not {name!r}')
@@ -43,12 +43,10 @@ def register_op(name: str, *, shape: Function, kernel: Function | None = None) -
             raise Error(f"the name {name!r} is too like that of the op {other!r}")
     if not callable(shape) or not (kernel is None or callable(kernel)):
         raise Error("shape and kernel must be functions")
-    parameters = [*_keywords(shape), *(_keywords(kernel) if kernel else ())]
-    needed = {p.name for p in parameters if p.default is p.empty}
-    OPS[name] = open_op(
-        name, {p.name: Attribute("any", REQUIRED if p.name in needed else None) for p in parameters}
-    )
-    RULES[name] = Rule(partial(_infer, shape), tracks_contents=False)
+    keywords = [*_keywords(shape), *(_keywords(kernel) if kernel else ())]
+    needed = (p.name for p in keywords if p.kind is p.KEYWORD_ONLY and p.default is p.empty)
+    OPS[name] = open_op(name, dict.fromkeys(needed, Attribute("any", REQUIRED)))
+    RULES[name] = Rule(partial(_infer, shape, keywords), tracks_contents=False)
     COMPOSITES.pop(name, None)
     KERNELS.pop(name, None)
     if kernel is not None:
@@ -62,12 +60,17 @@ def _keywords(function: Function) -> list[inspect.Parameter]:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # a built-in function may not tell
         return []
-    return [parameter for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    return [p for p in parameters if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
+
+
+def _takes(keywords: Sequence[inspect.Parameter], attribute: str) -> bool:
+    return any(p.name == attribute or p.kind is p.VAR_KEYWORD for p in keywords)
 
 
 def _with_attributes(function: Function, attrs: Mapping[str, Any]) -> Function:
-    """The function with those attributes bound that it names and the node has."""
-    given = {p.name: x for p in _keywords(function) if (x := attrs.get(p.name)) is not None}
+    """The function with those attributes bound that it takes and the node has."""
+    keywords = _keywords(function)
+    given = {key: x for key, x in attrs.items() if _takes(keywords, key)}
     return partial(
         function, **{k: x.array if isinstance(x, Tensor) else x for k, x in given.items()}
     )
@@ -77,7 +80,20 @@ def _described(error: Exception) -> str:
     return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 
-def _infer(rule: Function, site: Site, /, *operands: TensorType | None, **attrs: Any) -> Results:
+def _infer(
+    rule: Function,
+    keywords: Sequence[inspect.Parameter],
+    site: Site,
+    /,
+    *operands: TensorType | None,
+    **attrs: Any,
+) -> Results:
+    for key in attrs:
+        if not _takes(keywords, key):
+            raise Error(
+                f"{site.origin}: neither its rule nor its kernel has a keyword-only parameter "
+                f"for the attribute {key!r}"
+            )
     if any(x is not None and x.shape is None for x in operands):
         return [TensorType(dtype, None) for dtype in site.dtypes]
     node = RuleNode(site.require, site.fresh, lambda condition: site.facts.decide(condition))

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import symshape as ss
+from symshape import onnx_backend
 from symshape.infer.site import RULES
 from symshape.ir.ops import OPS
 from symshape.runtime.kernels import KERNELS
@@ -60,6 +61,26 @@ def test_it_is_saved_and_loaded(load, tmp_path, suffix):
     ss.register_op("my.ops.Pool", shape=pool_shape, kernel=pool)
     ss.save(load("y = my.ops.Pool <width = 3, gain = 2.0> (x)"), tmp_path / f"copy{suffix}")
     assert ss.compile(ss.load(tmp_path / f"copy{suffix}"))(ones(1, 3)).tolist() == [[6]]
+
+
+def test_attributes_go_to_the_functions_that_take_them(load, tmp_path):
+    graph = load('y = my.ops.Op <gain = 2.0, axes = [1], note = "é"> (x)')
+    ss.register_op("my.ops.Op", shape=lambda node, x, axes=None: x)
+    with pytest.raises(ss.Error, match="keyword-only parameter for the attribute 'axes'"):
+        ss.analyze(graph)
+    seen = []
+    ss.register_op("my.ops.Op", shape=lambda node, x: x, kernel=lambda x, **a: seen.append(a) or x)
+    ss.save(graph, tmp_path / "copy.onnx")
+    ss.compile(ss.load(tmp_path / "copy.onnx"), "numpy")(ones(1, 1))
+    assert seen == [{"gain": 2.0, "axes": (1,), "note": "é"}]
+
+
+@pytest.mark.parametrize("name", ["lambda", "two words", "a=1, b", "__debug__"])
+def test_an_attribute_name_never_reaches_the_emitted_code_as_text(name):
+    ss.register_op("my.ops.Op", shape=lambda node, x: x, kernel=lambda x, **attrs: x)
+    node = onnx.helper.make_node("Op", ["x"], ["y"], domain="my.ops", **{name: 1})
+    with pytest.raises(ss.Error, match="cannot be a Python parameter"):
+        onnx_backend.run_node(node, ones(2), backend="numpy")
 
 
 def test_data_dependent_sizes_and_several_results(load):

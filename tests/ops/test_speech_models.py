@@ -41,7 +41,6 @@ def test_kokoro(published, backend):
         inputs = feed("kokoro", 1, length)
         wave, spectra = expected(inputs)
         got = prepared.run(inputs | {given: spectra})
-        print(distance(got[0], wave), distance(got[1], spectra))
         assert distance(got[0], wave) < 1e-3
         assert distance(got[1], spectra) < 2e-2  # sines of phases that run into the thousands
         assert np.isfinite(prepared.run(inputs | {given: got[1]})[0]).all()

@@ -13,8 +13,10 @@ fallbacks: `y:dtype|T`. Results of kind `seq`, `any` or `_` get their whole type
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 from symshape.ir import dims as d
@@ -133,6 +135,9 @@ class Op:
         if unknown := attrs.keys() - self.attributes.keys():
             if not isinstance(self.attributes, _AnyAttributes):
                 raise Error(f"there is no attribute {min(unknown)!r}")
+            for name in unknown:  # emitted code passes it as a keyword
+                if not re.fullmatch(r"(?!__)[A-Za-z_]\w*", name, re.ASCII) or iskeyword(name):
+                    raise Error(f"the attribute {name!r} cannot be a Python parameter")
             result = {name: _CONVERTERS["any"](attrs[name]) for name in sorted(unknown)}
         for name, (kind, default, choices) in self.attributes.items():
             value = attrs.get(name)

@@ -73,7 +73,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "Selu": lambda x, alpha, gamma: gamma * np.where(x > 0, x, alpha * np.expm1(x)),
     "Swish": lambda x, alpha: x * sigmoid(alpha * x),
     "ThresholdedRelu": lambda x, alpha: np.where(x > alpha, x, 0),
-    "LeakyRelu": lambda x, alpha: np.where(x < 0, alpha * x, x),
     "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
     "SwiGLU": lambda a, b, alpha: a * sigmoid(alpha * a) * b,
     "BitCast": lambda x, to: np.asarray(x).view(numpy_dtype(to)),
@@ -91,6 +90,12 @@ def gelu(x: Array, *, approximate: str) -> Array:
     else:
         gate = erf(wide * math.sqrt(0.5))
     return np.asarray(0.5 * wide * (1 + gate), x.dtype)
+
+
+@kernel("LeakyRelu")
+def leaky_relu(x: Array, *, alpha: float) -> Any:
+    # `where` takes several times as long.
+    return np.maximum(x, alpha * x) if 0 < alpha <= 1 else np.where(x < 0, alpha * x, x)
 
 
 @kernel("GeGLU")
@@ -147,6 +152,8 @@ def power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind == "f":
         if exponent.shape == () and exponent == 2:
             return base * base
+        if exponent.shape == () and exponent == 3:
+            return np.asarray(np.square(widened(base)) * base, base.dtype)
         return np.asarray(np.power(widened(base), exponent.astype(widened(base).dtype)), base.dtype)
     if exponent.dtype.kind == "f" or np.any(exponent < 0):
         exponent = exponent.astype(np.float64)

@@ -145,7 +145,8 @@ def matmul_bits(
         rows = zeros.reshape(N, -1)
         centres = (fields(rows, bits) if zeros.dtype == np.uint8 else rows)[:, :blocks, None]
     codes = fields(np.ascontiguousarray(b).view(np.uint8).reshape(N, blocks, -1), bits)
-    weights = np.subtract(codes, centres, dtype=np.float32) * scales.reshape(N, blocks, 1)
+    weights = np.subtract(codes, centres, dtype=np.float32)
+    weights *= scales.reshape(N, blocks, 1)
     return plus(matmul(a, weights.reshape(N, -1)[:, :K].T), bias)
 
 

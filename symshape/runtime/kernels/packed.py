@@ -55,9 +55,9 @@ def unpack(x: Array, count: Array, *, axis: int, **attrs: Any) -> Array:
 
 def fields(packed: Array, bits: int, run: int = 1) -> Array:
     """The codes in bytes. Each `run` bytes give their lowest fields first, then the next ones."""
-    runs = packed.reshape(*packed.shape[:-1], packed.shape[-1] // run, 1, run)
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
-    return _joined(_joined((runs >> shifts) & (2**bits - 1))).astype(np.int16)
+    runs = packed.reshape(*packed.shape[:-1], packed.shape[-1] // run, run)
+    parts = [(runs >> shift) & (2**bits - 1) for shift in range(0, 8, bits)]
+    return _joined(_joined(np.stack(parts, -2))).astype(np.int16)
 
 
 def _float(blocks: Array, at: int, dtype: str = "<f2") -> Array:

@@ -15,6 +15,8 @@ from symshape.runtime.kernels.special import sigmoid
 Activation: TypeAlias = Callable[[Array], Array]
 States: TypeAlias = Sequence[Array]
 
+_FEW_STEPS = 32  # with more, transposing the recurrence weights pays
+
 # Each function, with the defaults of the alpha and the beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
     "relu": (lambda x: np.maximum(x, 0), ()),
@@ -120,7 +122,10 @@ def _layer(
     shortest, longest = lengths.min(initial=steps), lengths.max(initial=0)
     for i in range(ways):
         holes = None if peepholes is None else peepholes[i].reshape(3, 1, hidden)
-        way = _Direction(widened(r[i]).T, biases[i, 1], holes, functions[i * each :], clip)
+        recurrence = (
+            np.ascontiguousarray(widened(r[i]).T) if steps > _FEW_STEPS else widened(r[i]).T
+        )
+        way = _Direction(recurrence, biases[i, 1], holes, functions[i * each :], clip)
         projected = inputs.reshape(steps * batch, features) @ widened(w[i]).T + biases[i, 0]
         projected = projected.reshape(steps, batch, rows)
         states: States = list(finals[:, i])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,7 @@ from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import integers, kernel, widened
 
 Axes = tuple[int, ...]
+_LONG_ROW = 128
 
 
 def total(x: Array, axes: Axes) -> Array:
@@ -80,7 +82,12 @@ kernel("ArgMin")(partial(_arg_extreme, np.argmin))
 def _running(step: np.ufunc, x: Array, axis: Array, *, exclusive: int, reverse: int) -> Array:
     along = axis.item()
     lines = np.moveaxis(np.flip(x, along) if reverse else x, along, 0)
-    result = step.accumulate(lines, 0, x.dtype)
+    if x.shape[-1] > _LONG_ROW and range(x.ndim)[along] < x.ndim - 1:
+        result = np.array(lines)  # `accumulate` would walk down each column in turn
+        for before, row in itertools.pairwise(result):
+            step(before, row, out=row)
+    else:
+        result = step.accumulate(lines, 0, x.dtype)
     if exclusive:
         result = np.concatenate([np.full_like(result[:1], step.identity), result[:-1]])
     result = np.moveaxis(result, 0, along)

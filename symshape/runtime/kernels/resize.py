@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,7 +111,7 @@ def _filtered(
         x.take(index, stretch.axis, mode="clip") * weight.reshape(column)
         for index, weight in zip(indices, weights, strict=True)
     )
-    return np.asarray(sum(terms, next(terms)))
+    return np.asarray(reduce(operator.iadd, terms))
 
 
 @kernel("Resize")
@@ -146,7 +148,8 @@ def resize(
     precision = np.dtype(np.float32) if nearest else np.promote_types(x.dtype, np.float32)
     y = x
     outside: list[tuple[Any, ...]] = []
-    for stretch in sorted(stretches, key=lambda stretch: stretch.scale):  # the least work first
+    # Shrink first, and take the costly single elements of the last axis while they are few.
+    for stretch in sorted(stretches, key=lambda stretch: (stretch.scale, -stretch.axis)):
         axis, size, output, scale, start, end = stretch
         if (output, scale, start, end) == (size, 1, 0, 1):
             continue

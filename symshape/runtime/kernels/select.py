@@ -33,16 +33,37 @@ def unique(x: Array, *, axis: int | None, sorted: int) -> tuple[Array, ...]:
     return x.take(first, axis), *(part.astype(np.int64) for part in (first, inverse, counts))
 
 
+def _ranking(lines: Array, largest: int) -> Array:
+    """Equal values keep their order, and no value is negated, which could overflow."""
+    if not largest:
+        return np.argsort(lines, kind="stable")
+    return np.asarray(lines.shape[-1] - 1 - np.argsort(lines[..., ::-1], kind="stable")[..., ::-1])
+
+
+def _extremes(lines: Array, count: int, largest: int) -> Array:
+    """Where the extreme values of each line are, without sorting it. The first of a tie wins."""
+    rank = -count if largest else count - 1
+    edge = np.partition(lines, rank)[..., rank, None]
+    chosen = lines >= edge if largest else lines <= edge
+    if np.count_nonzero(chosen) > count * edge.size:
+        ties, excess = lines == edge, chosen.sum(-1, keepdims=True) - count
+        chosen &= ~ties | (ties[..., ::-1].cumsum(-1)[..., ::-1] > excess)
+    return np.asarray(np.flatnonzero(chosen) % lines.shape[-1]).reshape(*lines.shape[:-1], count)
+
+
 @kernel("TopK")
 def top_k(x: Array, k: Array, *, axis: int, largest: int, **_: Any) -> tuple[Array, Array]:
     count, size = k.item(), x.shape[axis]
     if not 0 <= count <= size:
         raise ValueError(f"k must be from 0 to {size}, not {count}")
-    if largest:  # equal values keep their order, and no value is negated, which could overflow
-        order = size - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+    lines = np.moveaxis(x, axis, -1)
+    if 0 < count < size // 8 and not np.any(lines != lines):
+        places = _extremes(lines, count, largest)
+        order = _ranking(np.take_along_axis(lines, places, -1), largest)
+        order = np.take_along_axis(places, order, -1)
     else:
-        order = np.argsort(x, axis, kind="stable")
-    indices = order.take(np.arange(count), axis).astype(np.int64, copy=False)
+        order = _ranking(lines, largest)[..., :count]
+    indices = np.moveaxis(order, -1, axis).astype(np.int64, order="C")
     return np.take_along_axis(x, indices, axis), indices
 
 
