@@ -50,13 +50,14 @@ if TYPE_CHECKING:
     from symshape.dsl.gradients import grad, vjp
     from symshape.dsl.graph import Graph, dims
     from symshape.dsl.value import Value
-    from symshape.ir.errors import Error, ShapeError
+    from symshape.ir.errors import Error, Notice, ShapeError
     from symshape.runtime.program import Program
 
 __all__ = [
     "Analysis",
     "Error",
     "Graph",
+    "Notice",
     "Program",
     "ShapeError",
     "Value",
@@ -226,7 +227,7 @@ _HOMES = {
     "symshape.dsl.gradients": "grad vjp",
     "symshape.dsl.graph": "Graph dims",
     "symshape.dsl.value": "Value",
-    "symshape.ir.errors": "Error ShapeError",
+    "symshape.ir.errors": "Error Notice ShapeError",
     "symshape.runtime.program": "Program",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

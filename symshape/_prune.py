@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from symshape._options import GivenAssumptions, GivenDims, GivenInputs, read_options
+from symshape._options import GivenAssumptions, GivenDims, GivenInputs, Options, declared_types, read_options
 from symshape.dsl.graph import Graph, unwrap, wrap
+from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir import graph as ir
 from symshape.ir.errors import Notice
@@ -35,7 +36,7 @@ class RemovedWeight:
     bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Pruned:
     """The pruned `graph`, and what the original had that it has not."""
 
@@ -54,7 +55,7 @@ class Pruned:
             "warnings": list(self.warnings),
         }
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"Removed {counted(len(self.nodes), 'node')}"]
         reasons = Counter(node.reason for node in self.nodes)
         for reason, count in reasons.most_common():
@@ -103,10 +104,12 @@ def prune(
 
     def infer_given(graph: ir.Graph) -> ir.Graph:
         typed = options.infer(graph)
-        notices.extend(f"these sizes are valid only if {name} = 0" for name in _forced_to_0(typed))
+        assumed = {d.show(s) for condition in options.assume for s in d.symbols_in(condition)}
+        forced = (name for name in _forced_to_0(typed) if name not in assumed)
+        notices.extend(f"these sizes are valid only if {name} = 0" for name in forced)
         return typed
 
-    result = specialize(source, infer_given, note)
+    result = specialize(_with_inputs_widened(source, options), infer_given, note)
     for notice in notices:
         warnings.warn(notice, Notice, stacklevel=2)
     kept_inputs = {value.name for value in result.inputs}
@@ -117,6 +120,17 @@ def prune(
         tuple(value.name for value in source.inputs if value.name not in kept_inputs),
         tuple(notices),
     )
+
+
+def _with_inputs_widened(source: ir.Graph, options: Options) -> ir.Graph:
+    """Specialising starts from the declared shapes, so those that the user overrules must go."""
+    declared, overruled = declared_types(source), {}
+    for name, type_ in options.inputs.items():
+        old = getattr(declared[name], "shape", None)
+        narrowed = old is not None and tuple(d.substitute(dim, options.dims) for dim in old)
+        if narrowed != tuple(d.substitute(dim, options.dims) for dim in type_.dims):
+            overruled[name] = type_
+    return infer(source, inputs=overruled) if overruled else source
 
 
 def _forced_to_0(typed: ir.Graph) -> Iterable[str]:

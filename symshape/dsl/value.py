@@ -36,6 +36,9 @@ class _Shape(tuple[Dim, ...]):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
+    def __repr__(self) -> str:
+        return f"({', '.join(map(d.show, self))}{',' if len(self) == 1 else ''})"
+
 
 class Value(Handle):
     """A tensor of a graph: a dtype and a symbolic shape, with NumPy's operators and indexing."""
@@ -45,6 +48,7 @@ class Value(Handle):
 
     @property
     def dtype(self) -> str:
+        """The name of the dtype, such as "float32"."""
         return self._ir.dtype
 
     @property
@@ -57,24 +61,30 @@ class Value(Handle):
 
     @property
     def ndim(self) -> int:
+        """The rank."""
         return len(self.shape)
 
     @property
     def size(self) -> Dim:
+        """The number of elements."""
         return d.prod(self.shape)
 
     @property
     def T(self) -> Value:
+        """The axes reversed."""
         return layout.permute_dims(self, range(self.ndim)[::-1])
 
     @property
     def mT(self) -> Value:
+        """The last two axes swapped."""
         return layout.matrix_transpose(self)
 
     def astype(self, dtype: DType) -> Value:
+        """The value in another dtype."""
         return create.astype(self, dtype)
 
     def reshape(self, *shape: ShapeLike) -> Value:
+        """The value in another shape, given as one sequence or as separate sizes."""
         return layout.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     __add__, __radd__ = arithmetic.add, _reflected(arithmetic.add)

@@ -11,7 +11,6 @@ from onnx import load
 from support import ROOT, assert_same, oracle
 
 import symshape as ss
-from symshape.dsl.functions import FUNCTIONS
 
 batch, n = ss.dims("batch n")
 
@@ -176,12 +175,3 @@ def test_the_decorator_traces_once(backend):
 def test_misuse_of_the_decorator(call, message):
     with pytest.raises(ss.Error, match=message):
         call()
-
-
-def test_the_public_names_are_those_of_the_reference():
-    """The surface is frozen at release, so a change to it must be made in the docs too."""
-    text = (ROOT / "docs" / "api.md").read_text()
-    documented = re.findall(r"^\| `(\w+)[`(]", text, re.MULTILINE)
-    assert sorted(documented) == sorted(ss.__all__) == dir(ss)
-    assert FUNCTIONS.keys() <= set(documented)
-    assert all(getattr(ss, name).__doc__ for name in ss.__all__)

@@ -3,12 +3,11 @@
 import numpy as np
 import onnx
 import pytest
-from samples import SIZES, Model, feed_for
+from samples import SIZES, Model, feed_for, samples_of
 from support import DATA, assert_same, feeds_of, oracle
 
 import symshape as ss
 from symshape.dsl.graph import wrap
-from symshape.ir.errors import Notice
 
 n, m, k = ss.dims("n m k")
 WEIGHT = np.arange(3, dtype="float32")
@@ -80,6 +79,41 @@ def test_a_loop_of_no_trips_leaves_its_start_values():
     assert pruned_alike(wrap(loop.graph()), k=0) == ["Neg"]
 
 
+QUERY = "float[1, 2, n, 8] q, float[1, 2, k, 8] past"
+JOINED = "float[1, n, 16] q, float[1, 2, k, 8] past"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"({QUERY}) => (y, a, b) {{ y, a, b = Attention <is_causal = 1> (q, q, q, , past, past) }}",
+        f"""({JOINED}) => (y, a, b) {{
+            y, a, b = Attention <q_num_heads = 2, kv_num_heads = 2> (q, q, q, , past, past) }}""",
+        f"""({JOINED}) => (y, a, b) {{ y, a, b = com.microsoft.MultiHeadAttention
+            <num_heads = 2, unidirectional = 1> (q, q, q, , , , past, past) }}""",
+        f"""({JOINED}) => (y, a, b) <int32[1] last = {{2}}, int32 total = {{3}}> {{
+            y, a, b = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 2> (q, q, q, past, past, last, total) }}""",
+        """(float[1, n, 4] q, float[4, 12] w, float[12] c, float[2, 1, 2, k, 2] past) => (y, a) {
+            y, a = com.microsoft.Attention <num_heads = 2> (q, w, c, , past) }""",
+    ],
+)
+def test_an_empty_cache_leaves_a_fused_attention(text, tmp_path):
+    header = '<ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]> attention '
+    original = onnx.parser.parse_model(header + text)
+    onnx.save(original, tmp_path / "model.onnx")
+    graph = ss.load(tmp_path / "model.onnx")
+    ss.save(ss.prune(graph, dims={k: 0}).graph, tmp_path / "pruned.onnx")
+    pruned, feed = onnx.load(tmp_path / "pruned.onnx"), feed_for(graph._ir, {"n": 3, "k": 0})
+    assert "past" not in [x.name for x in pruned.graph.input]
+    assert_same(oracle(pruned)(feed), oracle(original)(feed))
+
+
+def test_a_recurrent_layer_of_no_steps_leaves_zeros():
+    (sample,) = samples_of("LSTM")
+    assert pruned_alike(wrap(sample.graph()), b=0) == []
+
+
 def test_a_count_that_is_bounded_by_0_is_0():
     graph = ss.trace(lambda x: ss.exp(x[x > 0]), [k])
     assert ss.prune(graph, dims={k: 0}).graph.outputs["output0"].shape == (0,)
@@ -103,15 +137,37 @@ def test_a_shape_error_inside_deleted_work_is_still_an_error(backend):
 
 
 def test_a_mean_of_nothing_is_folded_with_a_warning():
-    with pytest.warns(Notice, match="mean of nothing, folded to nan; onnxruntime gives 0"):
+    with pytest.warns(ss.Notice, match="mean of nothing, folded to nan; onnxruntime gives 0"):
         pruned = ss.prune(ss.trace(lambda x: ss.mean(x, axis=1), [2, k]), dims={k: 0})
     assert np.isnan(ss.compile(pruned.graph, "numpy")()).all()
 
 
 def test_a_size_that_is_forced_to_0_is_named():
     graph = ss.trace(lambda x, i: x[i], [k], [n], dtype=["float32", "int64"])
-    with pytest.warns(Notice, match="valid only if n = 0"):
+    with pytest.warns(ss.Notice, match="valid only if n = 0"):
         ss.prune(graph, dims={k: 0})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"dims": {"k": 0}},
+        {"assume": ["k == 0"]},
+        {"inputs": {"x": "0, 4", "y": "n, 4"}},
+        {"inputs": {"x": "0, 6", "y": "rows, 6"}},
+        {"inputs": {"x": "k, 6", "y": "rows, 6"}, "dims": {"k": 0}},
+    ],
+)
+def test_every_way_to_give_a_size(given):
+    joined = Model("""(float[k, 4] x, float[n, 4] y) => (z) {
+        both = Concat <axis = 0> (x, y)
+        shape = Constant <value_ints = [-1, 2]> ()
+        z = Reshape <allowzero = 1> (both, shape) }""")
+    pruned = ss.prune(wrap(joined.graph()), **given).graph
+    y = np.ones((3, pruned.inputs["y"].shape[1]), "float32")
+    assert work(pruned) == ["Reshape"]
+    assert_same([ss.compile(pruned, "numpy")(y)], [y.reshape(-1, 2)])
 
 
 def test_what_went_is_listed():

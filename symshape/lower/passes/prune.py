@@ -22,7 +22,9 @@ NO_TRIPS = "it makes no trips"
 READS_A_FILL = "an operand holds one value throughout"
 
 Listener = Callable[[Node, str], None]
-_UNUSED_IF_EMPTY = ("axes", "sizes", "roi", "scales")
+_LISTS = ("axes", "sizes", "roi", "scales")
+_CACHES = ("past", "past_key", "past_value")
+_RECURRENT = ("RNN", "GRU", "LSTM")
 
 
 def prune_empty(graph: Graph, pruned: Listener = lambda node, reason: None) -> Graph:
@@ -126,6 +128,9 @@ def _empty_operand(w: W, node: Node) -> Replacement:
     if any(value.shape is None or value.dtype == UNKNOWN_DTYPE for value in node.outputs):
         return None
     statement = OPS[node.op].empty
+    if node.op in _RECURRENT and (x := node.operand(0)) and x.shape:
+        if x.dims[node.attrs["layout"]] == 0:
+            return [filled_like(w, value, 0) for value in node.outputs]
     if not any(map(statement.is_about, empty)):
         return _without_unused(w, node, empty)
     if statement.kind == "drops":
@@ -144,13 +149,20 @@ def _empty_operand(w: W, node: Node) -> Replacement:
     return None
 
 
+def _is_as_if_absent(node: Node, index: int) -> bool:
+    """Whether an empty operand is a list or a cache that may just as well be left out."""
+    slot, operand = slot_at(OPS[node.op].operands, index), node.inputs[index]
+    if not slot.optional or operand is None:
+        return False
+    if slot.name in _CACHES:
+        has_a_cache = node.op.endswith("Attention") and node.op != "LinearAttention"
+        return has_a_cache and operand.dims[-2] == 0 and operand.dtype == node.output.dtype
+    return slot.name in _LISTS and node.op not in ("Squeeze", "Pad", "Slice")  # all axes, to them
+
+
 def _without_unused(w: W, node: Node, empty: list[int]) -> Replacement:
-    """An empty list of axes, sizes or scales means what an absent one does."""
-    if node.op == "Squeeze":  # but for this op, which would then drop every axis of size 1
-        return None
-    slots = {index: slot_at(OPS[node.op].operands, index) for index in empty}
-    unused = {i for i, slot in slots.items() if slot.optional and slot.name in _UNUSED_IF_EMPTY}
-    if not unused or node.op in ("Pad", "Slice"):
+    unused = {index for index in empty if _is_as_if_absent(node, index)}
+    if not unused:
         return None
     operands = [None if index in unused else value for index, value in enumerate(node.inputs)]
     while operands[-1] is None:

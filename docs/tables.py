@@ -1,0 +1,105 @@
+"""Write the tables of api.md and empty-tensors.md from the code: `python docs/tables.py`."""
+
+import inspect
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import symshape as ss
+from symshape.dsl.functions import FUNCTIONS
+from symshape.dsl.gradients import differentiable_ops
+from symshape.ir.ops import OPS
+from symshape.ir.ops.empty import EVERY
+from symshape.ir.ops.registry import slot_at
+
+DOCS = Path(__file__).parent
+FAMILIES = {
+    "create": "Making values",
+    "arithmetic": "Arithmetic",
+    "transcendental": "Powers, logarithms and trigonometry",
+    "logic": "Comparisons, logic and bits",
+    "layout": "Layout",
+    "index": "Reading and writing at positions",
+    "select": "Searching and sorting",
+    "reduce": "Reductions",
+    "linalg": "Products",
+    "norm": "Activations and normalisations",
+    "image": "Images",
+}
+
+
+def table(head, rows):
+    lines = [head, ["---"] * len(head), *rows]
+    return "".join("| " + " | ".join(c.replace("|", r"\|") for c in line) + " |\n" for line in lines)
+
+
+def entry(name, thing):
+    """A name with its parameters, and the first paragraph of its docstring."""
+    if inspect.isfunction(thing):
+        parameters = inspect.signature(thing).parameters.values()
+        bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+        name += str(inspect.Signature(bare)).replace("'", '"')
+    return f"`{name}`", " ".join((inspect.getdoc(thing) or "").split("\n\n")[0].split())
+
+
+def names():
+    chosen = [name for name in ss.__all__ if name not in FUNCTIONS]
+    return table(["Name", "What it is"], [entry(name, getattr(ss, name)) for name in chosen])
+
+
+def members():
+    rows = [
+        entry(f"{owner.__name__}.{name}", thing)
+        for owner in (ss.Graph, ss.Value, ss.Program, ss.Analysis)
+        for name, thing in vars(owner).items()
+        if not name.startswith("_") and inspect.getdoc(thing)
+    ]
+    return table(["Member", "What it is"], rows)
+
+
+def functions():
+    families = defaultdict(list)
+    for name, function in sorted(FUNCTIONS.items()):
+        families[FAMILIES[function.__module__.rpartition(".")[2]]].append(entry(name, function))
+    head = ["Function", "Result"]
+    return "\n".join(f"### {title}\n\n{table(head, families[title])}" for title in FAMILIES.values())
+
+
+def gradients():
+    return ", ".join(sorted(differentiable_ops())) + ".\n"
+
+
+def empty_operands():
+    groups = defaultdict(list)
+    for name, op in sorted(OPS.items()):
+        about = op.empty.operands
+        needs_kernel = op.empty.kind == "computes" and about != ()
+        if about in (EVERY, ()) or needs_kernel:
+            operands = "any"
+        elif about == (0,):
+            operands = "the first"
+        else:
+            operands = " or ".join(f"`{slot_at(op.operands, index).name}`" for index in about)
+        groups[needs_kernel, operands, op.empty.text].append(name.replace("com.microsoft", "ms"))
+    rows = [
+        [", ".join(ops), operands, text + " †" * needs_kernel]
+        for (needs_kernel, operands, text), ops in sorted(groups.items(), key=lambda g: g[0][0])
+    ]
+    return table(["Ops", "Empty operand", "Result"], rows)
+
+
+def refreshed(page):
+    """The text of a page, with each `<!-- name -->` block written by the function of that name."""
+    return re.sub(
+        r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
+        lambda block: f"{block[1]}\n{globals()[block[2]]()}\n{block[3]}",
+        page.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+
+
+PAGES = [DOCS / "api.md", DOCS / "empty-tensors.md"]
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(refreshed(page), encoding="utf-8")
