@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 from onnx import helper
-from random_graphs import BOOL, FLOAT, INT64, Draft, Tensor
+from random_operands import BOOL, FLOAT, INT64, Draft, Tensor
 
 END = 2**63 - 1
 
