@@ -32,7 +32,8 @@ def register_op(name: str, *, shape: Function, kernel: Function | None = None) -
 
     `shape(node, *operands, **attributes)` gives the shapes of its results, and
     `kernel(*arrays, **attributes)` computes them. Each gets the attributes that it names as
-    keyword-only parameters, or all of them if it has `**`. Without a kernel, a model that has the op is analysed but cannot run.
+    keyword-only parameters, or all of them if it has `**`. Without a kernel, a model that has the
+    op is analysed but cannot run.
     """
     if not isinstance(name, str) or not name:
         raise Error(f'the name of an op is a string such as "my.domain.Op", not {name!r}')

@@ -295,6 +295,7 @@ add("ms.RotaryEmbedding", "n c a 4", "n a:int64", "m 2", "m 2")
 
 # Text
 add("RegexFullMatch", "a b:string", pattern="a.*")
+add("ImageDecoder", "b:uint8")
 add("StringNormalizer", "b:string")
 add(
     "TfIdfVectorizer",

@@ -162,6 +162,20 @@ def test_quantized_softmax(opset):
     node.is_within_a_step_of_onnxruntime()
 
 
+@pytest.mark.parametrize("zeros", [None, codes(5, 2)])
+def test_rows_of_four_bit_weights_name_their_blocks(zeros):
+    operands = floats(3, 64), codes(5, 4, 8), floats(5, 4), zeros, np.int32(range(64)) % 4
+    attrs = {"K": 64, "N": 5, "bits": 4, "block_size": 16, "inputs": 1}
+    Node("com.microsoft.MatMulNBits", *operands, **attrs).agrees_with_onnxruntime()
+
+
+def test_a_quantized_lstm_over_sequences_of_different_lengths():
+    (full,) = lstm("bidirectional", 2, None, None).values
+    operands = *full.operands[:4], np.int32([4, 2]), *full.operands[5:]
+    # The state is quantised over the whole batch, whose rows onnxruntime lines up in another way.
+    Node(full.op, *operands, results=3, **full.attrs).agrees_with_onnxruntime(1e-2)
+
+
 def test_ops_that_onnxruntime_runs_only_on_a_gpu():
     x, bias, skip = floats(2, 3, 8), floats(8), floats(2, 3, 8)
     (added,) = Node("com.microsoft.BiasAdd", x, bias, skip).run()

@@ -107,10 +107,11 @@ def test_batch_normalization_trained_when_it_had_several_results():
 
 @pytest.mark.parametrize("lengths", ["", "lengths"])
 @pytest.mark.parametrize("direction", [0, 1])
-def test_scan_had_a_batch_axis(lengths, direction, tmp_path):
+def test_scan_had_a_batch_axis(lengths, direction):
     model = onnx.parser.parse_model(f"""<ir_version: 7, opset_import: ["": 8]>
         g (float[n, k] start, float[n, t, k] x, int64[n] lengths) => (last, all) {{
-            last, all = Scan("{lengths}", start, x) <num_scan_inputs = 1, directions = [{direction}],
+            last, all = Scan("{lengths}", start, x) <
+                num_scan_inputs = 1, directions = [{direction}],
                 body = step (float[k] sum, float[k] row) => (float[k] next, float[k] each) {{
                     next = Add(sum, row)
                     each = Neg(next) }}> }}""")

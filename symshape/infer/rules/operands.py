@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from symshape.infer import contents
 from symshape.infer.site import RULES, Results, Site
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -44,3 +45,11 @@ def like(site: Site, op: str, *operands: TensorType | None, **attrs: Any) -> Res
 
 def same_shape(site: Site, x: TensorType, *_: TensorType | None, **__: Any) -> Results:
     return x
+
+
+def stated_sizes(site: Site, x: TensorType, count: int, start: int = 0) -> list[Dim]:
+    """Elements `start` to `count` of an operand, as sizes. Nodes that read one share it."""
+    known = site.elements(x) if contents.is_small(x.shape) else [None] * count
+    for size in known[start:]:
+        site.require(size is None or d.ge(size, 0), "a size must not be negative", size)
+    return [site.size_in(x, i) if known[i] is None else known[i] for i in range(start, count)]

@@ -6,10 +6,9 @@ import math
 from typing import Any
 
 from symshape.infer import contents
-from symshape.infer.rules.operands import divided, require_dims
+from symshape.infer.rules.operands import divided, require_dims, stated_sizes
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.types import TensorType, is_integer
 
 
@@ -35,6 +34,8 @@ def one_hot(
         classes = classes.top
     elif not is_integer(depth.dtype):
         classes = None
+    elif classes is None:
+        classes = site.size_in(depth, 0)
     if classes is not None:
         site.require(d.ge(classes, 0), "the depth must not be negative", classes)
     axis = site.axis(axis, indices.rank + 1)
@@ -72,12 +73,8 @@ def center_crop_pad(
 ) -> Results:
     listed = range(x.rank) if axes is None else site.axes(axes, x.rank)
     require_dims(site, shape, "the shape", len(listed))
-    sizes = site.elements(shape) if contents.is_small(shape.shape) else [None] * len(listed)
-    result: list[Dim | None] = list(x.dims)
-    for axis, size in zip(listed, sizes, strict=True):
-        site.require(size is None or d.ge(size, 0), "a size must not be negative", size)
-        result[axis] = size
-    return tuple(result)
+    sizes = dict(zip(listed, stated_sizes(site, shape, len(listed)), strict=True))
+    return tuple(sizes.get(axis, dim) for axis, dim in enumerate(x.dims))
 
 
 @rule("TensorScatter")

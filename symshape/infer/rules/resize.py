@@ -13,7 +13,7 @@ import numpy as np
 from symshape.infer import contents
 from symshape.infer.arithmetic import as_ratio
 from symshape.infer.contents import Ratio
-from symshape.infer.rules.operands import require_dims
+from symshape.infer.rules.operands import require_dims, stated_sizes
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -52,7 +52,11 @@ def resize(
     )
     if coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None and roi.size != 0:
         require_dims(site, roi, "roi", 2 * len(along), reason="each axis takes a start and an end")
-    values = [None] * len(along) if given[0].contents is None else site.elements(given[0])
+    values: list[Any] = [None] * len(along)
+    if given[0] is sizes and keep_aspect_ratio_policy == "stretch":
+        values = stated_sizes(site, given[0], len(along))
+    elif given[0].contents is not None:
+        values = site.elements(given[0])
     before = [shape[axis] for axis in along]
     after: Sequence[Dim]
     if given[0] is scales:
@@ -66,13 +70,13 @@ def resize(
 
 def _sized(site: Site, before: Sequence[Dim], targets: Sequence[Any], policy: str) -> Sequence[Dim]:
     for dim, target in zip(before, targets, strict=True):
-        if target is not None and target != dim:
+        if target is not None and target != dim and target not in site.created:
             site.require(d.ge(target, 0), "a size must not be negative", target)
             if policy != "not_larger":
                 possible = d.any_of([d.ge(dim, 1), d.eq(target, 0)])
                 site.require(possible, "an empty axis cannot grow", dim, target)
     if policy == "stretch":
-        return [site.fresh() if target is None else target for target in targets]
+        return targets
     if all(isinstance(size, int) for size in (*before, *targets)):
         return keeping_aspect(before, targets, policy)[1]
     # float32 may overshoot a target, but only a huge one.

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.operands import require_dims
+from symshape.infer.rules.operands import require_dims, stated_sizes
 from symshape.infer.rules.pool import pooled_regions
 from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
 from symshape.ir.types import TensorType
 
 _BATCH = "the batch sizes must be equal"
@@ -27,8 +26,7 @@ def affine_grid(site: Site, theta: TensorType, size: TensorType, **_: Any) -> Re
     if len(sizes) not in (2, 3):
         site.fail(f"size must have 4 or 5 values, not {len(sizes) + 2}")
     require_dims(site, theta, "theta", batch, len(sizes), len(sizes) + 1)
-    for dim in sizes:
-        site.require(dim is None or d.ge(dim, 0), "a size must not be negative", dim)
+    sizes = stated_sizes(site, size, 2 + len(sizes), start=2)
     return (batch if theta.shape is None else theta.dims[0], *sizes, len(sizes))
 
 

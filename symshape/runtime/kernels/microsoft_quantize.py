@@ -136,7 +136,7 @@ def matmul_bits(
     weight_prepacked: int,
     **_: Any,
 ) -> Array:
-    refuse(weight_prepacked=weight_prepacked, g_idx=g_idx)
+    refuse(weight_prepacked=weight_prepacked)
     if not b.size:  # the projection is left out
         return plus(np.zeros((*a.shape[:-1], N), a.dtype), bias)
     blocks = -(-K // block_size)
@@ -145,8 +145,12 @@ def matmul_bits(
         rows = zeros.reshape(N, -1)
         centres = (fields(rows, bits) if zeros.dtype == np.uint8 else rows)[:, :blocks, None]
     codes = fields(np.ascontiguousarray(b).view(np.uint8).reshape(N, blocks, -1), bits)
+    scales = scales.reshape(N, blocks, 1)
+    if g_idx is not None:  # it names the block of each row
+        codes, scales = codes.reshape(N, -1, 1)[:, :K], scales[:, g_idx[:K]]
+        centres = centres if zeros is None else centres[:, g_idx[:K]]
     weights = np.subtract(codes, centres, dtype=np.float32)
-    weights *= scales.reshape(N, blocks, 1)
+    weights *= scales
     return plus(matmul(a, weights.reshape(N, -1)[:, :K].T), bias)
 
 
@@ -182,7 +186,9 @@ def _rounded(x: Array) -> Array:
 def lstm(x: Array, *operands: Any, direction: str, **attrs: Any) -> tuple[Array, ...]:
     """LSTM a step at a time, since the state is quantised anew before each product."""
     w, r, bias, lengths, initial_h, initial_c, peepholes, *scaling = operands
-    refuse(sequence_lens=lengths is not None and bool(np.any(lengths != len(x))))
+    lengths = np.full(x.shape[1], len(x)) if lengths is None else lengths
+    if ((lengths < 0) | (lengths > len(x))).any():
+        raise ValueError(f"sequence_lens must be from 0 to {len(x)}")
     refuse(activations=direction == "bidirectional" and attrs["activations"])
     w_scale, w_zero, r_scale, r_zero = (s.reshape(len(w), 1, -1) for s in scaling)
     w, r = (dequantize(*m).swapaxes(1, 2) for m in ((w, w_scale, w_zero), (r, r_scale, r_zero)))
@@ -193,7 +199,9 @@ def lstm(x: Array, *operands: Any, direction: str, **attrs: Any) -> tuple[Array,
         h, c = (final[0, :1] * 0 if s is None else s[side, None] for s in (initial_h, initial_c))
         for t in range(len(x))[:: -1 if side or direction == "reverse" else 1]:
             step = x[t, None], *own[:3], None, _rounded(h), c, own[3]
-            _, h, c = KERNELS["LSTM"].call(*step, **attrs)
-            y[t, side] = h[0]
+            going, after = (t < lengths)[:, None], KERNELS["LSTM"].call(*step, **attrs)[1:]
+            h, c = np.where(going, after, (h, c))
+            y[t, side] = np.where(going, h[0], 0)
         final[:, side] = h[0], c[0]
+    final[:, :, lengths == 0] = 0
     return y, *final

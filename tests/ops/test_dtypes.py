@@ -1,0 +1,60 @@
+"""Every kernel gives the dtype and the shape that its rule states: native code relies on both."""
+
+import numpy as np
+import pytest
+from samples import SIZES, feed_for, samples_of
+from single_node import Node, floats
+from support import assert_same
+
+import symshape as ss
+from symshape.infer import infer
+from symshape.ir import dims as d
+from symshape.ir.ops import OPS
+from symshape.ir.types import dtype_name
+from symshape.lower.backends import numpy_program
+
+SYMBOLS = {d.symbol(name): size for name, size in SIZES.items()}
+
+
+def results_in(sample, dtype):
+    graph = infer(sample.graph(dtype))
+    results = numpy_program(graph).run(feed_for(graph, SIZES))
+    for value, result in zip(graph.outputs, results, strict=True):
+        assert value.dtype == dtype_name(result.dtype)
+        for dim, size in zip(value.dims, result.shape, strict=True):
+            stated = d.substitute(dim, SYMBOLS)
+            assert stated == size or not isinstance(stated, int)
+    return results
+
+
+@pytest.mark.parametrize("op", sorted(OPS))
+def test_other_floats_agree_with_float32(op):
+    for sample in samples_of(op):
+        want = results_in(sample, "float32")
+        for dtype, tolerance in [("float16", 3e-2), ("float64", 1e-4)]:
+            try:
+                sample.graph(dtype)
+            except ss.Error:  # the op, or a constant of the sample, is float32 only
+                continue
+            for got, expected in zip(results_in(sample, dtype), want, strict=True):
+                if got.dtype.kind == "f" and not OPS[op].random:
+                    np.testing.assert_allclose(got, expected, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("op", [op for op in OPS if op.startswith("Reduce") and "Log" not in op])
+def test_integer_reductions(op, dtype):
+    Node(op, (floats(3, 4) * 9).astype(dtype), [1]).agrees_with_onnxruntime()
+
+
+@pytest.mark.parametrize(
+    "op", [name for name, op in OPS.items() if op.elementwise and name not in ("Cast", "BitCast")]
+)
+def test_scalars(op):
+    graph = infer(samples_of(op)[0].graph())
+    feed = feed_for(graph, dict.fromkeys(SIZES, 1))
+    (want,) = numpy_program(graph).run(feed)
+    scalars = {name: x.reshape(()) for name, x in feed.items()}
+    ranks = {value.name: type(value.type)(value.dtype, ()) for value in graph.inputs}
+    got = numpy_program(infer(samples_of(op)[0].graph(), inputs=ranks, dims=SYMBOLS)).run(scalars)
+    assert_same(got, [want.reshape(())])
