@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache
+from copy import copy
+from dataclasses import fields
+from functools import cache, partial
+from importlib.util import find_spec
 
 from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph
 from symshape.lower.c.program import CProgram
+from symshape.lower.cuda.placement import place
+from symshape.lower.cuda.program import CudaModule
 from symshape.lower.demand import demand
 from symshape.lower.passes.fuse import fuse
 from symshape.lower.pipeline import BEFORE_FUSION, REFERENCE, run_passes
 from symshape.lower.python import emit_python
 from symshape.lower.schedule import in_run_order
 from symshape.lower.stretches import kernels_of
+from symshape.runtime.cuda.device import find_cupy
+from symshape.runtime.cuda.program import CudaProgram
 from symshape.runtime.native.compiler import find_compiler
 from symshape.runtime.native.programs import cached_program
 from symshape.runtime.program import Program
 
-BACKENDS = ("auto", "numpy", "native")
+BACKENDS = ("auto", "numpy", "native", "cuda")
 _MOST_THREADS = 1024
 
 
@@ -34,6 +41,15 @@ def native_program(fused: Graph, threads: int | None = None) -> Program:
     emitted = CProgram(fused, threads)
     kernels = list(kernels_of(fused, "native"))
     return Program(emitted.module, "native", kernels, emitted.sources.text())
+
+
+def cuda_program(placed: Graph) -> Program:
+    emitted, kernels = CudaModule(placed), list(kernels_of(placed, "cuda"))
+    # These two move no tensor to the host.
+    if hosted := sorted({k.op for k in kernels if k.backend != "cuda"} - {"Sizes", "If"}):
+        message = f"these ops have no CUDA kernel here, and run on the host: {', '.join(hosted)}"
+        warnings.warn(message, Notice, stacklevel=4)
+    return CudaProgram(emitted.module, "cuda", kernels, emitted.source)
 
 
 def chosen_backend(backend: str, threads: int | None) -> str:
@@ -63,7 +79,22 @@ def compile_graph(
     prepare: Callable[[Graph], Graph] = lambda typed: typed,
 ) -> Program:
     """`prepare` gives the graph its types. A program that is found in the cache needs none."""
-    if chosen_backend(backend, threads) == "numpy":
+    chosen = chosen_backend(backend, threads)
+    if chosen == "cuda":
+        find_cupy()
+        return cuda_program(lowered(prepare(graph), None, "cuda"))
+    program = _host_program(graph, chosen, threads, prepare)
+    if backend == "auto" and find_spec("cupy"):  # else holding on to the graph would be waste
+        # A copy, since the caller may go on building theirs.
+        kept = Graph(*(copy(getattr(graph, field.name)) for field in fields(graph)))
+        program._for_device = cache(partial(compile_graph, kept, "cuda", None, prepare))
+    return program
+
+
+def _host_program(
+    graph: Graph, backend: str, threads: int | None, prepare: Callable[[Graph], Graph]
+) -> Program:
+    if backend == "numpy":
         return numpy_program(lowered(prepare(graph), None, "numpy"))
     find_compiler()
     return cached_program(
@@ -75,6 +106,8 @@ def compile_graph(
 
 def lowered(graph: Graph, passes: Sequence[str] | None, target: str = "ir") -> Graph:
     """The graph after these passes, or after all that the target's back end runs."""
+    if target == "cuda":
+        return place(run_passes(graph, BEFORE_FUSION if passes is None else passes))
     if passes is None:
         passes = REFERENCE if target == "numpy" else (*BEFORE_FUSION, "fuse")
     return run_passes(graph, passes)
@@ -84,4 +117,6 @@ def emit(graph: Graph, passes: Sequence[str] | None, target: str) -> str:
     graph = lowered(graph, passes, target)
     if target == "numpy":
         return numpy_program(graph).source
+    if target == "cuda":
+        return CudaModule(graph).source
     return CProgram(graph if passes is None else fuse(graph)).sources.text()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,13 +11,20 @@ from symshape.ir import dims as d
 from symshape.ir.errors import Error, ShapeError
 from symshape.ir.types import OptionalType, SequenceType, Type, dtype_name
 
+_CUDA_MEMORY = (2, 13)  # DLPack's numbers for a device's own memory, and for managed memory
+Adopt: TypeAlias = Callable[[Any], Any] | None  # takes an array that is on a GPU
+
+
+class OnDeviceError(Error):
+    """An input is on a GPU, and the program runs on the host."""
+
 
 class Input(NamedTuple):
     name: str
     type: Type
 
-    def accept(self, value: Any) -> Any:
-        return _accept(self.name, self.type, value)
+    def accept(self, value: Any, adopt: Adopt = None) -> Any:
+        return _accept(self.name, self.type, value, adopt)
 
     def mismatch(self, shape: Sequence[int], sizes: Mapping[d.Symbol, int]) -> ShapeError:
         declared = getattr(self.type, "shape", None) or ()
@@ -40,18 +47,33 @@ def in_order(inputs: Sequence[Input], feed: Mapping[str, Any]) -> list[Any]:
     return [feed.get(name) for name in names]
 
 
-def _accept(name: str, type_: Type, value: Any) -> Any:
+def gpu_of(value: Any) -> int | None:
+    """The number of the NVIDIA GPU that holds an array, if one does."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return None
+    try:
+        kind, number = value.__dlpack_device__()
+    except ValueError:  # a device that DLPack has no number for
+        return None
+    return int(number) if kind in _CUDA_MEMORY else None
+
+
+def bad_index(culprit: str, index: int, size: int) -> Error:
+    return Error(f"{culprit} failed: index {index} is out of range for an axis of size {size}")
+
+
+def _accept(name: str, type_: Type, value: Any, adopt: Adopt) -> Any:
     if isinstance(type_, OptionalType):
-        return None if value is None else _accept(name, type_.element, value)
+        return None if value is None else _accept(name, type_.element, value, adopt)
     if isinstance(type_, SequenceType):
         if not isinstance(value, list | tuple):
             raise Error(f"the input {name!r} must be a list of arrays")
-        return [_tensor(name, type_, item) for item in value]
-    return _tensor(name, type_, value)
+        return [_tensor(name, type_, item, adopt) for item in value]
+    return _tensor(name, type_, value, adopt)
 
 
-def _tensor(name: str, type_: Any, value: Any) -> Any:
-    array = value if type(value) is np.ndarray else _as_array(name, type_.dtype, value)
+def _tensor(name: str, type_: Any, value: Any, adopt: Adopt) -> Any:
+    array = value if type(value) is np.ndarray else _as_array(name, type_.dtype, value, adopt)
     if type_.dtype not in ("?", dtype_name(array.dtype)):
         raise Error(f"the input {name!r} must have dtype {type_.dtype}, not {array.dtype}")
     if type_.shape is not None and array.ndim != len(type_.shape):
@@ -61,8 +83,12 @@ def _tensor(name: str, type_: Any, value: Any) -> Any:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _as_array(name: str, dtype: str, value: Any) -> Any:
+def _as_array(name: str, dtype: str, value: Any, adopt: Adopt) -> Any:
     try:
+        if gpu_of(value) is not None:
+            if adopt is None:
+                raise OnDeviceError(f"the input {name!r} is on a GPU; compile with backend='cuda'")
+            return adopt(value)
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
             return np.from_dlpack(value)
         array = np.asarray(value)

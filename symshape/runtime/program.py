@@ -16,7 +16,7 @@ from symshape.ir.dims import Symbol
 from symshape.ir.errors import Error, ShapeError
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import Array, numpy_dtype
-from symshape.runtime.inputs import Input, in_order
+from symshape.runtime.inputs import Input, OnDeviceError, in_order
 from symshape.runtime.kernels.registry import KERNELS, attribute_name
 
 _FILENAME = "<symshape program>"
@@ -60,16 +60,18 @@ class Module:
     symbols: dict[str, Symbol] = field(default_factory=dict)  # by their Python names
     origins: dict[int, Origin] = field(default_factory=dict)  # of the kernel on each line
 
-    def load(self, log: list[Timing] | None = None) -> Callable[..., Sequence[Any]]:
+    def load(
+        self, log: list[Timing] | None = None, adapt: Callable[[Any], Any] = lambda call: call
+    ) -> Callable[..., Sequence[Any]]:
         """The module's `run`. With a `log`, each kernel that runs is added to it."""
-        kernels = {op: kernel.call for op, kernel in KERNELS.items()}
+        kernels = {op: adapt(kernel.call) for op, kernel in KERNELS.items()}
         if log is not None:
             kernels = {op: self._timed(op, call, log) for op, call in kernels.items()}
         namespace: dict[str, Any] = {
             "ops": SimpleNamespace(**{attribute_name(op): call for op, call in kernels.items()}),
             "constants": self.constants,
             "calls": [call.load(log) for call in self.calls],
-            "skipped": _skipped,
+            "skipped": skipped,
             "violated": lambda index, known: self.requirements[index].violation(self._sizes(known)),
             "mismatched": lambda index, x, known: self.inputs[index].mismatch(
                 x.shape, self._sizes(known)
@@ -102,19 +104,19 @@ class Module:
         return kind(f"{origin} failed: {str(error).strip() or type(error).__name__}")
 
 
-def _skipped(shape: tuple[int, ...], dtype: str) -> Array:
+def skipped(shape: tuple[int, ...], dtype: str) -> Array:
     """Stands for a result that is empty, or that nothing will read."""
     if 0 in shape:
         return np.empty(shape, numpy_dtype(dtype))
     return np.broadcast_to(np.zeros((), numpy_dtype(dtype)), shape)
 
 
-def _own(result: Any, others: set[int]) -> Any:
+def own(result: Any, others: set[int]) -> Any:
     """A result that shares memory with no input, constant or other result."""
     if result is None:
         return None
     if isinstance(result, list):
-        return [_own(item, others) for item in result]
+        return [own(item, others) for item in result]
     if type(result) is not np.ndarray or result.base is not None or id(result) in others:
         return np.array(result, order="C")
     others.add(id(result))
@@ -124,6 +126,8 @@ def _own(result: Any, others: set[int]) -> Any:
 class Program:
     """A graph compiled once for all sizes. It may be called from many threads, and it pickles."""
 
+    _for_device: Callable[[], Program] | None = None  # who takes inputs that are on a GPU
+
     def __init__(
         self, module: Module, backend: str, kernels: Sequence[Kernel], source: str
     ) -> None:
@@ -131,7 +135,10 @@ class Program:
         self.kernels = tuple(kernels)
         self.source = source
         self._module = module
-        self._run = module.load()
+        self._run = self._load()
+
+    def _load(self, log: list[Timing] | None = None) -> Callable[..., Sequence[Any]]:
+        return self._module.load(log)
 
     @property
     def input_names(self) -> list[str]:
@@ -143,7 +150,12 @@ class Program:
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs, in order, for arrays given by input name."""
-        return self._invoke(self._run, in_order(self._module.inputs, inputs))
+        try:
+            return self._invoke(self._run, in_order(self._module.inputs, inputs))
+        except OnDeviceError:
+            if self._for_device is None:
+                raise
+        return self._for_device().run(inputs)
 
     def __call__(self, *arrays: Any, **named: Any) -> Any:
         """Like `run`, with arrays in input order. A single output is not wrapped in a tuple."""
@@ -156,20 +168,28 @@ class Program:
     def profile(self, inputs: Mapping[str, Any]) -> list[Timing]:
         """Run once, and list the kernels that ran. Those that had nothing to do are absent."""
         log: list[Timing] = []
-        self._invoke(self._module.load(log), in_order(self._module.inputs, inputs))
-        return log
+        try:
+            self._invoke(self._load(log), in_order(self._module.inputs, inputs))
+            return log
+        except OnDeviceError:
+            if self._for_device is None:
+                raise
+        return self._for_device().profile(inputs)
 
     def _invoke(self, run: Callable[..., Sequence[Any]], values: list[Any]) -> list[Any]:
         arrays = [
             item.accept(value) for item, value in zip(self._module.inputs, values, strict=True)
         ]
+        results = self._results(run, arrays)
+        given = {id(x) for value in arrays for x in (value if isinstance(value, list) else [value])}
+        return [own(result, given) for result in results]
+
+    def _results(self, run: Callable[..., Sequence[Any]], arrays: list[Any]) -> Sequence[Any]:
         try:
             with np.errstate(all="ignore"):
-                results = run(*arrays)
+                return run(*arrays)
         except _KERNEL_FAULTS as error:
             raise self._module.blame(error) from error
-        given = {id(x) for value in arrays for x in (value if isinstance(value, list) else [value])}
-        return [_own(result, given) for result in results]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._module, self.backend, self.kernels, self.source)

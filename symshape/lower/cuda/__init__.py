@@ -1,0 +1,1 @@
+"""The CUDA emitter of the loop IR."""

@@ -1,0 +1,1 @@
+"""Running emitted CUDA C through CuPy, which is imported only when a program needs it."""
