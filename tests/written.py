@@ -1,25 +1,13 @@
 """Small ONNX files for the tests of the commands."""
 
 import onnx
-from support import DATA
+from support import DATA, ROOT, read_model
 
 MODELS = DATA / "models"
 HOSTILE = ["</script><img src=x onerror=alert(1)>", "[/red]", "*/ x", "\x1b[31mred", "two\nlines"]
 
-# Five halvings and five doublings meet their input again only at a multiple of 32.
-SKIP = """
-    skip (float[batch,1,height,width] image) => (float[?,?,?,?] joined)
-    <float[4] scales = {1, 1, 32, 32}, float[1,1,2,2] weight = {1, 2, 3, 4}> {
-      p1 = Conv<strides = [2, 2]>(image, weight)
-      p2 = Conv<strides = [2, 2]>(p1, weight)
-      p3 = Conv<strides = [2, 2]>(p2, weight)
-      same = Relu(p3)
-      p4 = Conv<strides = [2, 2]>(same, weight)
-      p5 = Conv<strides = [2, 2]>(p4, weight)
-      up = Resize(p5, , scales)
-      joined = Concat<axis = 1>(image, up)
-    }
-"""
+# Its height and width must be multiples of 32.
+SKIP = read_model(ROOT / "examples" / "skip.onnxtxt")
 
 
 def parsed(graph):

@@ -98,6 +98,13 @@ def test_a_long_formula_that_repeats_is_named_once():
     assert shorthand.definitions == [("d1", d.show(long))]
 
 
+def test_long_sections_are_cut_and_say_so():
+    g = ss.Graph()
+    g.output(ss.stack([g.input(f"x{n}", ss.dims(f"n{n}"), "float32") for n in range(30)]), "y")
+    text = str(ss.analyze(g))
+    assert text.count("more (see --all)") == 3 and len(text.splitlines()) < 50
+
+
 def test_a_large_cache_takes_one_row():
     g = ss.Graph()
     for layer in range(48):

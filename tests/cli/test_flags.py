@@ -1,5 +1,5 @@
 import pytest
-from written import HOSTILE, MODELS, SKIP, parsed, with_name, written
+from written import HOSTILE, MODELS, SKIP, with_name, written
 
 import symshape as ss
 
@@ -114,5 +114,5 @@ def test_a_failed_write_leaves_the_old_file_whole(cli, tmp_path, monkeypatch, co
     flags = ["--backend", "numpy"] if command == "run" else []
     status = cli(command, model, "-o", model, *flags).status
     assert status == (130 if fault is KeyboardInterrupt else 2)
-    assert model.read_bytes() == parsed(SKIP).SerializeToString()
+    assert model.read_bytes() == SKIP.SerializeToString()
     assert list(tmp_path.iterdir()) == [model]

@@ -76,6 +76,8 @@ def test_slow_work_shows_progress_on_a_terminal(screen, monkeypatch):
     monkeypatch.setattr(terminal, "PATIENCE", 0)
     with contextlib.redirect_stderr(screen.stream), terminal.progress("Inferring [/red]\x1b[2J"):
         assert "\x1b[2J" not in screen.read_until("Inferring [/red]\\x1b[2J")
+        terminal.tell("warning", "about [/red]")
+        screen.read_until("about [/red]")
     screen.read_until("\x1b[?25h")  # the cursor is back
 
 

@@ -93,7 +93,7 @@ def _split(duties: Iterable[Duty]) -> list[Duty]:
 def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> list[Duty]:
     """Restate each in the light of the others. The longest go first, so the plainest stay."""
     kept = dict(enumerate(duties))
-    for index in sorted(kept, key=lambda i: (d.size(duties[i].overall), i), reverse=True):
+    for index in sorted(kept, key=lambda i: (-d.size(duties[i].overall), i)):
         duty = kept[index]
         if duty.requirement.kind == "assumed":
             continue

@@ -52,8 +52,10 @@ def trace_lines(traces: Sequence[Trace]) -> list[str]:
         size = shorthand.show(trace.size)
         title = f"Axis {trace.axis} of {trace.tensor!r} is {size}"
         if trace.axis is None:
-            verb = "is given" if trace.tensor else "works out" if trace.steps else "asks for"
-            title = f"The node {verb} the number {size}"
+            verb = "works out" if trace.steps else "asks for"
+            title = (
+                f"The node {'is given the value' if trace.tensor else verb + ' the size'} {size}"
+            )
         rows = [
             (
                 formula if step.size == step.formula else f"{formula} = {d.show(step.size)}",

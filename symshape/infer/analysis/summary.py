@@ -6,7 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 from symshape.infer.analysis.constraints import Constraint, constraint_rows, in_words, merge
 from symshape.infer.analysis.duties import Bounds, bindings, conditions_of, duties
@@ -30,7 +30,9 @@ from symshape.ir.types import (
 from symshape.ir.wording import counted, printable, section
 
 Status = Literal["exact", "named", "unknown"]
-_ROWS = 6  # of one section, unless all are asked for
+Row = tuple[str, ...]
+T = TypeVar("T")
+_ROWS = 8  # items of one section, unless all are asked for
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,29 +79,42 @@ class Summary(Result):
     def _text(self, tensors: Sequence[TensorInfo] = (), whole: bool = False) -> str:
         """The summary, then a table of `tensors`. Long sections are cut unless it is `whole`."""
         most = None if whole else _ROWS
-        inputs, outputs = (_grouped(side, most) for side in (self.inputs, self.outputs))
-        data = self.data_dependent[:most]
         names = {d.symbol(size.name) for size in self.data_dependent}
         on_data = [item for item in self.requirements if d.symbols_in(item.condition) & names]
         on_sizes = [item for item in self.requirements if item not in on_data]
+        inputs, outputs = (_grouped(side, most) for side in (self.inputs, self.outputs))
+        data = self.data_dependent[:most]
         shorthand = Shorthand(
             [
-                *(dim for _, type_ in (*inputs, *outputs) for dim in dims_in(type_)),
+                *(dim for _, type_ in (*inputs[:most], *outputs[:most]) for dim in dims_in(type_)),
                 *(dim for tensor in tensors for dim in dims_in(tensor._type)),
-                *(item.condition for item in (*on_sizes, *on_data[:most])),
+                *(item.condition for item in (*on_sizes[:most], *on_data[:most])),
                 *(size.high for size in data if size.high is not None),
             ]
         )
         show = shorthand.show
-        data_rows = [(s.name, _range(s, show), str(Origin(s.node, s.op))) for s in data]
-        on_data_rows = [(c._statement(show), str(c._requirement.origin)) for c in on_data[:most]]
+
+        def part(title: str, items: Sequence[T], rows: Callable[[T], Iterable[Row]]) -> list[str]:
+            lines = section(title, (row for item in items[:most] for row in rows(item)))
+            hidden = len(items) - len(items[:most])
+            return lines + [f"  and {hidden:,} more (see --all)"] * bool(hidden)
+
+        def typed(pair: tuple[str, Type]) -> list[Row]:
+            return [(pair[0], show_type(pair[1], show))]
+
+        def sourced(size: DataSize) -> list[Row]:
+            return [(size.name, _range(size, show), str(Origin(size.node, size.op)))]
+
+        def brief(item: Constraint) -> list[Row]:
+            return [(item._statement(show), str(item._requirement.origin))]
+
         lines = [
-            *section("Inputs", ((name, show_type(type_, show)) for name, type_ in inputs)),
-            *section("Outputs", ((name, show_type(type_, show)) for name, type_ in outputs)),
-            *section("Valid sizes", self.dims.items()),
-            *section("Requirements", constraint_rows(on_sizes, show)),
-            *section("Sizes that depend on data", _cut(data_rows, len(self.data_dependent))),
-            *section("Requirements on the data", _cut(on_data_rows, len(on_data))),
+            *part("Inputs", inputs, typed),
+            *part("Outputs", outputs, typed),
+            *part("Valid sizes", list(self.dims.items()), lambda pair: [pair]),
+            *part("Requirements", on_sizes, lambda item: constraint_rows([item], show)),
+            *part("Sizes that depend on data", self.data_dependent, sourced),
+            *part("Requirements on the data", on_data, brief),
             *section(
                 "Tensors", ((t.name, t.op or "input", show_type(t._type, show)) for t in tensors)
             ),
@@ -112,12 +127,6 @@ class Summary(Result):
             flag = f"--assume {shlex.quote(d.show(self.suggestion.condition))}"
             lines.append(printable(f"  {flag} would simplify {self.suggestion.tensors:,} of them"))
         return "\n".join(lines[1:])
-
-
-def _cut(rows: Sequence[tuple[str, ...]], total: int) -> list[tuple[str, ...]]:
-    if len(rows) == total:
-        return list(rows)
-    return [*rows, (f"and {total - len(rows):,} more", "(see --all)", *[""] * (len(rows[0]) - 2))]
 
 
 def _range(size: DataSize, show: Callable[[Dim], str]) -> str:

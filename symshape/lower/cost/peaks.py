@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, islice
 
 from symshape.infer.facts import Facts
 from symshape.ir import dims as d
@@ -22,6 +22,7 @@ from symshape.ir.errors import LimitError
 _MOST_PROVED = 16  # candidates; the prover is tried on each pair
 _MOST_SHOWN = 5  # arguments of the `max` in a formula
 _MOST_TERMS = 400  # symbols, numbers and operators in them
+_MOST_VARIED = 4  # dims
 _TYPICAL = 64  # a size at which to judge which candidates are alike
 
 
@@ -98,23 +99,34 @@ def shortlist(candidates: Sequence[Dim]) -> tuple[list[Dim], bool]:
     kept = [terms(dim) for dim in candidates]
     if len(kept) > _MOST_PROVED:
         kept[_MOST_PROVED - 1 :] = [reduce(_envelope, kept[_MOST_PROVED - 1 :])]
-    while len(kept) > 1 and (
-        len(kept) > _MOST_SHOWN or sum(d.size(from_terms(p)) for p in kept) > _MOST_TERMS
-    ):
-        a, b = min(combinations(kept, 2), key=lambda pair: _looseness(*pair))
+    while len(kept) > 1 and (len(kept) > _MOST_SHOWN or sum(map(_length, kept)) > _MOST_TERMS):
+        a, b = _most_alike(kept)
         kept = [*(p for p in kept if p is not a and p is not b), _envelope(a, b)]
     return [from_terms(p) for p in kept], len(kept) == len(candidates)
 
 
-def _looseness(a: Terms, b: Terms) -> float:
-    """How far the bound on two candidates can be above the greater, as each dim grows in turn."""
-    both = _envelope(a, b)
-    symbols = {symbol for monomial in both for atom in monomial for symbol in d.symbols_in(atom)}
-    trials = [{}, *({symbol: size} for symbol in symbols for size in (1, _TYPICAL**2))]
-    return max(
-        at_typical_size(both, sizes) / max(at_typical_size(a, sizes), at_typical_size(b, sizes), 1)
-        for sizes in trials
-    )
+def _length(candidate: Terms) -> int:
+    return sum(1 + sum(map(d.size, monomial)) for monomial in candidate)
+
+
+def _most_alike(candidates: Sequence[Terms]) -> tuple[Terms, Terms]:
+    """The pair whose joint bound stays nearest to the greater, as each dim shrinks and grows."""
+    monomials = {monomial: None for candidate in candidates for monomial in candidate}
+    symbols = {
+        s: None for m in monomials for atom in m for s in sorted(d.symbols_in(atom), key=str)
+    }
+    varied = islice(symbols, _MOST_VARIED)
+    trials = [{}, *({symbol: size} for symbol in varied for size in (1, _TYPICAL**2))]
+    tables = [{m: at_typical_size({m: 1}, sizes) for m in monomials} for sizes in trials]
+
+    def values(candidate: Terms) -> list[int]:
+        return [sum(n * table[m] for m, n in candidate.items()) for table in tables]
+
+    def looseness(pair: tuple[Terms, Terms]) -> float:
+        columns = zip(values(_envelope(*pair)), *map(values, pair), strict=True)
+        return max(bound / max(a, b, 1) for bound, a, b in columns)
+
+    return min(combinations(candidates, 2), key=looseness)
 
 
 def when_not_empty(candidates: Sequence[Dim]) -> list[Dim]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 
 from symshape.infer.analysis.shorthand import Shorthand
@@ -13,12 +14,17 @@ from symshape.lower.cost.peaks import at_typical_size
 from symshape.lower.cost.tally import OpCost
 
 _MOST_OPS = 12
+_LONGEST = 400  # characters of a formula
 _WORTH_A_ROW = 1024  # bytes of parameters, for an op that only moves data
+
+
+def _has_power(dim: Dim) -> bool:
+    return any(len(set(monomial)) < len(monomial) for monomial in terms(dim))
 
 
 def show_growth(dim: Dim, show: Callable[[Dim], str] = d.show) -> str:
     """A formula with a power in it is multiplied out, so that `seq**2` is there to see."""
-    if all(len(set(monomial)) == len(monomial) for monomial in terms(dim)):
+    if not _has_power(dim):
         return show(dim)
     ordered = sorted(terms(dim).items(), key=lambda term: (-len(term[0]), len(set(term[0]))))
     text = ""
@@ -32,10 +38,12 @@ def show_growth(dim: Dim, show: Callable[[Dim], str] = d.show) -> str:
 def cost_text(by_op: Mapping[str, OpCost], peaks: Sequence[Dim], notes: Sequence[str]) -> str:
     """The peak memory is the greatest of `peaks`."""
     total, ops = _sum(list(by_op.values())), ranked(by_op)
-    shorthand = Shorthand([total.flops, *peaks, *(op.flops for op in ops.values())])
+    figures = [total.flops, *peaks, *(op.flops for op in ops.values())]
+    shorthand = Shorthand(dim for dim in figures if not _has_power(dim))
 
     def figure(dim: Dim, scaled: Callable[[int], str]) -> str:
-        return scaled(dim) if isinstance(dim, int) else show_growth(dim, shorthand.show)
+        text = scaled(dim) if isinstance(dim, int) else show_growth(dim, shorthand.show)
+        return textwrap.shorten(text, _LONGEST, placeholder=" ... (see --json)")
 
     def both(dim: Dim, scaled: Callable[[int], str]) -> str:
         exact = f" ({dim:,})" if isinstance(dim, int) and dim >= 1000 else ""
