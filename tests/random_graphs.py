@@ -1,12 +1,16 @@
 """Seeded graphs that mix everything a fused kernel can hold, over the sizes `a`, `b` and `c`."""
 
+import itertools
+import math
 import random
 
 import numpy as np
 
 import symshape as ss
+from symshape.ir.dims import evaluate
 
 SIZES = a, b, c = ss.dims("a b c")
+_LARGE = [1, 2, 1100], [3, 150, 201], [33, 40, 47]
 INPUTS = {"x": (a, b, c), "y": (a, b, c), "z": (b, c), "w": (a, 5, c), "u": (a, b, 20)}
 
 
@@ -115,6 +119,8 @@ def linear(rng, x, pool):
 
 
 def attention(rng, x, pool):
+    if not _stays_small(*x.shape[:-1], x.shape[-2]):
+        return x
     keys = ss.sin(x)[..., 1:, :]
     return ss.softmax(x @ ss.matrix_transpose(keys) * 0.05, axis=-1) @ ss.cos(keys)
 
@@ -137,15 +143,11 @@ _FOR_ANY = [unary, binary, binary, binary, reduce, reduce, normalise, layer_norm
 _FOR_ANY += [transpose, cut, pad, concat, gather, scatter, mask, widen]
 
 
-def _degree(x):
-    """How fast a value grows with the sizes."""
-    sizes = [dict.fromkeys(SIZES, size) for size in (100, 1000)]
-    small, large = (np.prod([float(_size(dim, at)) for dim in x.shape]) for at in sizes)
-    return np.log10(max(large, 1) / max(small, 1))
-
-
-def _size(dim, sizes):
-    return dim if isinstance(dim, int) else dim.subs(sizes)
+def _stays_small(*shape):
+    """Whether a tensor of this shape is quick to compute at the largest sizes that are fed."""
+    orders = (order for sizes in _LARGE for order in itertools.permutations(sizes))
+    at_each = (dict(zip(SIZES, order, strict=True)) for order in orders)
+    return all(math.prod(evaluate(dim, at) for dim in shape) < 3_000_000 for at in at_each)
 
 
 def random_graph(seed, chains=4, length=6):
@@ -156,7 +158,7 @@ def random_graph(seed, chains=4, length=6):
         for _ in range(rng.randint(2, length)):
             x = x if x.shape else x[None]
             step = rng.choice(_FOR_ANY + _FOR_MATRICES * (len(x.shape) in (2, 3)))
-            if _degree(y := step(rng, x, [*pool, x])) < 3.5:
+            if _stays_small(*(y := step(rng, x, [*pool, x])).shape):
                 pool.append(x := y)
         graph.output(x)
     return graph
@@ -166,10 +168,10 @@ def random_feeds(seed):
     """Sizes 0 and 1 on each axis, odd ones, and some large enough for threads and tiles."""
     rng = np.random.default_rng(seed)
     small = [rng.choice([0, 1, 1, 2, 3, 7, 17], 3) for _ in range(10)]
-    large = [rng.permutation(sizes) for sizes in ([1, 2, 1100], [3, 150, 201], [33, 40, 47])]
+    large = [rng.permutation(sizes) for sizes in _LARGE]
     for sizes in [*small, *large]:
         at = dict(zip(SIZES, map(int, sizes), strict=True))
         yield {
-            name: rng.uniform(-2, 2, [int(_size(dim, at)) for dim in shape]).astype("float32")
+            name: rng.uniform(-2, 2, [evaluate(dim, at) for dim in shape]).astype("float32")
             for name, shape in INPUTS.items()
         }

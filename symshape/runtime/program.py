@@ -18,6 +18,7 @@ from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import Array, numpy_dtype
 from symshape.runtime.inputs import Input, OnDeviceError, in_order
 from symshape.runtime.kernels.registry import KERNELS, attribute_name
+from symshape.runtime.recycling import Lease
 
 _FILENAME = "<symshape program>"
 # How NumPy, and so a kernel, objects to data.
@@ -117,7 +118,8 @@ def own(result: Any, others: set[int]) -> Any:
         return None
     if isinstance(result, list):
         return [own(item, others) for item in result]
-    if type(result) is not np.ndarray or result.base is not None or id(result) in others:
+    whole = type(result) is np.ndarray and (result.base is None or type(result.base) is Lease)
+    if not whole or id(result) in others:
         return np.array(result, order="C")
     others.add(id(result))
     return result if result.flags.writeable else result.copy()

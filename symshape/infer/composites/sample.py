@@ -13,8 +13,8 @@ from symshape.ir.dims import Dim
 from symshape.ir.graph import Node, Value
 
 
-class _Tap(NamedTuple):
-    """A pixel along one axis, for each grid point."""
+class _Taps(NamedTuple):
+    """Along one axis, the pixel of each corner around each grid point."""
 
     position: Value
     inside: Value
@@ -32,7 +32,8 @@ def _reflected(w: W, at: Value, size: Dim, align_corners: int) -> Value:
     return w.Add(w.Where(even, rest, w.Sub(span, rest)), low)
 
 
-def _taps(w: W, at: Value, size: Dim, mode: str, padding: str, align_corners: int) -> list[_Tap]:
+def _coordinates(w: W, at: Value, size: Dim, padding: str, align_corners: int) -> Value:
+    """Grid values in pixels."""
     last = w.scalar(d.sub(size, 1), at.dtype)
     if align_corners:
         at = w.Mul(w.Mul(w.Add(at, 1), 0.5), last)
@@ -42,18 +43,22 @@ def _taps(w: W, at: Value, size: Dim, mode: str, padding: str, align_corners: in
         at = _reflected(w, at, size, align_corners)
     if padding != "zeros":  # not Clip: on the border itself the gradient is 0
         at = w.Where(w.LessOrEqual(at, 0), 0, w.Where(w.GreaterOrEqual(at, last), last, at))
+    return at
 
-    def tap(pixel: Value, weight: Value | None) -> _Tap:
-        inside = w.And(w.GreaterOrEqual(pixel, 0), w.LessOrEqual(pixel, last))
-        # Not every CPU has vector instructions that turn floats into int64.
-        position = w.Cast(w.Where(inside, pixel, 0), to="int32")
-        return _Tap(w.Cast(position, to="int64"), inside, weight)
 
-    if mode == "nearest":
-        return [tap(w.Round(at), None)]
-    below = w.Floor(at)
-    fraction = w.Where(w.Less(w.Abs(at), float("inf")), w.Sub(at, below), 0)
-    return [tap(below, w.Sub(1, fraction)), tap(w.Add(below, 1), fraction)]
+def _taps(w: W, at: Value, size: Dim, beyond: list[list[bool]] | None) -> _Taps:
+    """`beyond` says which corners lie past the point; None takes the nearest pixel alone."""
+    if beyond is None:
+        pixel, weight = w.Round(at), None
+    else:
+        below, steps = w.Floor(at), w.constant(beyond, at.dtype)
+        fraction = w.Where(w.Less(w.Abs(at), float("inf")), w.Sub(at, below), 0)
+        pixel = w.Add(below, steps)
+        weight = w.Where(w.constant(beyond, "bool"), fraction, w.Sub(1, fraction))
+    inside = w.And(w.GreaterOrEqual(pixel, 0), w.LessOrEqual(pixel, d.sub(size, 1)))
+    # Not every CPU has vector instructions that turn floats into int64.
+    position = w.Cast(w.Where(inside, pixel, 0), to="int32")
+    return _Taps(w.Cast(position, to="int64"), inside, weight)
 
 
 @composite("GridSample")
@@ -69,20 +74,21 @@ def grid_sample(
     if not w.facts.proves(d.ge(pixels, 1)):
         image = w.Conform(image, shape=(batch, channels, d.maximum(pixels, 1)))
     listed = w.reshape(widened(w, grid), (batch, 1, points, len(sizes)))
+    corners = list(itertools.product((False, True)[: 1 + (mode == "linear")], repeat=len(sizes)))
     taps = []
     for axis, size in enumerate(sizes):
         column = len(sizes) - 1 - axis  # a point lists the last axis first
-        at = w.reshape(w.slice(listed, 3, column, column + 1), (batch, 1, points))
-        taps.append(_taps(w, at, size, mode, padding_mode, align_corners))
-    terms = []
-    for corner in itertools.product(*taps):
-        position = corner[0].position
-        for size, tap in zip(sizes[1:], corner[1:], strict=True):
-            position = w.Add(w.Mul(position, size), tap.position)
-        inside = reduce(w.And, (tap.inside for tap in corner))
-        positions = w.Expand(w.Where(inside, position, 0), [batch, channels, points])
-        term = w.Where(inside, w.GatherElements(image, positions, axis=2), 0)
-        if weights := [tap.weight for tap in corner if tap.weight is not None]:
-            term = w.Mul(term, w.cast(reduce(w.Mul, weights), term.dtype))
-        terms.append(term)
-    return w.reshape(w.cast(reduce(w.Add, terms), x.dtype), node.output.dims)
+        at = w.reshape(w.slice(listed, 3, column, column + 1), (batch, 1, 1, points))
+        beyond = [[corner[axis]] for corner in corners] if mode == "linear" else None
+        taps.append(_taps(w, _coordinates(w, at, size, padding_mode, align_corners), size, beyond))
+    position = taps[0].position
+    for size, tap in zip(sizes[1:], taps[1:], strict=True):
+        position = w.Add(w.Mul(position, size), tap.position)
+    inside, reads = reduce(w.And, (tap.inside for tap in taps)), d.mul(len(corners), points)
+    # One gather for all corners makes the gradient one scatter.
+    positions = w.reshape(w.Where(inside, position, 0), (batch, 1, reads))
+    found = w.GatherElements(image, w.Expand(positions, [batch, channels, reads]), axis=2)
+    terms = w.Where(inside, w.reshape(found, (batch, channels, len(corners), points)), 0)
+    if weights := [tap.weight for tap in taps if tap.weight is not None]:
+        terms = w.ReduceSum(w.Mul(terms, w.cast(reduce(w.Mul, weights), terms.dtype)), [2])
+    return w.reshape(w.cast(terms, x.dtype), node.output.dims)

@@ -150,6 +150,8 @@ class Item:
         if expr.kind == "apply":
             for _, check in expr.lookups:
                 self.value(check, scope)
+            if (expr.detail, expr.dtype) == ("Where", "float32"):
+                return f"ss_pick({args[0]} != 0, {args[1]}, {args[2]})"
             source = expr.args[-1 if expr.detail == "Where" else 0].dtype
             return operation(expr.detail, source, expr.dtype, args)
         if expr.kind == "index":

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from symshape.lower.c.expressions import Item
 
 _BLOCK = 512  # terms of a float32 sum that are added as floats
-_LEAST_KEPT_COST = 8
+_LEAST_KEPT_COST = 6
 
 
 def _combined(expr: Expr, a: str, b: str) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from symshape.runtime.native.packing import aligned_bytes
+from symshape.runtime.recycling import aligned_bytes
 
 MOST_BYTES = 2 << 30
 _SUFFIX = ".entry"

@@ -14,8 +14,9 @@ import numpy as np
 from symshape.ir.errors import Error
 from symshape.ir.types import Array
 from symshape.runtime.native.library import Library
-from symshape.runtime.native.packing import Weight, aligned_bytes
+from symshape.runtime.native.packing import Weight
 from symshape.runtime.program import Kernel, Timing
+from symshape.runtime.recycling import LEAST_BYTES, aligned_bytes
 
 _DONE, _NEEDS_MEMORY, _BAD_INDEX = range(3)  # what `ss_run` returns
 _REPLY_BYTES = 64
@@ -70,10 +71,13 @@ class NativeCall:
             for bounds, result in zip(itertools.pairwise(ends), self.results, strict=True)
         ]
         pack = struct.Struct(f"{6 + 2 * count + self.symbol_count}q").pack
-        empty, ndarray = np.empty, np.ndarray
+        empty, ndarray, recycled = np.empty, np.ndarray, self.library.results.like
 
         def call(*arguments: Any, _keeps: Any = (addresses, self)) -> list[Array]:
-            results = [empty(arguments[shape], dtype) for shape, dtype in shapes]
+            results = [
+                x if (x := empty(arguments[shape], dtype)).nbytes < LEAST_BYTES else recycled(x)
+                for shape, dtype in shapes
+            ]
             arrays = [
                 x if type(x) is ndarray and (f := x.flags).c_contiguous and f.aligned else _plain(x)
                 for x in arguments[:given]

@@ -14,6 +14,7 @@ from typing import Any
 from symshape.ir.errors import Error
 from symshape.runtime.native import cache
 from symshape.runtime.native.compiler import Compiler, find_compiler
+from symshape.runtime.recycling import Recycler
 
 _MOST_UNITS = 16
 _loaded: dict[str, ctypes.CDLL] = {}
@@ -81,11 +82,12 @@ def load(sources: Sources) -> ctypes.CDLL:
 
 
 class Library:
-    """The code and the arenas that a program's calls share. It pickles as its sources."""
+    """The code and the memory that a program's calls share. It pickles as its sources."""
 
     def __init__(self, sources: Sources | None = None) -> None:
         self.sources = sources or Sources()
         self.idle_arenas: list[Any] = []
+        self.results = Recycler()
 
     @cached_property
     def code(self) -> ctypes.CDLL:

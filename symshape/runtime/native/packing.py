@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 
 from symshape.ir.types import Array
+from symshape.runtime.recycling import CACHE_LINE, aligned_bytes
 
 PANEL = 16  # columns; the same on every CPU, so that a pickled program runs on any
-CACHE_LINE = 64
-
-
-def aligned_bytes(count: int) -> Array:
-    spare = np.empty(count + CACHE_LINE, np.uint8)
-    start = -spare.ctypes.data % CACHE_LINE
-    return spare[start : start + count]
 
 
 class Weight:

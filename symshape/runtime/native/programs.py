@@ -21,8 +21,8 @@ from symshape.ir.graph import Graph
 from symshape.ir.ops import OPS
 from symshape.ir.types import Tensor
 from symshape.runtime.native import cache as disk
-from symshape.runtime.native.packing import CACHE_LINE
 from symshape.runtime.program import Program
+from symshape.runtime.recycling import CACHE_LINE
 
 
 @cache

@@ -1,5 +1,4 @@
 /* What kernels share: their threads, scratch memory, guards and sums. */
-#include <stdatomic.h>
 
 #ifdef __clang__
 #define SS_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
@@ -16,18 +15,12 @@
 #endif
 typedef float ss_vector __attribute__((vector_size(4 * SS_LANES), aligned(4), may_alias));
 
-typedef struct {
-    _Alignas(64) atomic_int arrived;
-    _Alignas(64) atomic_int round;
-    _Alignas(64) const void **partials; /* one for each thread */
-    atomic_int faulty;
-    int64_t *reply;
-} ss_team;
-
+typedef struct ss_team ss_team;
 typedef struct {
     int id, count; /* among the threads that run this kernel */
     int step;
     char *scratch;
+    const void **partials; /* one for each thread: see SS_COMBINE */
     ss_team *team;
 } ss_thread;
 
@@ -79,11 +72,11 @@ SS_INLINE int ss_together(const ss_thread *t, int64_t items, int64_t work) {
 #define SS_COMBINE(type, totals, length, most, formula) do {                 \
     type own[most];                                                          \
     memcpy(own, totals, sizeof(type) * (length));                            \
-    t->team->partials[t->id] = own;                                          \
+    t->partials[t->id] = own;                                                \
     ss_barrier(t);                                                           \
     for (int peer = 0; peer < t->count; peer++)                              \
         for (int64_t k = 0; k < (length); k++) {                             \
-            const type a = (totals)[k], b = ((const type *)t->team->partials[peer])[k]; \
+            const type a = (totals)[k], b = ((const type *)t->partials[peer])[k]; \
             (totals)[k] = peer ? (formula) : b;                              \
         }                                                                    \
     ss_barrier(t);                                                           \

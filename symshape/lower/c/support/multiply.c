@@ -9,6 +9,8 @@
 #define DEPTH (SS_LANES == 16 ? 128 : 384) /* keeps those panels in the first-level cache */
 #define UNROLLED _Pragma("GCC unroll 16")
 
+typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
+
 typedef struct {
     int64_t depth;
     ss_left a;
@@ -22,15 +24,15 @@ typedef struct {
 SS_INLINE void tile(const int rows, const int panels, const job *j) {
     const int width = panels * VECTORS;
     const float *a[ROWS], *b = j->b.data;
-    ss_vector sums[ROWS][8];
+    in_register sums[ROWS][8];
     UNROLLED for (int i = 0; i < rows; i++) {
         a[i] = j->a.data + j->a.rows[i];
-        UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (ss_vector){0};
+        UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (in_register){0};
     }
     const int64_t step = j->b.step, panel = j->b.panel, ahead_step = j->ahead_step;
     uintptr_t ahead = j->ahead;
     for (const int64_t *k = j->a.depths, *end = k + j->depth; k != end; k++) {
-        ss_vector right[8];
+        in_register right[8];
         UNROLLED for (int v = 0; v < width; v++)
             right[v] = ((const ss_vector *)(b + v / VECTORS * panel))[v % VECTORS];
         UNROLLED for (int p = 0; p < panels; p++)

@@ -1,5 +1,6 @@
 /* Runs a plan: sizes, the arena, and its steps inside at most one parallel region. */
-#include <sched.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <time.h>
 #ifdef _OPENMP
 #include <omp.h>
@@ -8,6 +9,7 @@
 /* Work is in simple operations on one element. Less than this is not worth... */
 #define WORTH_A_BARRIER 24000
 #define WORTH_WAKING_THREADS 400000
+#define MOST_SPINS 20000
 
 enum { DONE, NEEDS_MEMORY, BAD_INDEX, BAD_ARRAY };
 
@@ -20,9 +22,19 @@ typedef struct {
     int64_t rest[];      /* the array objects, their byte counts, then the symbols */
 } ss_request;
 
+struct ss_team {
+    _Alignas(64) atomic_int arrived;
+    _Alignas(64) atomic_int round, sleepers;
+    atomic_int faulty;
+    int64_t *reply;
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+};
+
 const int64_t ss_zeros[4 * SS_SEGMENT] = {0};
 
-/* OpenMP's own barrier makes a system call, which costs more than a small kernel. */
+/* OpenMP's own barrier makes a system call, which costs more than a small kernel. This one makes
+   none unless a thread has waited so long that another must have lost its core. */
 void ss_barrier(const ss_thread *t) {
     if (t->count == 1) return;
     ss_team *team = t->team;
@@ -30,13 +42,24 @@ void ss_barrier(const ss_thread *t) {
     if (++team->arrived == t->count) {
         team->arrived = 0;
         team->round = round + 1;
+        if (team->sleepers) {
+            pthread_mutex_lock(&team->lock);
+            pthread_cond_broadcast(&team->released);
+            pthread_mutex_unlock(&team->lock);
+        }
     }
-    for (int64_t spins = 0; team->round == round; spins++) {
-        if (spins > 2000) sched_yield();
-#ifdef __x86_64__
+    for (int spins = 0; spins < MOST_SPINS; spins++) {
+        if (team->round != round) return;
+#if defined(__x86_64__)
         __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("isb");
 #endif
     }
+    pthread_mutex_lock(&team->lock);
+    for (team->sleepers++; team->round == round;) pthread_cond_wait(&team->released, &team->lock);
+    team->sleepers--;
+    pthread_mutex_unlock(&team->lock);
 }
 
 void ss_fault(const ss_thread *t, int64_t index, int64_t size) {
@@ -116,15 +139,17 @@ int ss_run(const ss_plan *plan, const ss_request *request) {
         buffers[arrays + temporaries + k] = request->constants[k];
 
     const void *partials[threads];
-    ss_team team = {.partials = partials, .reply = reply};
+    ss_team team = {.reply = reply, .lock = PTHREAD_MUTEX_INITIALIZER,
+                    .released = PTHREAD_COND_INITIALIZER};
     if (threads == 1) run_steps(plan, buffers, sizes, request->seconds,
-                                (ss_thread){0, 1, 0, arena + 64, &team});
+                                (ss_thread){0, 1, 0, arena + 64, partials, &team});
 #ifdef _OPENMP
     else
 #pragma omp parallel num_threads(threads)
     {
         const int id = omp_get_thread_num();
-        const ss_thread t = {id, omp_get_num_threads(), 0, arena + 64 + id * scratch, &team};
+        char *own = arena + 64 + id * scratch;
+        const ss_thread t = {id, omp_get_num_threads(), 0, own, partials, &team};
         run_steps(plan, buffers, sizes, request->seconds, t);
     }
 #endif

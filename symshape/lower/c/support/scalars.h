@@ -30,7 +30,10 @@ SS_INLINE float ss_pick(int condition, float yes, float no) {
 /* Integers in the order of the floats, with NaN above (or below) them all. A compiler vectorises
    their maximum, which it may not do for floats. */
 SS_INLINE int32_t ss_reflect(int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); }
-SS_INLINE int32_t ss_rank(float x, int32_t nan) { return x != x ? nan : ss_reflect(ss_bits(x)); }
+SS_INLINE int32_t ss_rank(float x, int32_t nan) {
+    const int32_t unordered = -(x != x);
+    return (nan & unordered) | (ss_reflect(ss_bits(x)) & ~unordered);
+}
 SS_INLINE float ss_ranked(int32_t rank) { return ss_float(ss_reflect(rank)); }
 
 #define ss_exp exp
