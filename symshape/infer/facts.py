@@ -24,6 +24,7 @@ _MOST_CONSEQUENCES = 2000  # followed up from one assumption
 # Case splits multiply, so they are bounded in depth and kept away from large formulas.
 _DEEPEST_CASE = 3
 _LARGEST_SPLIT = 120
+_MOST_SPLIT_SYMBOLS = 10
 _SPLIT_STEPS = 4
 
 
@@ -74,7 +75,11 @@ class Facts:
     def may_split(self, dim: Dim) -> bool:
         """Whether a formula may still be taken case by case, which uses up some effort."""
         small = self.depth < _DEEPEST_CASE and d.size(dim) <= _LARGEST_SPLIT >> self.depth
-        return small and self.effort.spend(_SPLIT_STEPS)
+        return (
+            small
+            and len(d.symbols_in(dim)) <= _MOST_SPLIT_SYMBOLS
+            and self.effort.spend(_SPLIT_STEPS)
+        )
 
     def remainders_in(self, dim: Dim) -> periodic.Remainders:
         """Those that the one symbol of a formula may have."""

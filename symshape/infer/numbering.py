@@ -33,6 +33,7 @@ class Numbering:
         self._numbers: dict[Hashable, int] = {}
         self._of_value: dict[Value, Hashable] = {}
         self.producers: dict[Value, Node] = {}
+        self.elements: dict[tuple[Value, int], Hashable] = {}  # see `element_identity`
 
     def number(self, value: Value) -> Hashable:
         pending = [value]

@@ -50,12 +50,14 @@ def _step_back(node: Node, index: int) -> tuple[Value | None, int]:
 
 def element_identity(numbering: Numbering, value: Value, index: int) -> Hashable:
     """Equal for two elements only if they are the same number in every run."""
-    while node := numbering.producers.get(value):
+    asked, traced = (value, index), numbering.elements
+    while (value, index) not in traced and (node := numbering.producers.get(value)):
         source, position = _step_back(node, index)
         if source is None:
             break
         value, index = source, position
-    return numbering.number(value), index
+    traced[asked] = traced.get((value, index)) or (numbering.number(value), index)
+    return traced[asked]
 
 
 def progression(numbering: Numbering, value: Value) -> tuple[Dim, Dim] | None:

@@ -23,7 +23,8 @@ from symshape.ir.errors import LimitError
 if TYPE_CHECKING:
     from symshape.infer.facts import Facts
 
-_MOST_PARTS = 6
+_MOST_PARTS = 6  # of a junction whose parts are judged against each other
+WIDEST_BROADCAST = 3
 _PIECEWISE = nodes.Select | nodes.Broadcast | nodes.Min | nodes.Max
 
 
@@ -66,6 +67,11 @@ def _as_select(atom: sympy.Expr) -> tuple[Cond, Dim, Dim]:
     return (d.le if isinstance(atom, nodes.Min) else d.ge)(first, others), first, others
 
 
+def _is_wide(dim: sympy.Expr) -> bool:
+    """A broadcast of many unrelated sizes has too many cases to be worth taking apart."""
+    return isinstance(dim, nodes.Broadcast) and len(dim.args) > WIDEST_BROADCAST
+
+
 def _is_settled(facts: Facts, dim: sympy.Expr) -> bool:
     """Whether the samples show that taking a select by cases would gain nothing."""
     test, a, b = _as_select(dim)
@@ -86,7 +92,7 @@ def _select(facts: Facts, dim: sympy.Expr) -> Dim:
     test, a, b = _as_select(dim)
     if (truth := facts.decide(test)) is not None:
         return facts.simplify(a if truth else b)
-    if _is_settled(facts, dim) or not facts.may_split(dim):
+    if _is_wide(dim) or _is_settled(facts, dim) or not facts.may_split(dim):
         return dim
     then, otherwise = facts.given(test), facts.given(d.negate(test))
     if then.impossible or (then.equal(a, b) and then.defines(b)):
@@ -107,7 +113,7 @@ def _first_piecewise(dim: Dim) -> sympy.Expr | None:
     if isinstance(dim, int):
         return None
     if isinstance(dim, _PIECEWISE):
-        return dim
+        return None if _is_wide(dim) else dim
     return next((f for arg in arguments(dim) if (f := _first_piecewise(arg)) is not None), None)
 
 

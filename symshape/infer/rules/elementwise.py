@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from symshape.infer import arithmetic, contents
+from symshape.infer.simplify import WIDEST_BROADCAST
 from symshape.infer.site import Axis, Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, nodes
@@ -27,15 +28,15 @@ def broadcast_dim(site: Site, a: Dim, b: Dim, *sizes: Dim | Axis) -> Dim:
     if a == 1:
         return b
     left, right = parts_of(nodes.Broadcast, a), parts_of(nodes.Broadcast, b)
-    pairs = [(p, q) for p in left for q in right]
-    if not all(site.facts.proves(_compatible(*pair)) for pair in pairs):
+    few = len({*left, *right}) <= WIDEST_BROADCAST + 1
+    if not (few and all(site.facts.proves(_compatible(p, q)) for p in left for q in right)):
         site.require(
             _compatible(a, b), "the sizes must be equal, or one of them 1", *sizes or (a, b)
         )
     a, b = sorted(
         map(site.facts.simplify, (a, b)), key=lambda x: (not isinstance(x, int), d.size(x))
     )
-    for this, other in ((a, b), (b, a)):
+    for this, other in ((a, b), (b, a)) if few else ():
         if site.facts.proves(d.implies(d.eq(this, 1), d.eq(other, 1))):
             return this
     # The order is free now that the two agree; a fixed one lets later broadcasts cancel.

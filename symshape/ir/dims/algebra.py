@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
 
@@ -19,6 +20,7 @@ from symshape.ir.dims.nodes import (
     order_key,
 )
 from symshape.ir.dims.polynomial import (
+    Monomial,
     add_terms,
     atoms,
     content,
@@ -52,7 +54,10 @@ def neg(a: Dim) -> Dim:
 
 
 def total(dims: Iterable[Dim]) -> Dim:
-    return reduce(add, dims, 0)
+    result: Counter[Monomial] = Counter()
+    for dim in dims:
+        result.update(terms(dim))
+    return from_terms(result)
 
 
 def prod(dims: Iterable[Dim]) -> Dim:
@@ -68,7 +73,14 @@ def floordiv(a: Dim, b: Dim) -> Dim:
         return _floordiv_by_number(a, b) if b > 0 else _floordiv_by_number(neg(a), -b)
     if (quotient := divide_exactly(a, b)) is not None:
         return quotient
-    return make(FloorDiv, a, b)
+    return make(FloorDiv, *_in_lowest_terms(a, b)[1:])
+
+
+def _in_lowest_terms(a: Dim, b: Dim) -> tuple[int, Dim, Dim]:
+    """The greatest number that divides every coefficient of both, and the two divided by it."""
+    common = math.gcd(*terms(a).values(), *terms(b).values())
+    a, b = (from_terms({m: c // common for m, c in terms(side).items()}) for side in (a, b))
+    return common, a, b
 
 
 def _floordiv_by_number(a: Dim, divisor: int) -> Dim:
@@ -107,7 +119,8 @@ def ceildiv(a: Dim, b: Dim) -> Dim:
 def mod(a: Dim, b: Dim) -> Dim:
     """Python's `a % b`. The caller sees to it that `b` is not 0."""
     if not isinstance(b, int):
-        return 0 if divide_exactly(a, b) is not None else make(Mod, a, b)
+        common, top, bottom = _in_lowest_terms(a, b)
+        return 0 if divide_exactly(a, b) is not None else mul(common, make(Mod, top, bottom))
     if isinstance(a, int) or b == 0:
         return Mod.compute(a, b)
     if b < 0:

@@ -23,6 +23,7 @@ from symshape.ir.dims.nodes import (
     NonZero,
     Select,
     arguments,
+    divisors,
     make,
     memoized,
     order_key,
@@ -169,7 +170,8 @@ def _junction(kind: type[All | AnyOf], conditions: tuple[Cond, ...]) -> Cond:
     kept = [p for p in parts if not any(group < groups[p] for group in groups.values())]
     if len(kept) <= 1:
         return kept[0] if kept else not decisive
-    return make(kind, *sorted(kept, key=order_key))
+    # A part that divides comes after those that may guard it.
+    return make(kind, *sorted(kept, key=lambda part: (bool(divisors(part)), order_key(part))))
 
 
 def _fused(kind: type[All | AnyOf], parts: set[Cond]) -> tuple[Cond, ...] | None:

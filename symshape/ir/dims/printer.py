@@ -115,9 +115,12 @@ class _Printer:
             return self.quotient(
                 args[0], "//" if isinstance(dim, nodes.FloorDiv) else " % ", args[1]
             )
-        if isinstance(dim, nodes.Broadcast):
+        if isinstance(dim, nodes.Broadcast) and len(args) > 2:  # a chain, with no brackets
+            test = f"{self.at_least(_Binding.SUM, args[0])} != 1"
+            then, otherwise = args[0], broadcast(*args[1:])
+        elif isinstance(dim, nodes.Broadcast):
             test = f"{self.at_least(_Binding.SUM, args[0])} == 1"
-            then, otherwise = broadcast(*args[1:]), args[0]
+            otherwise, then = args
         else:
             test, then, otherwise = self.at_least(_Binding.OR, args[0]), args[1], args[2]
         text = f"{self.at_least(_Binding.OR, then)} if {test} else {self.text(otherwise)[0]}"
