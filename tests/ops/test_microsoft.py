@@ -162,11 +162,16 @@ def test_quantized_softmax(opset):
     node.is_within_a_step_of_onnxruntime()
 
 
-@pytest.mark.parametrize("zeros", [None, codes(5, 2)])
-def test_rows_of_four_bit_weights_name_their_blocks(zeros):
-    operands = floats(3, 64), codes(5, 4, 8), floats(5, 4), zeros, np.int32(range(64)) % 4
-    attrs = {"K": 64, "N": 5, "bits": 4, "block_size": 16, "inputs": 1}
-    Node("com.microsoft.MatMulNBits", *operands, **attrs).agrees_with_onnxruntime()
+def test_rows_of_four_bit_weights_name_their_blocks():
+    def product(*rest):
+        attrs = {"K": 48, "N": 5, "bits": 4, "block_size": 16, "inputs": 1}
+        return Node("com.microsoft.MatMulNBits", *operands, *rest, **attrs)
+
+    operands, zeros = (floats(3, 48), codes(5, 3, 8), floats(5, 3)), codes(5, 2)
+    rows = np.arange(48, dtype=np.int32)
+    product(None, rows % 3).agrees_with_onnxruntime()
+    # Given both, onnxruntime drops the zero points.
+    assert_same(product(zeros, rows // 16).run(), product(zeros).expected(), 1e-4)
 
 
 def test_a_quantized_lstm_over_sequences_of_different_lengths():

@@ -12,6 +12,7 @@ from support import assert_same, oracle
 
 import symshape as ss
 from symshape import onnx_backend
+from symshape.cli import main
 from symshape.formats.onnx.importer import OLDEST_OPSET
 from symshape.formats.onnx.upgrade import MOVED
 from symshape.ir.ops import OPS
@@ -107,7 +108,7 @@ def test_batch_normalization_trained_when_it_had_several_results():
 
 @pytest.mark.parametrize("lengths", ["", "lengths"])
 @pytest.mark.parametrize("direction", [0, 1])
-def test_scan_had_a_batch_axis(lengths, direction):
+def test_scan_had_a_batch_axis(lengths, direction, tmp_path):
     model = onnx.parser.parse_model(f"""<ir_version: 7, opset_import: ["": 8]>
         g (float[n, k] start, float[n, t, k] x, int64[n] lengths) => (last, all) {{
             last, all = Scan("{lengths}", start, x) <
@@ -117,6 +118,10 @@ def test_scan_had_a_batch_axis(lengths, direction):
                     each = Neg(next) }}> }}""")
     feed = {"start": X[:, 0], "x": X, "lengths": np.array([3, 2])}
     assert_same(onnx_backend.run_model(model, feed, backend="numpy"), oracle(model)(feed))
+    source, target = tmp_path / "model.onnx", tmp_path / "annotated.onnx"
+    onnx.save(model, source)
+    assert main(["infer", str(source), "-o", str(target)]) == 0
+    assert_same(oracle(onnx.load(target))(feed), oracle(model)(feed))
 
 
 def test_attributes_that_do_not_fit_the_opset_are_an_error():
