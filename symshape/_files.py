@@ -7,12 +7,11 @@ from pathlib import Path
 
 from symshape.dsl.graph import Graph, unwrap, wrap
 from symshape.formats.atomic import write_atomically
-from symshape.formats.reading import read_text
+from symshape.formats.ssir import read_ssir
 from symshape.infer import infer
 from symshape.ir import graph as ir
 from symshape.ir.errors import Error
-from symshape.ir.text import parse_graph, print_graph
-from symshape.ir.verify import verify
+from symshape.ir.text import print_graph
 
 _NOT_MODELS = {
     ".pdiparams": "holds only weights: give the .json program beside it",
@@ -31,7 +30,7 @@ def load(path: str | os.PathLike[str]) -> Graph:
     suffix = file.suffix.lower()
     if suffix in _NOT_MODELS:
         raise Error(f"{file} {_NOT_MODELS[suffix]}")
-    return wrap({".ssir": _read_ssir, ".json": _read_paddle}.get(suffix, _read_onnx)(file))
+    return wrap({".ssir": read_ssir, ".json": _read_paddle}.get(suffix, _read_onnx)(file))
 
 
 def save(graph: Graph, path: str | os.PathLike[str]) -> None:
@@ -57,16 +56,6 @@ def _as_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise Error(f"expected the path of a file, not {path!r:.60}")
     return Path(path)
-
-
-def _read_ssir(file: Path) -> ir.Graph:
-    text = read_text(file)
-    try:
-        graph = parse_graph(text)
-        verify(graph)
-    except Error as error:
-        raise type(error)(f"{file}: {error}") from None
-    return graph
 
 
 def _read_paddle(file: Path) -> ir.Graph:

@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
+import symshape as ss
+
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 CORPUS = sorted((DATA / "models").glob("*.onnx"))
@@ -48,3 +50,11 @@ def assert_same(got, want, tolerance=1e-5):
             np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
         else:
             np.testing.assert_array_equal(a, b)
+
+
+def saved(graph, folder):
+    """A graph as `save` writes it, once it has passed ONNX's checker."""
+    ss.save(graph, folder / "saved.onnx")
+    model = onnx.load(folder / "saved.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    return model

@@ -49,6 +49,8 @@ class _Scope:
         self.read(value for value in node.inputs if value is not None)
         if node.op in OPS:
             _check_signature(node)
+        elif node.op == "Fused":
+            _check_kernel(node)
         for key, attribute in node.attrs.items():
             if isinstance(attribute, Dims):
                 self.mention(attribute, f"the attribute {key!r}")
@@ -90,6 +92,16 @@ def _has_place(binding: Binding, values: Sequence[Value]) -> bool:
         return False
     shape, axis = values[binding.index].shape, binding.axis
     return axis is None or (axis >= 0 and (shape is None or axis < len(shape)))
+
+
+def _check_kernel(node: Node) -> None:
+    body = node.bodies.get("body")
+    if body is None or len(node.bodies) > 1 or node.inputs or body.inputs:
+        raise Error("it must have one body, which reads its operands directly")
+    if len(body.outputs) != len(node.outputs):
+        raise Error("its body must have one output for each result")
+    if node.binds or body.requirements or any(inner.binds for inner in body.nodes):
+        raise Error("a kernel can neither bind a symbol nor have requirements")
 
 
 def _check_signature(node: Node) -> None:

@@ -1,0 +1,37 @@
+"""Reading a file in the text form."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from symshape.formats.reading import read_text
+from symshape.ir.errors import Error
+from symshape.ir.graph import Graph, Node
+from symshape.ir.text import parse_graph
+from symshape.ir.verify import verify
+
+
+def read_ssir(path: Path) -> Graph:
+    text = read_text(path)
+    try:
+        graph = parse_graph(text)
+        verify(graph)
+        return _unfused(graph)
+    except Error as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def _unfused(graph: Graph) -> Graph:
+    """Kernels opened up again: inference, and every pass but `fuse`, work on the plain nodes."""
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        bodies = {key: _unfused(body) for key, body in node.bodies.items()}
+        if node.op != "Fused":
+            nodes.append(replace(node, bodies=bodies) if bodies else node)
+            continue
+        body = bodies["body"]
+        nodes += body.nodes
+        for inner, result in zip(body.outputs, node.outputs, strict=True):
+            nodes.append(Node("Identity", (inner,), (result,), {}, node.origin))
+    return replace(graph, nodes=nodes)

@@ -1,0 +1,138 @@
+"""Programs that Paddle saved, against Paddle's own results: see data/paddle/write_programs.py."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support import DATA, assert_same, oracle, saved
+
+import symshape as ss
+
+FOLDER = DATA / "paddle"
+PROGRAMS = sorted(path.stem for path in FOLDER.glob("*.npz"))
+# Paddle 3.3.1 forgets the `dtype` of a sum over an empty tensor. Feed and output, with the right one.
+FORGOTTEN_DTYPES = {("seeds", "2", 3): "float64", ("seeds", "2", 6): "int32"}
+
+
+def recorded(name):
+    """Each feed, with Paddle's results."""
+    arrays = dict(np.load(FOLDER / f"{name}.npz"))
+    for index in sorted({key.split("/")[0] for key in arrays} - {"param"}):
+        feed = {k.split("/")[2]: v for k, v in arrays.items() if k.startswith(f"{index}/in/")}
+        want = [arrays[key] for key in sorted(arrays) if key.startswith(f"{index}/out/")]
+        yield (
+            feed,
+            [y.astype(FORGOTTEN_DTYPES.get((name, index, i), y.dtype)) for i, y in enumerate(want)],
+        )
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_results_are_paddles_also_after_conversion_to_onnx(name, tmp_path):
+    graph = ss.load(FOLDER / f"{name}.json")
+    program, converted = ss.compile(graph, "numpy"), oracle(saved(graph, tmp_path))
+    for feed, want in recorded(name):
+        assert_same(program.run(feed), want, 1e-4)
+        assert_same(converted(feed), want, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["gated_pool", "warp_norm"])
+def test_each_back_end(name, backend):
+    program = ss.compile(ss.load(FOLDER / f"{name}.json"), backend)
+    for feed, want in recorded(name):
+        assert_same(program.run(feed), want, 1e-4)
+
+
+def test_each_dynamic_dim_is_a_symbol_and_inference_finds_the_equal_ones():
+    graph = ss.load(FOLDER / "warp_norm.json")
+    assert "image: float32[image_0, 4, image_2, image_3], grid: float32[grid_0," in repr(graph)
+    analysis = ss.analyze(graph)
+    assert (
+        analysis.shape("image")[0] == analysis.shape("grid")[0] == analysis.shape("fetch_name_0")[0]
+    )
+
+
+def test_a_user_may_rename_the_dims():
+    given = {"ids": "batch, seq", "mask": "batch, 1, 1, seq"}
+    analysis = ss.analyze(FOLDER / "encoder.json", inputs=given)
+    assert analysis.shape("fetch_name_0") == (*ss.dims("batch seq"), 8)
+    assert "requires seq <= 16" in repr(analysis)
+
+
+def test_attention_refuses_the_empty_inputs_that_paddle_reshapes_in_another_way():
+    program = ss.compile(ss.load(FOLDER / "encoder.json"), "numpy")
+    with pytest.raises(ss.ShapeError, match="a 0 copies a dim only if the tensor has elements"):
+        program.run({"ids": np.ones((0, 5), "int64"), "mask": np.ones((0, 1, 1, 5), bool)})
+
+
+def test_analysis_goes_on_past_an_unknown_op(tmp_path):
+    with pytest.warns(ss.Notice, match="paddle.logit"):
+        graph = ss.load(FOLDER / "unknown_op.json")
+        assert ss.analyze(graph).shape("fetch_name_0")[1:] == (3, 5)
+        with pytest.raises(ss.Error, match=r"no kernel .*paddle\.logit"):
+            ss.compile(graph, "numpy")
+        with pytest.raises(ss.Error, match="no ONNX form"):
+            saved(graph, tmp_path)
+
+
+def edited(folder, name, change):
+    """A copy of a program, after `change` has worked on its list of ops."""
+    document = json.loads((FOLDER / f"{name}.json").read_text())
+    change(document["program"]["regions"][0]["blocks"][0]["ops"])
+    shutil.copy(FOLDER / f"{name}.pdiparams", folder)
+    (folder / f"{name}.json").write_text(json.dumps(document, indent=1))
+    return folder / f"{name}.json"
+
+
+def first(ops, kind):
+    return next(op for op in ops if op["#"] == f"1.{kind}")
+
+
+def attribute(ops, kind, name):
+    return next(entry for entry in first(ops, kind)["A"] if entry["N"] == name)
+
+
+def test_an_infinite_attribute(tmp_path):
+    def change(ops):
+        attribute(ops, "hardtanh", "t_max")["AT"] = {"#": "0.a_f32", "VD": "INF"}
+
+    feed, _ = next(recorded("elementwise"))
+    results = ss.compile(ss.load(edited(tmp_path, "elementwise", change)), "numpy").run(feed)
+    assert_same([results[12]], [np.maximum(feed["x"], -1)])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda ops: attribute(ops, "dropout", "is_test")["AT"].update(D=False), "training mode"),
+        (lambda ops: ops.remove(first(ops, "relu")), "nothing before it defines"),
+        (lambda ops: ops.insert(-1, first(ops, "relu")), "defined twice"),
+        (lambda ops: first(ops, "softmax")["A"].clear(), "softmax.*do not fit"),
+        (lambda ops: first(ops, "relu").pop("O"), "is not as Paddle writes it"),
+        (lambda ops: ops.pop(), "no outputs"),
+    ],
+)
+def test_a_faulty_program_is_named(tmp_path, change, message):
+    with pytest.raises(ss.Error, match=message):
+        ss.load(edited(tmp_path, "mlp", change))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "there is no file .*mlp.pdiparams"),
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ((FOLDER / "mlp.pdiparams").read_bytes()[:-1], "truncated"),
+        ((FOLDER / "convnet.pdiparams").read_bytes()[:902], "weights of another program"),
+    ],
+    ids=["absent", "empty", "pointer", "cut", "foreign"],
+)
+def test_only_a_run_needs_the_weights(tmp_path, content, message):
+    shutil.copy(FOLDER / "mlp.json", tmp_path)
+    if content is not None:
+        (tmp_path / "mlp.pdiparams").write_bytes(content)
+    graph = ss.load(tmp_path / "mlp.json")
+    assert ss.analyze(graph).shape("fetch_name_0") == (*ss.dims("x_0"), 3)
+    with pytest.raises(ss.Error, match=message):
+        ss.compile(graph, "numpy")(np.ones((1, 6), "float32"))

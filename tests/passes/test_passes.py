@@ -1,0 +1,72 @@
+"""Each `.ssir` file here names passes on its RUN line, and says in CHECK lines what they give."""
+
+import itertools
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filecheck.matcher import Matcher
+from filecheck.options import parse_argv_options
+from support import assert_same
+
+import symshape as ss
+from symshape.cli import main
+from symshape.dsl.graph import unwrap
+from symshape.infer import infer
+from symshape.ir import dims as d
+from symshape.lower.backends import numpy_program
+from symshape.lower.pipeline import PASSES, run_passes
+
+FILES = sorted(Path(__file__).parent.glob("*.ssir"))
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+
+
+def passes_of(path):
+    return re.search(r"^# RUN: (.*)", path.read_text(), re.MULTILINE)[1].split(", ")
+
+
+def feeds_for(graph):
+    """Every mix of the sizes 0, 1 and 3."""
+    random, symbols = np.random.default_rng(0), graph.input_symbols()
+    for choice in itertools.product((0, 1, 3), repeat=len(symbols)):
+        sizes, feed = dict(zip(symbols, choice, strict=True)), {}
+        for value in graph.inputs:
+            numbers = random.normal(size=[d.substitute(dim, sizes) for dim in value.declared.dims])
+            feed[value.name] = np.asarray(
+                numbers > 0 if value.dtype == "bool" else numbers, value.dtype
+            )
+        yield feed
+
+
+@each_file
+def test_the_check_lines_match(path, tmp_path):
+    lowered = tmp_path / "lowered.ssir"
+    with pytest.MonkeyPatch.context() as patch, lowered.open("w") as file:
+        patch.setattr("sys.stdout", file)
+        assert main(["lower", str(path), "--passes", ",".join(passes_of(path))]) == 0
+    options = parse_argv_options(["filecheck", str(path), "--input-file", str(lowered)])
+    assert Matcher.from_opts(options).run() == 0
+
+
+@each_file
+def test_values_and_refusals_are_the_same_after_each_pass(path):
+    graph = infer(unwrap(ss.load(path)))
+    original, feeds, runs = numpy_program(graph), list(feeds_for(graph)), 0
+    for name in passes_of(path):
+        graph = run_passes(graph, [name])
+        program = numpy_program(graph)
+        for feed in feeds:
+            try:
+                want = original.run(feed)
+            except ss.ShapeError:
+                with pytest.raises(ss.ShapeError):
+                    program.run(feed)
+                continue
+            assert_same(program.run(feed), want)
+            runs += 1
+    assert runs
+
+
+def test_every_pass_has_a_file():
+    assert {path.stem for path in FILES if path.stem in passes_of(path)} >= set(PASSES)
