@@ -24,6 +24,10 @@ def register_type(dtype: str) -> str:
     return "int32_t" if dtype == "bool" else C_TYPES[dtype]
 
 
+def _gathers(expr: Expr, lane: Variable) -> bool:
+    return expr.kind == "load" and any(lane in check.free for _, check in expr.lookups)
+
+
 class Item:
     """The statements of one work item, which is the unit that threads divide among them."""
 
@@ -62,6 +66,7 @@ class Item:
 
     @contextmanager
     def vector_loop(self, scope: Scope, span: Span, over_tile: bool = False) -> Iterator[Loop]:
+        """An innermost loop, unless it turns out to hold a reduction's."""
         loop = self._open(scope, span, over_tile)
         yield loop
         self.finish_staging(scope)
@@ -123,27 +128,45 @@ class Item:
         loop = scope if isinstance(scope, Loop) else None
         if loop and loop.over_tile and self._is_staged(expr, loop):
             text = f"{self.array(expr, loop.outside)}[{self.lane(loop)}]"
-        elif loop and expr in loop.outside.rows:
+        elif loop and not loop.over_tile and expr in loop.outside.rows:
             text = f"{loop.outside.rows[expr]}[{loop.name}]"
+        elif loop and loop.over_tile and not loop.scalar and _gathers(expr, loop.span.variable):
+            text = f"{self._gathered(expr, loop)}[{self.lane(loop)}]"
         elif expr.kind == "reduce":
             text = reductions.along_row(self, expr, scope)
         else:
             text = self._formula(expr, scope)
         name = self.function.fresh("v")
         scope.lines.append(f"const {register_type(expr.dtype)} {name} = {text};")
-        if loop and expr in self.worth_keeping and expr not in loop.outside.rows:
+        if (
+            loop
+            and not loop.over_tile
+            and expr in self.worth_keeping
+            and expr not in loop.outside.rows
+        ):
             row = self.function.scratch("row", C_TYPES[expr.dtype], loop.span.variable.extent)
             loop.lines.append(f"{row}[{loop.name}] = {name};")
             loop.kept[expr] = row
+        return name
+
+    def _gathered(self, load: Expr, reader: Loop) -> str:
+        """Scattered elements, copied into an array so that the loop that reads them vectorises."""
+        assert self.tile is not None
+        name, loop = self.function.fresh("lanes"), self._open(reader.outside, reader.span, True)
+        loop.scalar = True
+        reader.outside.lines.append(f"{register_type(load.dtype)} {name}[{self.tile.most}];")
+        element = self.value(load, loop)
+        loop.lines.append(f"{name}[{self.lane(loop)}] = {element};")
+        loop.close()
         return name
 
     def _is_staged(self, expr: Expr, loop: Loop) -> bool:
         """Whether the loops around this one would only compute the same lanes again."""
         lane = loop.span.variable
         repeated = loop.outside.home(expr.free - {lane}) is not loop.outside
-        return expr.kind == "reduce" or (
-            repeated and weigh.cost_along(expr, lane) >= _LEAST_STAGED_COST
-        )
+        if expr.kind == "reduce" or (expr in loop.outside.arrays and not loop.outside.staging):
+            return True
+        return repeated and weigh.cost_along(expr, lane) >= _LEAST_STAGED_COST
 
     def _formula(self, expr: Expr, scope: Scope) -> str:
         args = [self.value(arg, scope) for arg in expr.args]

@@ -6,43 +6,48 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.lower.c.expressions import Item
 from symshape.lower.c.function import Function
-from symshape.lower.c.scopes import Scope, Span, Tile, block
+from symshape.lower.c.scopes import Scope, Span, Tile, block, counting
 from symshape.lower.loops import weigh
 from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.ir import Expr, Nest, walk
 
-_LANES, _LANES_IF_STAGED, _LANES_IF_TRANSPOSED = 1024, 256, 64
-_LEAST_SAVING = 8
+_LANES, _LANES_IF_STAGED, _LANES_IF_TRANSPOSED = 1024, 4096, 64
+_LEAST_SAVING = 4
 
 
 class Schedule(NamedTuple):
-    """The loops that count the items, those inside each, and the lanes that an item tiles."""
+    """The loops that count the items, those inside each, and the lanes that an item tiles.
+
+    Where the lanes are serial, one item takes all their tiles, for each of the `turns`, in order.
+    """
 
     outer: Sequence[Variable]
     inner: Sequence[Variable]
     lane: Variable | None = None
     lanes: int = 0
+    turns: Sequence[Variable] = ()
 
 
 def schedule(nest: Nest) -> Schedule:
     loops = nest.loops
-    parallel = [counter for counter in loops if counter not in nest.serial]
-    serial = [counter for counter in loops if counter in nest.serial]
-    if not loops or loops[-1] in nest.serial:
-        return Schedule(parallel, serial)
-    *outer, lane = parallel
+    if not loops:
+        return Schedule((), ())
+    *others, lane = loops
+    outer = [counter for counter in others if counter not in nest.serial]
+    serial = [counter for counter in others if counter in nest.serial]
     found = [e for e in walk(nest.stores) if e.kind == "reduce" and e.free <= set(loops)]
     if found and not _prefers_lanes([e for e in found if lane in e.free], lane):
         # An item holds all that shares a reduction, so that none is computed twice.
         depth = min(max((loops.index(v) + 1 for v in e.free), default=0) for e in found)
         return Schedule(loops[:depth], loops[depth:])
+    inner, turns = ([], serial) if lane in nest.serial else (serial, [])
     for counter in reversed(outer):
         if lanes := _lanes_if_inside(nest.stores, counter, lane):
-            return Schedule([c for c in outer if c != counter], [*serial, counter], lane, lanes)
-    return Schedule(outer, serial, lane, _LANES)
+            outer.remove(counter)
+            return Schedule(outer, [counter, *inner], lane, lanes, turns)
+    return Schedule(outer, inner, lane, _LANES, turns)
 
 
 def _prefers_lanes(reductions: Sequence[Expr], lane: Variable) -> bool:
@@ -63,24 +68,29 @@ def _lanes_if_inside(stores: Sequence[Expr], counter: Variable, lane: Variable) 
 
 
 def emit_nest(function: Function, nest: Nest) -> None:
-    outer, inner, lane, lanes = schedule(nest)
+    outer, inner, lane, lanes, turns = schedule(nest)
     work = weigh.work(nest.stores, nest.loops)
     function.work = d.add(function.work, work)
     item = Item(function, nest.stores)
-    item.may_share = not nest.serial and bool(inner or any(e.loops for e in walk(nest.stores)))
-    item.scope.counters = {counter: function.fresh("i") for counter in outer}
-    counts: dict[str, Dim] = {item.scope.counters[counter]: counter.extent for counter in outer}
+    reduces = any(expr.loops for expr in walk(nest.stores))
+    item.may_share = inner[0] not in nest.serial if inner else reduces
+    names = item.scope.counters = {counter: function.fresh("i") for counter in (*outer, *turns)}
+    counts = {names[counter]: function.size(counter.extent) for counter in outer}
+    in_order = {names[counter]: function.size(counter.extent) for counter in turns}
     if lane is not None and isinstance(lane.extent, int) and lane.extent <= lanes:
         item.tile = Tile(item.whole(lane), max(lane.extent, 1))
     elif lane is not None:
         item.tile = Tile(Span(lane, "low", "high"), lanes)
-        counts["tile"] = d.ceildiv(lane.extent, lanes)
+        tiles = function.size(d.ceildiv(lane.extent, lanes))
+        (in_order if lane in nest.serial else counts)["tile"] = tiles
         end = f"ss_min(low + {lanes}, {function.size(lane.extent)})"
         item.scope.lines.append(f"const int64_t low = {lanes}*tile, high = {end};")
     _stores(item, nest, inner)
-    texts = {name: function.size(count) for name, count in counts.items()}
+    lines = item.scope.lines
+    for name, count in reversed(in_order.items()):
+        lines = block(counting(name, "0", count), lines)
     together = f"ss_together(t, items, {function.size(work)})" if item.may_share else None
-    function.add_block(for_each_item(texts, item.scope.lines, together))
+    function.add_block(for_each_item(counts, lines, together))
 
 
 def _stores(item: Item, nest: Nest, inner: Sequence[Variable]) -> None:
@@ -93,15 +103,14 @@ def _stores(item: Item, nest: Nest, inner: Sequence[Variable]) -> None:
         item.scope.add_block("if (!together || t->id == 0)" if item.may_share else "", alone.lines)
         return
     *plain, last = [item.shared(spans[0], item.scope), *spans[1:]]
-    nested = any(e.kind == "reduce" and last.variable in e.free for e in walk(nest.stores))
-    if item.tile is None and (nested or last.variable in nest.serial):
-        with item.loops(item.scope, [*plain, last]) as point:
-            for store in nest.stores:
-                item.store(store, point)
-        return
+    scatters = last.variable in nest.serial
     with item.loops(item.scope, plain) as row:
         item.prepare(nest.stores, row, [] if item.tile else [last.variable])
+        if scatters and last.variable in (update := nest.stores[0].args[0]).free:
+            item.array(update, row)
+            item.finish_staging(row)
         with item.vector_loop(row, last, over_tile=item.tile is not None) as loop:
+            loop.scalar = scatters
             for store in nest.stores:
                 item.store(store, loop)
 

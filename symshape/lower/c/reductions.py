@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from symshape.ir import dims as d
@@ -42,7 +42,6 @@ def along_row(item: Item, expr: Expr, scope: Scope) -> str:
     item.prepare([term], scope, expr.loops)
     ranked = expr.dtype == "float32" and expr.detail in ("Max", "Min")
     c_type = "int32_t" if ranked else "double" if _is_float_sum(expr) else C_TYPES[expr.dtype]
-    nan = f"INT32_{expr.detail.upper()}"
     start = identity(expr.detail, expr.dtype)
     scope.lines.append(f"{c_type} {total} = {f'ss_rank({start}, 0)' if ranked else start};")
 
@@ -50,28 +49,22 @@ def along_row(item: Item, expr: Expr, scope: Scope) -> str:
         return operation(expr.detail, "int32", "int32", [a, b]) if ranked else _combined(expr, a, b)
 
     *outer, inner = _spans(item, expr, scope)
+    wanted_outside = item.worth_keeping
     with item.loops(scope, outer) as row:
         item.prepare([term], row, [inner.variable])
         item.worth_keeping = set() if outer else _needed_again(item.roots, expr)
-        if any(e.kind == "reduce" and inner.variable in e.free for e in walk([term])):
-            with item.loops(row, [inner]) as point:
-                _accumulate(point, total, combined, item.value(term, point), ranked and nan)
-        elif _is_float_sum(expr):
+        if _is_float_sum(expr):
             _sum_in_blocks(item, term, row, inner, total)
         else:
             with item.vector_loop(row, inner) as loop:
-                _accumulate(loop, total, combined, item.value(term, loop), ranked and nan)
-        item.worth_keeping = set()
+                element = item.value(term, loop)
+                if ranked:
+                    nan = f"INT32_{expr.detail.upper()}"
+                    loop.lines.append(f"const int32_t rank = ss_rank({element}, {nan});")
+                loop.lines.append(f"{total} = {combined(total, 'rank' if ranked else element)};")
+    item.worth_keeping = wanted_outside
     _combine_threads(item, scope, c_type, f"&{total}", 1, 1, combined("a", "b"))
     return f"ss_ranked({total})" if ranked else total
-
-
-def _accumulate(
-    scope: Scope, total: str, combined: Callable[[str, str], str], term: str, nan: str | bool
-) -> None:
-    if nan:
-        scope.lines.append(f"const int32_t rank = ss_rank({term}, {nan});")
-    scope.lines.append(f"{total} = {combined(total, 'rank' if nan else term)};")
 
 
 def _sum_in_blocks(item: Item, term: Expr, scope: Scope, span: Span, total: str) -> None:

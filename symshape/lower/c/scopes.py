@@ -61,6 +61,7 @@ class Loop(Scope):
 
     span: Span
     over_tile: bool = False
+    scalar: bool = False  # it gathers or scatters, which vector instructions do no faster
     segment: dict[str, str] = field(default_factory=dict)  # what each segment starts with, by name
     after: list[str] = field(default_factory=list)
     kept: dict[Expr, str] = field(default_factory=dict)
@@ -76,7 +77,12 @@ class Loop(Scope):
 
     def close(self) -> None:
         first, end = ("from", "to") if self.segment else self.span[1:]
-        lines = ["SS_INDEPENDENT", *block(counting(self.name, first, end), self.lines)]
+        hint, body = "SS_INDEPENDENT", self.lines
+        if self.scalar:
+            hint, body = "SS_UNROLLED", [*body, "SS_SCALAR;"]
+        # Turns of a loop that holds another share scratch rows, so they are not independent.
+        hints = [] if any(line.endswith("{") for line in body) else [hint]
+        lines = [*hints, *block(counting(self.name, first, end), body)]
         if self.segment:
             _, first, end = self.span
             lines = block(

@@ -5,6 +5,8 @@
 #else
 #define SS_INDEPENDENT _Pragma("GCC ivdep")
 #endif
+#define SS_UNROLLED _Pragma("GCC unroll 4")
+#define SS_SCALAR __asm__ volatile("") /* keeps a loop from being vectorised */
 
 #if defined(__AVX512F__)
 #define SS_LANES 16
