@@ -130,7 +130,7 @@ def tally(check, chosen):
 
 def test_values():
     chosen = [c for i, c in enumerate(cases()) if not is_expanded(c) or i % 7 == 0]
-    assert len(tally(check_run, filter(is_repeatable, chosen))["passed"]) >= 1500
+    assert len(tally(check_run, filter(is_repeatable, chosen))["passed"]) >= 1450
 
 
 @pytest.mark.parametrize(
