@@ -139,7 +139,7 @@ class _Model:
     @cached_property
     def stored(self) -> Mapping[str, Stored]:
         """A file's annotations say nothing about input shapes other than those that it declares."""
-        if self._file is None or self.options.inputs:
+        if self._file is None or not self._file.is_file() or self.options.inputs:
             return {}
         from symshape.formats.onnx.annotate import stored_types
 

@@ -44,6 +44,7 @@ def test_an_objection_has_the_node_the_axis_both_sizes_and_their_sources(tmp_pat
     up = next(trace for trace in traces if trace.tensor == "up")
     assert [step.size for step in up.steps] == [100, 50, 25, 12, 6, 3, 96]
     assert verdict.nearest == ({"height": 96}, {"height": 128})
+    assert verdict.dims == {"height": "a multiple of 32, at least 32"}
 
 
 def test_the_first_node_to_object_is_named(tmp_path):

@@ -57,6 +57,28 @@ def test_merging_keeps_exactly_the_valid_sizes(texts):
         assert all(d.evaluate(condition, sizes) for condition in conditions) == valid
 
 
+@pytest.mark.parametrize(
+    ("down", "words"),
+    [
+        ("MaxPool<kernel_shape = [2], strides = [2]>({})", "a multiple of 16, at least 16"),
+        ("Conv<pads = [1, 1], strides = [2]>({}, w)", "1 or a multiple of 16, at least 16"),
+    ],
+)
+def test_the_requirements_of_each_level_of_a_unet_become_one(tmp_path, down, words):
+    levels = range(4)
+    body = [
+        *(
+            f"s{n} = Conv<pads = [1, 1]>(x{n}, w)  x{n + 1} = {down.format(f's{n}')}"
+            for n in levels
+        ),
+        "u4 = Relu(x4)",
+        *(f"r{n} = Resize(u{n + 1}, , twice)  u{n} = Add(r{n}, s{n})" for n in reversed(levels)),
+    ]
+    header = "g (float[1,1,n] x0, float[1,1,3] w) => (float[?,?,?] u0) <float[3] twice = {1, 1, 2}>"
+    analysis = ss.analyze(written(tmp_path, f"{header} {{ {' '.join(body)} }}"))
+    assert analysis.summary.dims == {"n": words}
+
+
 def test_a_requirement_on_two_dims_is_put_in_the_words_of_each():
     dims = ss.analyze(MODELS / "gpt2_legacy.onnx").summary.dims
     assert dims["seq"] == "at least 1, and such that past + seq <= 67"

@@ -63,7 +63,7 @@ class DataSize(Result):
     high: Dim | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Summary(Result):
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
@@ -73,7 +73,7 @@ class Summary(Result):
     counts: Mapping[str, int]
     suggestion: Suggestion | None
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self._text()
 
     def _text(self, tensors: Sequence[TensorInfo] = (), whole: bool = False) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from symshape.infer.analysis.audit import WrongAnnotation, assignments
-from symshape.infer.analysis.constraints import Constraint, constraint_rows, merge
+from symshape.infer.analysis.constraints import Constraint, constraint_rows, in_words, merge
 from symshape.infer.analysis.duties import Bounds, Duty, duties
 from symshape.infer.analysis.explanation import Trace, as_first_met, trace_lines, trace_requirement
 from symshape.infer.analysis.results import Result
@@ -43,6 +43,7 @@ class Verdict(Result):
     sizes: Mapping[str, int]
     objection: Objection | None = None
     nearest: tuple[Mapping[str, int], ...] = ()
+    dims: Mapping[str, str] = field(default_factory=dict)  # the valid sizes of those to blame
     remaining: tuple[Constraint, ...] = ()
     wrong_annotations: tuple[WrongAnnotation, ...] = ()
     annotations: int = 0  # in the file, right or wrong
@@ -68,6 +69,7 @@ class Verdict(Result):
         if self.objection:
             lines += [f"  {printable(self.objection.message)}", *trace_lines(self.objection.traces)]
         nearest = ((assignments(change), self._as_inputs(change)) for change in self.nearest)
+        lines += section("Valid sizes", self.dims.items())
         lines += section("Nearest sizes that work", nearest)
         lines += section(
             "Still to be met" if self._open else "Left to the data", constraint_rows(self.remaining)
@@ -107,9 +109,14 @@ class Judge:
     def _first_met(self) -> Graph:
         return as_first_met(self._graph)
 
+    @cached_property
+    def _constraints(self) -> list[Constraint]:
+        return merge(self._duties, self._bounds.on)
+
     def verdict(self, sizes: Mapping[Symbol, int], more: Sequence[Duty] = ()) -> Verdict:
         everything, facts = [*self._duties, *more], Facts()
-        given = {s.name: sizes[s] for s in self._graph.input_symbols() if s in sizes}
+        inputs = self._graph.input_symbols()
+        given = {s.name: sizes[s] for s in inputs if s in sizes}
 
         def known(*conditions: Cond) -> list[Cond]:
             return [d.substitute(fact, sizes) for fact in self._bounds.on(*conditions)]
@@ -120,7 +127,13 @@ class Judge:
             if facts.impossible:
                 required = [other.overall for other in everything]
                 nearest = _nearest([*self._bounds.on(*required), *required], duty.overall, sizes)
-                return Verdict(False, given, self._objection(duty, sizes), nearest)
+                merged = merge(everything, self._bounds.on) if more else self._constraints
+                words = {
+                    symbol.name: in_words(symbol, merged, inputs)
+                    for symbol in inputs
+                    if any(symbol.name in change for change in nearest)
+                }
+                return Verdict(False, given, self._objection(duty, sizes), nearest, words)
         left = (
             duty._replace(
                 condition=d.substitute(duty.condition, sizes),
@@ -128,7 +141,7 @@ class Judge:
             )
             for duty in everything
         )
-        remaining, inputs = tuple(merge(left, known)), self._graph.input_symbols()
+        remaining = tuple(merge(left, known))
         is_open = any(d.symbols_in(item.condition).intersection(inputs) for item in remaining)
         return Verdict(True, given, remaining=remaining, _open=is_open)
 

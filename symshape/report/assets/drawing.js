@@ -73,7 +73,9 @@ function activate(item) {
 function drawBox(box) {
   const { item, texts, width, height } = box;
   const kind = item.children ? "group" : item.tensors ? "port" : item.auxiliary ? "auxiliary" : "";
-  const names = item.tensors ? [...item.tensors].map((tensor) => tensor.name) : [item.label ?? item.name];
+  const names = item.tensors
+    ? [...item.tensors].map((tensor) => tensor.name)
+    : [item.label ?? item.name];
   const bottom = height / 2 - 2;
   box.heat = svg("line", { x1: 5 - width / 2, x2: 5 - width / 2, y1: bottom, y2: bottom });
   box.detail = texts[1] && svg("text", { class: "detail", y: 11 }, texts[1]);
@@ -108,7 +110,11 @@ function openScope(scope) {
   drawing.picture = svg(
     "svg",
     { viewBox: `0 0 ${drawing.width} ${drawing.height}` },
-    svg("marker", { ...arrow, markerWidth: 6, markerHeight: 6 }, svg("path", { d: "M0,0 8,4 0,8z" })),
+    svg(
+      "marker",
+      { ...arrow, markerWidth: 6, markerHeight: 6 },
+      svg("path", { d: "M0,0 8,4 0,8z" }),
+    ),
     drawing.edges.map((edge) => edge.line),
     drawing.edges.map((edge) => edge.label),
     drawing.boxes.map(drawBox),
@@ -117,7 +123,10 @@ function openScope(scope) {
   const path = [];
   for (let at = scope; at; at = at.parent) {
     const step = at;
-    path.unshift(step.parent && html("span", {}, "›"), link(step.label, () => openScope(step)));
+    path.unshift(
+      step.parent && html("span", {}, "›"),
+      link(step.label, () => openScope(step)),
+    );
   }
   replaceIn("path", path);
   // Wide levels shrink only as far as their text stays legible.
@@ -130,8 +139,10 @@ function openScope(scope) {
 
 function updateDrawing() {
   const { sizes, costs, pruned, broken, selected } = state;
-  const isUnread = (tensor) => !outputTensors.has(tensor) && tensor.readers.every((r) => pruned.has(r));
-  const flopsOf = (nodes) => nodes.reduce((sum, n) => sum + Number(n.flops ? costs.of(n.flops[0]) : 0), 0);
+  const isUnread = (tensor) =>
+    !outputTensors.has(tensor) && tensor.readers.every((r) => pruned.has(r));
+  const flopsOf = (nodes) =>
+    nodes.reduce((sum, n) => sum + Number(n.flops ? costs.of(n.flops[0]) : 0), 0);
   const total = costs.of(model.cost.flops.formula) === null ? 0 : flopsOf(drawing.scope.nodes);
   const objecting = new Set(broken.map((item) => item.node));
   for (const { item, element, heat, detail, width, texts } of drawing.boxes) {
@@ -139,7 +150,10 @@ function updateDrawing() {
     const gone = nodes.filter((node) => pruned.has(node)).length;
     const allEmpty = item.tensors && [...item.tensors].every((tensor) => sizes.isEmpty(tensor));
     element.classList.toggle("pruned", Boolean(allEmpty || (gone && gone === nodes.length)));
-    element.classList.toggle("broken", nodes.some((node) => objecting.has(node)));
+    element.classList.toggle(
+      "broken",
+      nodes.some((node) => objecting.has(node)),
+    );
     element.classList.toggle("selected", nodes.includes(selected));
     const share = total > 0 && !broken.length ? flopsOf(nodes) / total : 0;
     heat.setAttribute("x2", 5 - width / 2 + share * (width - 10));
@@ -156,7 +170,10 @@ function updateDrawing() {
 
 function centreOn(x, y) {
   const canvas = byId("canvas");
-  canvas.scrollTo(x * drawing.zoom - canvas.clientWidth / 2, y * drawing.zoom - canvas.clientHeight / 2);
+  canvas.scrollTo(
+    x * drawing.zoom - canvas.clientWidth / 2,
+    y * drawing.zoom - canvas.clientHeight / 2,
+  );
 }
 
 function zoomTo(zoom) {
@@ -188,7 +205,8 @@ function revealTensor(tensor) {
 
 function startDrawing() {
   const canvas = byId("canvas");
-  const fitting = () => Math.min(canvas.clientWidth / drawing.width, canvas.clientHeight / drawing.height);
+  const fitting = () =>
+    Math.min(canvas.clientWidth / drawing.width, canvas.clientHeight / drawing.height);
   byId("zoom-in").onclick = () => zoomTo(drawing.zoom * 1.25);
   byId("zoom-out").onclick = () => zoomTo(drawing.zoom / 1.25);
   byId("zoom-fit").onclick = () => zoomTo(Math.min(1, 0.98 * fitting()));
@@ -202,7 +220,8 @@ function startDrawing() {
   };
   byId("auxiliary").checked = model.nodes.every((node) => node.auxiliary);
   byId("auxiliary").onchange = () => {
-    const anchor = drawing.scope.parent && drawing.scope.children.find((c) => !c.children && !c.auxiliary);
+    const anchor =
+      drawing.scope.parent && drawing.scope.children.find((c) => !c.children && !c.auxiliary);
     plantTree();
     openScope(anchor?.parent ?? drawing.root);
   };

@@ -24,7 +24,8 @@ function update() {
 
 function legend() {
   if (state.broken.length) return "The red node objects. Shapes are right only at valid sizes.";
-  if (state.pruned.size) return `Grey: zeros prune ${counted(state.pruned.size, "node")}. Orange: share of the FLOPs.`;
+  if (state.pruned.size)
+    return `Grey: zeros prune ${counted(state.pruned.size, "node")}. Orange: share of the FLOPs.`;
   return "Click a blue scope to open it. A size of 0 greys out what it prunes.";
 }
 
@@ -49,7 +50,10 @@ function readAddress() {
 const counts = Object.entries(model.counts);
 byId("counts").textContent =
   `${counted(model.nodes.length, "node")}, ` +
-  `${counted(counts.reduce((sum, [, count]) => sum + count, 0), "tensor")}: ` +
+  `${counted(
+    counts.reduce((sum, [, count]) => sum + count, 0),
+    "tensor",
+  )}: ` +
   counts.map(([status, count]) => `${count.toLocaleString("en")} ${status}`).join(", ");
 byId("example").onclick = () => fillFields((dim) => dim.example);
 byId("clear").onclick = () => fillFields(() => null);

@@ -4,7 +4,9 @@ const readsOnlyShapes = (node) => node.op === "Shape" || node.op === "Size";
 
 // The tensors whose elements a node still needs if zeros spare it its work, or else null.
 function spared(node, sizes) {
-  const decidesASize = node.binds?.some((name) => sizes.given.has(name) || sizes.symbol(name) !== 0n);
+  const decidesASize = node.binds?.some(
+    (name) => sizes.given.has(name) || sizes.symbol(name) !== 0n,
+  );
   if (decidesASize) return null;
   if (node.makes.length && node.makes.every((tensor) => sizes.isEmpty(tensor))) return [];
   if (!node.empty) return null;

@@ -39,7 +39,8 @@ function scopeTree(label, nodes, depth = 0) {
 function withLargestOpened(items, total) {
   const largest = items.find((item) => item.children && item.nodes.length > 0.75 * total);
   if (!largest || items.length + largest.children.length > RUN / 2) return items;
-  for (const child of largest.children) if (child.children) child.label = `${largest.label}/${child.label}`;
+  for (const child of largest.children)
+    if (child.children) child.label = `${largest.label}/${child.label}`;
   return items.flatMap((item) => (item === largest ? item.children : [item]));
 }
 
@@ -57,7 +58,8 @@ function withLooseNodesFolded(items) {
 function inRuns(items) {
   const count = Math.ceil(items.length / RUN);
   const start = (index) => Math.floor((index * items.length) / count);
-  const nameOf = (item) => shortened(item.label ?? (item.leaf.replace(/^node_/, "") || item.op), 13);
+  const nameOf = (item) =>
+    shortened(item.label ?? (item.leaf.replace(/^node_/, "") || item.op), 13);
   return Array.from({ length: count }, (_, index) => {
     const run = items.slice(start(index), start(index + 1));
     return group(`${nameOf(run[0])} to ${nameOf(run.at(-1))}`, run);

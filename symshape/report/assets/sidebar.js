@@ -3,7 +3,12 @@
 function buildFields() {
   model.dims.forEach((dim, index) => {
     const id = `dim-${index}`;
-    dim.field = html("input", { id, inputmode: "numeric", autocomplete: "off", placeholder: "any" });
+    dim.field = html("input", {
+      id,
+      inputmode: "numeric",
+      autocomplete: "off",
+      placeholder: "any",
+    });
     dim.field.oninput = update;
     dim.field.onkeydown = (event) => {
       const step = { ArrowUp: 1n, ArrowDown: -1n }[event.key];
@@ -17,7 +22,8 @@ function buildFields() {
     byId(dim.node ? "from-data" : "dims").append(html("div", { class: "field" }, label, dim.field));
   });
   byId("from-data").hidden = !model.dims.some((dim) => dim.node);
-  if (!model.dims.some((dim) => !dim.node)) replaceIn("dims", html("small", {}, "Every input has a fixed shape."));
+  if (!model.dims.some((dim) => !dim.node))
+    replaceIn("dims", html("small", {}, "Every input has a fixed shape."));
 }
 
 function setSize(dim, size) {
@@ -28,7 +34,9 @@ function setSize(dim, size) {
 // Digits, which may be grouped: 1,024 or 1 024.
 function sizeIn(field) {
   const text = field.value.trim();
-  return /^(\d{1,19}|\d{1,3}([,_ ]\d{3}){1,6})$/.test(text) ? BigInt(text.replace(/\D/g, "")) : null;
+  return /^(\d{1,19}|\d{1,3}([,_ ]\d{3}){1,6})$/.test(text)
+    ? BigInt(text.replace(/\D/g, ""))
+    : null;
 }
 
 const isUnreadable = (dim) => dim.field.value.trim() !== "" && sizeIn(dim.field) === null;
@@ -38,11 +46,16 @@ const nodeLink = (node) => link(node.name || node.op, () => reveal(node));
 function updateFields() {
   const { sizes, broken } = state;
   for (const dim of model.dims) {
-    const isBlamed = sizes.given.has(dim.symbol) && broken.some((r) => r.symbols.includes(dim.symbol));
-    dim.field.setAttribute("aria-invalid", isBlamed || isUnreadable(dim) || sizes.isOutOfBounds(dim));
+    const isBlamed =
+      sizes.given.has(dim.symbol) && broken.some((r) => r.symbols.includes(dim.symbol));
+    dim.field.setAttribute(
+      "aria-invalid",
+      isBlamed || isUnreadable(dim) || sizes.isOutOfBounds(dim),
+    );
     if (dim.node) {
       const low = sizes.text(dim.low);
-      dim.hint.textContent = dim.high === null ? `at least ${low}` : `from ${low} to ${sizes.text(dim.high)}`;
+      dim.hint.textContent =
+        dim.high === null ? `at least ${low}` : `from ${low} to ${sizes.text(dim.high)}`;
     }
   }
 }
@@ -55,7 +68,8 @@ function updateVerdict() {
   let [kind, text] = isComplete ? ["holds", "Valid"] : ["", "Valid so far"];
   if (!isComplete && !sizes.given.size) text = "Type a size to see numbers";
   if (outside) [kind, text] = ["broken", `Not valid: ${outside.name} is out of its bounds`];
-  if (broken.length) [kind, text] = ["broken", `Not valid: breaks ${counted(broken.length, "requirement")}`];
+  if (broken.length)
+    [kind, text] = ["broken", `Not valid: breaks ${counted(broken.length, "requirement")}`];
   if (unreadable) [kind, text] = ["broken", `${unreadable.name} must be a whole number, from 0`];
   byId("verdict").className = kind;
   byId("verdict").textContent = text;
@@ -65,9 +79,15 @@ function repairButtons(item) {
   const given = item.symbols.filter((symbol) => state.sizes.given.has(symbol));
   return given.flatMap((symbol) => {
     const dim = dimsBySymbol.get(symbol);
-    return state.sizes.repairs(symbol).map((size) =>
-      html("button", { class: "repair", onclick: () => setSize(dim, size) }, `Try ${dim.name} = ${size}`),
-    );
+    return state.sizes
+      .repairs(symbol)
+      .map((size) =>
+        html(
+          "button",
+          { class: "repair", onclick: () => setSize(dim, size) },
+          `Try ${dim.name} = ${size}`,
+        ),
+      );
   });
 }
 
@@ -89,7 +109,10 @@ function updateRequirements() {
       item === state.broken[0] ? repairButtons(item) : [],
     );
   });
-  replaceIn("requirements", rows.length ? rows : html("li", { class: "none soft" }, "None: every size is valid."));
+  replaceIn(
+    "requirements",
+    rows.length ? rows : html("li", { class: "none soft" }, "None: every size is valid."),
+  );
 }
 
 function updateCost() {
@@ -99,16 +122,29 @@ function updateCost() {
   const flops = amountOf(cost.flops.formula);
   const peak = known(greatest)(peaks);
   const figure = (id, name, amount, show, formulas) => [
-    html("div", { class: "figure" }, name, amount !== null && html("b", { id, title: amount }, show(amount))),
+    html(
+      "div",
+      { class: "figure" },
+      name,
+      amount !== null && html("b", { id, title: amount }, show(amount)),
+    ),
     ...(amount === null ? formulas.map((text) => html("code", {}, text)) : []),
   ];
-  const peakName = peak !== null ? "" : cost.peakTexts.length > 1 ? " in bytes, the greatest of" : " in bytes";
+  const peakName =
+    peak !== null ? "" : cost.peakTexts.length > 1 ? " in bytes, the greatest of" : " in bytes";
   const byOp = ({ op, formula, text }) => {
     const amount = amountOf(formula);
-    if (flops === null) return html("div", {}, op, html("code", {}, amount === null ? text : showFlops(amount)));
+    if (flops === null)
+      return html("div", {}, op, html("code", {}, amount === null ? text : showFlops(amount)));
     const bar = html("i");
     bar.style.width = `${(100 * Number(amount)) / Number(flops || 1n)}%`;
-    return html("div", { class: "share", title: text }, html("span", {}, op), bar, html("span", {}, showFlops(amount)));
+    return html(
+      "div",
+      { class: "share", title: text },
+      html("span", {}, op),
+      bar,
+      html("span", {}, showFlops(amount)),
+    );
   };
   const rank = ({ op, formula }) => (op === "other" ? -1 : Number(amountOf(formula)));
   const dearestFirst = (a, b) => rank(b) - rank(a);

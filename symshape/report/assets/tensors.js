@@ -34,7 +34,9 @@ function search() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
   table.matches = listed.filter((tensor) => {
     const { name, type, status } = tensor;
-    tensor.text ??= [name, opOf(tensor), type + FORMULAS.shape(tensor), status].join(" ").toLowerCase();
+    tensor.text ??= [name, opOf(tensor), type + FORMULAS.shape(tensor), status]
+      .join(" ")
+      .toLowerCase();
     return words.every((word) => tensor.text.includes(word));
   });
   table.shown = PAGE;
@@ -44,9 +46,18 @@ function search() {
 
 function updateTensors() {
   const { matches, shown } = table;
-  replaceIn("inputs", model.inputs.map((tensor) => tensorRow(tensor)));
-  replaceIn("outputs", model.outputs.map(({ name, tensor }) => tensorRow(tensor, name)));
-  replaceIn("tensors", matches.slice(0, shown).map((tensor) => tensorRow(tensor, tensor.name, true)));
+  replaceIn(
+    "inputs",
+    model.inputs.map((tensor) => tensorRow(tensor)),
+  );
+  replaceIn(
+    "outputs",
+    model.outputs.map(({ name, tensor }) => tensorRow(tensor, name)),
+  );
+  replaceIn(
+    "tensors",
+    matches.slice(0, shown).map((tensor) => tensorRow(tensor, tensor.name, true)),
+  );
   byId("more").hidden = matches.length <= shown;
   const count = matches.length.toLocaleString("en");
   byId("matches").textContent = matches.length < listed.length ? `${count} found` : "";
@@ -57,13 +68,31 @@ function updateCard() {
   byId("card").hidden = !node;
   if (!node) return;
   const part = (title, content) => (content.length ? [html("h3", {}, title), ...content] : []);
-  const rows = (tensors) => (tensors.length ? [html("table", {}, tensors.map((t) => tensorRow(t)))] : []);
+  const rows = (tensors) =>
+    tensors.length
+      ? [
+          html(
+            "table",
+            {},
+            tensors.map((t) => tensorRow(t)),
+          ),
+        ]
+      : [];
   const lines = (texts) => texts.map((text) => html("code", {}, text));
   const flops = node.flops && !state.broken.length ? state.costs.of(node.flops[0]) : null;
-  const notes = [node.name, flops && `${showFlops(flops)} FLOPs`, state.pruned.has(node) && "pruned"];
+  const notes = [
+    node.name,
+    flops && `${showFlops(flops)} FLOPs`,
+    state.pruned.has(node) && "pruned",
+  ];
   replaceIn(
     "card",
-    html("h2", {}, node.op, link("Close", () => select(null))),
+    html(
+      "h2",
+      {},
+      node.op,
+      link("Close", () => select(null)),
+    ),
     html("small", {}, notes.filter(Boolean).join(" · ")),
     part("Operands", rows(node.reads)),
     part("Results", rows(node.makes)),
