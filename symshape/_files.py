@@ -69,4 +69,4 @@ def _read_onnx(file: Path) -> ir.Graph:
     from symshape.formats.onnx.importer import import_model
 
     model, weights = read_model_lazily(file)
-    return import_model(model, file.absolute().parent, weights)
+    return import_model(model, file.absolute(), weights)

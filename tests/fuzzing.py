@@ -1,6 +1,6 @@
 """Damaged files for our parsers, from which nothing but an `ss.Error` may come.
 
-For a longer run than the tests make: `python tests/fuzzing.py dims|ssir|paddle|onnx SECONDS [SEED]`.
+For a longer run: `python tests/fuzzing.py dims|ssir|paddle|onnx SECONDS [SEED]`.
 """
 
 import copy
@@ -27,7 +27,8 @@ from symshape.ir.text import parse_graph, print_graph
 TOKEN = re.compile(r'"[^"\n]*"|\w+|\s+|.')
 ODD_TOKENS = [
     *"()[]{},=%:~?_#'\"\\-\n\0é",
-    *"0 -1 65 1e999 nan 9**9**9 ** // if else None True [...] {...} dims base64 string".split(),
+    *("0", "-1", "65", "1e999", "nan", "9**9**9", "**", "//", "if", "else", "None", "True"),
+    *("[...]", "{...}", "dims", "base64", "string"),
     *(str(2**63), "9" * 5000, '"\\ud800"', '""', "unknown", "sequence", "optional", "bfloat16"),
 ]
 ODD_VALUES = [
@@ -69,7 +70,7 @@ def damaged_text(rng, text):
 
 def use(path):
     graph = ss.load(path)
-    repr(ss.analyze(graph))
+    ss.analyze(graph)
     for suffix in (".onnx", ".ssir"):
         with suppress(ss.Error):
             ss.save(graph, path.with_name(f"copy{suffix}"))

@@ -43,7 +43,8 @@ class _Scope:
         self.read(graph.outputs)
         # What a body defines ends with it.
         self.values.difference_update(graph.inputs, *(node.outputs for node in graph.nodes))
-        self.symbols -= {b.symbol for owner in (graph, *graph.nodes) for b in owner.binds}
+        self.symbols -= {b.symbol for node in graph.nodes for b in node.binds}
+        self.symbols -= {b.symbol for b in graph.binds}
 
     def node(self, node: Node) -> None:
         self.read(value for value in node.inputs if value is not None)
@@ -110,7 +111,7 @@ def _check_signature(node: Node) -> None:
     definition.check_counts(node.inputs, len(node.outputs))
     if set(node.bodies) != set(definition.bodies):
         raise Error(f"its bodies must be {list(definition.bodies)}")
-    operands = [value and value.type for value in node.inputs]
+    operands = [value.type if value else None for value in node.inputs]
     dtypes = definition.result_dtypes(operands, attrs, len(node.outputs))
     for value, dtype in zip(node.outputs, dtypes, strict=True):
         if UNKNOWN_DTYPE not in (dtype, value.dtype) and dtype != value.dtype:

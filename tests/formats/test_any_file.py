@@ -13,6 +13,7 @@ from written import parsed, written
 
 import symshape as ss
 from symshape.ir import limits
+from symshape.ir.errors import LimitError
 
 SAMPLES = {
     ".onnx": DATA / "models" / "cond_dynamo.onnx",
@@ -140,12 +141,12 @@ def test_nesting_and_node_count_have_limits(tmp_path, monkeypatch):
     assert ss.analyze(text).shape("y") == ss.dims("n")
     for depth in (limits.NESTING + 1, 20_000):
         text.write_text(nested(depth) if depth < 100 else nested(0) + "{(" * depth)
-        assert f"limit of {limits.NESTING}" in refusal(text, ss.LimitError)
-    assert "nested past the limit" in refusal(written(tmp_path, calling(40, 1)), ss.LimitError)
-    assert f"{limits.NODES} nodes" in refusal(written(tmp_path, calling(30, 2)), ss.LimitError)
+        assert f"limit of {limits.NESTING}" in refusal(text, LimitError)
+    assert "nested past the limit" in refusal(written(tmp_path, calling(40, 1)), LimitError)
+    assert f"{limits.NODES} nodes" in refusal(written(tmp_path, calling(30, 2)), LimitError)
     assert "calls itself" in refusal(written(tmp_path, calling(0, 1).replace("Relu", "x.F0")))
     monkeypatch.setattr(limits, "NODES", 3)
-    assert "limit of 3 nodes" in refusal(SAMPLES[".onnx"], ss.LimitError)
+    assert "limit of 3 nodes" in refusal(SAMPLES[".onnx"], LimitError)
 
 
 UNDER_A_CAP = """
@@ -166,13 +167,14 @@ for path in sys.argv[1:]:
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_huge_requests_are_answered_under_a_cap_of_2_gb(tmp_path):
     doubling = " ".join(
-        f"s{i} = Mul(t{i}, t{i})  r{i} = Mod(s{i}, m)  q{i} = Div(t{i}, m)  t{i + 1} = Add(r{i}, q{i})"
+        f"s{i} = Mul(t{i}, t{i}) r{i} = Mod(s{i}, m) q{i} = Div(t{i}, m) t{i + 1} = Add(r{i}, q{i})"
         for i in range(60)
     )
+    chain = f"t0 = Shape(x)  m = Shape(z)  {doubling}  y = Expand(x, t60)"
     graphs = [
         'g (float["9**9**9**9"] x) => (y) { y = Relu(x) }',
         "g () => (y) <int64[2] s = {1000000, 1000000}> { y = ConstantOfShape(s) }",
-        f"g (float[n] x, float[k] z) => (y) {{ t0 = Shape(x)  m = Shape(z)  {doubling}  y = Expand(x, t60) }}",
+        f"g (float[n] x, float[k] z) => (y) {{ {chain} }}",
     ]
     paths = [written(tmp_path, graph, f"{index}.onnx") for index, graph in enumerate(graphs)]
     done = subprocess.run(
@@ -186,7 +188,7 @@ def test_huge_requests_are_answered_under_a_cap_of_2_gb(tmp_path):
     tower, huge, chain = done.stdout.splitlines()
     assert tower.startswith("LimitError") and "9**9**9**9" in tower
     assert huge == "(1000000, 1000000)"
-    assert chain.startswith("LimitError node") and "limit" in chain
+    assert chain == "(y,)"  # the formula is given up, and the size gets a name
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])

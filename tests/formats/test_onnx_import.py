@@ -124,6 +124,14 @@ def test_external_data_is_found_from_any_folder(external, tmp_path, monkeypatch)
     assert_same(oracle(saved(graph, tmp_path / "weights"))(FEED), [WEIGHT[:3]])
 
 
+def test_a_model_and_its_weights_may_both_be_links_into_one_cache(external, tmp_path):
+    snapshot = tmp_path / "snapshot"
+    (snapshot / "weights").mkdir(parents=True)
+    for name in ("m.onnx", "weights/w.bin"):
+        (snapshot / name).symlink_to(tmp_path / name)
+    assert_same(run(ss.load(snapshot / "m.onnx"), FEED), [WEIGHT[:3]])
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

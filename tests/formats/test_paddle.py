@@ -11,7 +11,7 @@ import symshape as ss
 
 FOLDER = DATA / "paddle"
 PROGRAMS = sorted(path.stem for path in FOLDER.glob("*.npz"))
-# Paddle 3.3.1 forgets the `dtype` of a sum over an empty tensor. Feed and output, with the right one.
+# Paddle 3.3.1 forgets the `dtype` of a sum over an empty tensor: the right ones, by output.
 FORGOTTEN_DTYPES = {("seeds", "2", 3): "float64", ("seeds", "2", 6): "int32"}
 
 

@@ -53,7 +53,7 @@ def schema_of(op: str, opset: int) -> OpSchema | None:
 
 def spell(node: Node, opset: int) -> Spelling:
     """A node of one of our ops that is also ONNX's."""
-    for candidate in range(opset, NEWEST_OPSET + 1):
+    for candidate in range(opset, max(opset, NEWEST_OPSET) + 1):
         try:
             spelling = _spell(node, candidate)
         except _UnfitError as error:
@@ -96,7 +96,10 @@ def _move_back(spelling: Spelling) -> None:
             raise _UnfitError(f"{attribute} is no constant")
         schema = schema_of(spelling.node.op, spelling.opset)
         assert schema is not None
-        listed = schema.attributes[attribute].type.name.endswith("S")
+        listed = schema.attributes[attribute].type in (
+            OpSchema.AttrType.INTS,
+            OpSchema.AttrType.FLOATS,
+        )
         if (listed and not known) or (dtype is None and operand.dtype != "float32"):
             raise _UnfitError(f"{attribute} does not fit an attribute")
         spelling.inputs[index] = None

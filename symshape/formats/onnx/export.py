@@ -51,8 +51,9 @@ def export_model(graph: Graph) -> onnx.ModelProto:
 def _with_metadata(metadata: Mapping[str, Any]) -> onnx.ModelProto:
     """A model without a graph. A user may have written the metadata, in a `.ssir` file."""
     try:
-        fields = {key: metadata[key] for key in ("ir_version", *MODEL_FIELDS) if metadata.get(key)}
-        model = onnx.ModelProto(**{"producer_name": "symshape"} | fields)
+        model = onnx.ModelProto(producer_name="symshape")
+        for key in filter(metadata.get, ("ir_version", *MODEL_FIELDS)):
+            setattr(model, key, metadata[key])
         helper.set_model_props(model, metadata.get("properties", {}))
         for domain, version in metadata.get("opsets", {}).items():
             model.opset_import.add(domain=domain, version=version)

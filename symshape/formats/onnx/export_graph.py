@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import ChainMap, Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsInt, cast
 
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
@@ -80,7 +80,7 @@ class GraphWriter:
     def __init__(self, model: ModelState, outer: GraphWriter | None) -> None:
         self.model, self.is_main, self.opset = model, outer is None, model.opsets[""]
         self.names: ChainMap[Value, str] = outer.names.new_child() if outer else ChainMap()
-        self.sizes: SizeWriter = SizeWriter(self, outer and outer.sizes)
+        self.sizes: SizeWriter = SizeWriter(self, outer.sizes if outer else None)
         self.steps: list[_Step] = []
         self.weights: dict[str, Tensor] = {}
         self._constants: dict[Hashable, str] = {}
@@ -256,7 +256,7 @@ class GraphWriter:
         schema = schema_of(op, self.opset)
         kind: Any = None
         if schema is not None and key in schema.attributes:
-            kind = int(schema.attributes[key].type)
+            kind = int(cast(SupportsInt, schema.attributes[key].type))
         elif value == ():
             kind = AttributeProto.INTS
         if isinstance(value, Tensor):
@@ -265,7 +265,10 @@ class GraphWriter:
             value = self.model.types.proto(value)
         elif isinstance(value, tuple):
             value = list(map(_encoded, value))
-        return helper.make_attribute(key, _encoded(value), attr_type=kind)
+        try:
+            return helper.make_attribute(key, _encoded(value), attr_type=kind)
+        except (TypeError, ValueError):
+            raise Error(f"ONNX cannot hold the attribute {key!r} of {op}") from None
 
 
 def _encoded(value: Any) -> Any:

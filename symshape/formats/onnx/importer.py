@@ -47,17 +47,17 @@ class _Scope:
 
 @collector_paused()
 def import_model(
-    model: onnx.ModelProto, folder: Path = Path(), weights: Weights | None = None
+    model: onnx.ModelProto, file: Path = Path("model.onnx"), weights: Weights | None = None
 ) -> Graph:
-    """`folder` is where external data lies, and `weights` are those cut out of `model`."""
+    """External data lies beside `file`, and `weights` are those cut out of `model`."""
     opsets = _opsets(model.opset_import)
     if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
         raise Error(f"opset {opsets['']} is too old: convert the model to {OLDEST_OPSET} or later")
     opset = opsets.get("", onnx.defs.onnx_opset_version())
     try:
-        graph = _Importer(model, folder, weights or {}, sort=False).graph(model.graph, None, opset)
+        graph = _Importer(model, file, weights or {}, sort=False).graph(model.graph, None, opset)
     except _UndefinedError:
-        graph = _Importer(model, folder, weights or {}, sort=True).graph(model.graph, None, opset)
+        graph = _Importer(model, file, weights or {}, sort=True).graph(model.graph, None, opset)
     graph.metadata = {
         "opsets": opsets,
         "ir_version": model.ir_version,
@@ -83,9 +83,9 @@ def _opsets(imports: Sequence[onnx.OperatorSetIdProto]) -> dict[str, int]:
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, folder: Path, weights: Weights, sort: bool) -> None:
+    def __init__(self, model: onnx.ModelProto, file: Path, weights: Weights, sort: bool) -> None:
         self.functions = functions_of(model)
-        self.folder, self.weights, self.sort = folder, weights, sort
+        self.file, self.weights, self.sort = file, weights, sort
         self.count = 0
 
     def graph(self, proto: onnx.GraphProto, outer: _Scope | None, opset: int) -> Graph:
@@ -96,11 +96,11 @@ class _Importer:
             scope = _deeper(scope)
         cut = self.weights if outer is None else {}
         weights = [
-            (t.name, tensor_of(t, self.folder, cut.get(index)))
+            (t.name, tensor_of(t, self.file, cut.get(index)))
             for index, t in enumerate(proto.initializer)
         ]
         weights += [
-            (t.values.name, sparse_tensor_of(t, self.folder)) for t in proto.sparse_initializer
+            (t.values.name, sparse_tensor_of(t, self.file)) for t in proto.sparse_initializer
         ]
         for name, tensor in weights:
             result = _define(scope, name)
@@ -206,7 +206,7 @@ class _Importer:
                     return dtype_of(proto.i) if proto.i else None
                 return proto.i
             case AttributeProto.TENSOR:
-                return tensor_of(proto.t, self.folder)
+                return tensor_of(proto.t, self.file)
             case AttributeProto.INTS:
                 return tuple(proto.ints)
             case AttributeProto.FLOAT:
@@ -218,7 +218,7 @@ class _Importer:
             case AttributeProto.STRINGS:
                 return tuple(text.decode(errors="surrogateescape") for text in proto.strings)
             case AttributeProto.SPARSE_TENSOR:
-                return sparse_tensor_of(proto.sparse_tensor, self.folder)
+                return sparse_tensor_of(proto.sparse_tensor, self.file)
             case AttributeProto.TYPE_PROTO:
                 return type_of(proto.tp)
         if op not in OPS:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -12,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from symshape.formats.onnx.names import text_of
 from symshape.ir.errors import Error
-from symshape.ir.types import NUMPY_DTYPES, UNKNOWN_DTYPE, Array, Tensor, dtype_name
+from symshape.ir.types import NUMPY_DTYPES, UNKNOWN_DTYPE, Array, Tensor, bits_of, dtype_name
 
 DTYPE_NAMES: dict[int, str] = {
     code: dtype_name(helper.tensor_dtype_to_np_dtype(code)) if code else UNKNOWN_DTYPE
@@ -32,28 +34,23 @@ def dtype_of(code: int) -> str:
 
 
 def tensor_of(
-    proto: TensorProto, folder: Path, raw_data: Callable[[], bytes] | None = None
+    proto: TensorProto, file: Path, raw_data: Callable[[], bytes] | None = None
 ) -> Tensor:
     """A constant whose elements stay where they are until something needs them."""
     dtype, shape = dtype_of(proto.data_type), tuple(proto.dims)
     if min(shape, default=0) < 0:
         raise Error(f"the tensor {proto.name!r} has a negative size")
-    location = _location(proto)
+    if (location := _location(proto)) is not None:
+        raw_data = partial(_external_data, proto, file, location)
 
     def read() -> Array:
-        if location is not None and not os.path.lexists(folder / location):
-            raise Error(
-                f"the external data of the tensor {proto.name!r} is missing: "
-                f"there is no file {location!r} in {folder}"
-            )
         try:
-            if raw_data is not None and dtype in NUMPY_DTYPES:
+            if raw_data is None:
+                return numpy_helper.to_array(proto)
+            if dtype in NUMPY_DTYPES:
                 return np.frombuffer(raw_data(), dtype).reshape(shape)
-            source = proto
-            if raw_data is not None or location is not None:  # the model is not to keep the data
-                source = TensorProto(raw_data=raw_data() if raw_data else None)
-                source.MergeFrom(proto)
-            return numpy_helper.to_array(source, str(folder))
+            packed = TensorProto(data_type=proto.data_type, dims=shape, raw_data=raw_data())
+            return numpy_helper.to_array(packed)
         except _UNREADABLE as error:
             raise Error(f"cannot read the data of the tensor {proto.name!r}: {error}") from None
 
@@ -67,15 +64,37 @@ def _location(proto: TensorProto) -> str | None:
     location = text_of({x.key: x.value for x in proto.external_data}.get("location", ""))
     path = PurePath(os.path.normpath(location))
     if path.anchor or path.parts[:1] == ("..",) or "\0" in location:
-        raise Error(
-            f"the external data of the tensor {proto.name!r} is outside the model's folder: "
-            f"{location!r}"
-        )
+        raise _outside(proto, location)
     return location
 
 
-def sparse_tensor_of(proto: onnx.SparseTensorProto, folder: Path) -> Tensor:
-    values, indices = tensor_of(proto.values, folder), tensor_of(proto.indices, folder)
+def _outside(proto: TensorProto, location: str) -> Error:
+    what = f"the external data of the tensor {proto.name!r}"
+    return Error(f"{what} is outside the model's folder: {location!r}")
+
+
+def _external_data(proto: TensorProto, model: Path, location: str) -> bytes:
+    """A link may lead to where the model's own link does, as in Hugging Face's cache."""
+    path = (model.parent / location).resolve()
+    if not any(map(path.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
+        raise _outside(proto, location)
+    if not path.is_file():
+        raise Error(
+            f"the external data of the tensor {proto.name!r} is missing: "
+            f"there is no file {location!r} in {model.parent}"
+        )
+    entries = {entry.key: entry.value for entry in proto.external_data}
+    length = (math.prod(proto.dims) * bits_of(dtype_of(proto.data_type)) + 7) // 8
+    offset = int(entries.get("offset") or 0)
+    if int(entries.get("length") or 0) not in (0, length) or offset + length > path.stat().st_size:
+        raise ValueError(f"{location!r} does not have its {length} bytes at offset {offset}")
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(length)
+
+
+def sparse_tensor_of(proto: onnx.SparseTensorProto, file: Path) -> Tensor:
+    values, indices = tensor_of(proto.values, file), tensor_of(proto.indices, file)
     if min(proto.dims, default=0) < 0:
         raise Error(f"the sparse tensor {proto.values.name!r} has a negative size")
 

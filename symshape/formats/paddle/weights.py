@@ -31,7 +31,8 @@ def read_weights(program: Path, stated: Mapping[str, Stated]) -> dict[str, Tenso
         path = program.with_suffix(".PDIPARAMS")
     with reading(path):
         file = HeldFile(path) if stated and path.exists() else None
-    weights, end = {}, 0
+    weights: dict[str, Tensor] = {}
+    end = 0
 
     def read(name: str, header: bytes, start: int, stop: int) -> Array:
         if file is None:

@@ -83,7 +83,8 @@ def _stored(dtype: str) -> np.dtype[Any]:
         return numpy_dtype(dtype)
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, dtype))
+    scalar: type[np.generic] = getattr(ml_dtypes, dtype)
+    return np.dtype(scalar)
 
 
 def _array(elements: Sequence[Any], dtype: str) -> Array:

@@ -112,11 +112,13 @@ def elementwise(m, x, y):
         *(F.silu(x), F.swish(x), F.mish(x), F.gelu(x, True), F.sigmoid(x), F.log_sigmoid(x)),
         *(F.hardsigmoid(x), F.hardtanh(x), F.softplus(x, 2, 3), F.softsign(x), F.tanhshrink(x)),
         *(F.hardshrink(x), F.softshrink(x), F.thresholded_relu(x, 0.3), F.log_softmax(x, 0)),
-        *(m[0](x), m[1](x), F.glu(x), F.dropout(x, 0.25, training=False, mode="downscale_in_infer")),
+        *(m[0](x), m[1](x), F.glu(x),
+          F.dropout(x, 0.25, training=False, mode="downscale_in_infer")),
         *(x.tanh(), x.exp(), x.erf(), x.sin(), x.floor(), x.round(), x.sign(), x.square(), -x),
         *(p.log(), p.log2(), p.log1p(), p.sqrt(), p.rsqrt(), p.reciprocal(), p**1.5, p**y, 2 / p),
         *(x - y, x / y, x % y, 1 - x, x.maximum(y), x.minimum(y), x.clip(-0.5, 0.2), x.clip(0)),
-        *(paddle.scale(x, 2.0, 1.0, False), k // 4, k % 4, k * 2 + 1, k / 2, k.clip(0), (x * 3).trunc()),
+        *(paddle.scale(x, 2.0, 1.0, False), k // 4, k % 4, k * 2 + 1, k / 2,
+          k.clip(0), (x * 3).trunc()),
         *(x < y, x >= y, k == 0, k != 0, (x > 0) & (k < 5), ~(x > 0), paddle.logical_or(x, y)),
         *(paddle.where(x > 0, x, y), x.masked_fill(x > 0, -1.0), x.isnan(), x.isfinite()),
         paddle.add_n([x, p, x]),
@@ -129,12 +131,14 @@ program(elementwise, [{"n": 3}, {"n": 0}], lambda: [nn.PReLU(4), nn.PReLU()], x=
 def reductions(m, x):
     return (
         *(x.mean(), x.mean([0, 1], True), x.max(1), x.min(-1, True), x.prod(2), x.amax()),
-        *((x > 0).all(1), (x > 0).any(), x.argmax(), x.argmax(1, True), x.argmin(-1, dtype="int32")),
+        *((x > 0).all(1), (x > 0).any(), x.argmax(), x.argmax(1, True),
+          x.argmin(-1, dtype="int32")),
         *(x.cumsum(1), x.cumsum(), x.var(-1), x.norm(2, -1), x.norm(1, 1, True), F.normalize(x)),
         *(*x.topk(2), x.argsort(), m[0](x), m[1](x.transpose([0, 2, 1]))),
         *(F.layer_norm(x.reshape([0, 0, 2, 3]), [2, 3]),),
         *(paddle.matmul(x, x, transpose_y=True), paddle.matmul(x, x, transpose_x=True)),
-        *(paddle.bmm(x, x.transpose([0, 2, 1])), paddle.einsum("ntc,nsc->nts", x, x), x[0].dot(x[0])),
+        *(paddle.bmm(x, x.transpose([0, 2, 1])), paddle.einsum("ntc,nsc->nts", x, x),
+          x[0].dot(x[0])),
     )  # fmt: skip
 
 
@@ -178,7 +182,8 @@ def windows(m, x):
         *(F.adaptive_max_pool2d(x, [2, 4]), F.adaptive_avg_pool1d(row, 2)),
         *(F.interpolate(x, scale_factor=2), F.interpolate(x, [4, 5], mode="bilinear")),
         F.interpolate(x[:, :, :3], x.shape[2:], mode="bilinear", align_corners=True),
-        *(F.pad(x, [1, 0, 2, 1], "replicate"), F.pixel_shuffle(x, 2), F.dropout2d(x, training=False)),
+        *(F.pad(x, [1, 0, 2, 1], "replicate"), F.pixel_shuffle(x, 2),
+          F.dropout2d(x, training=False)),
     )  # fmt: skip
 
 
@@ -209,7 +214,8 @@ def options(m, x, image):
         *[F.interpolate(x, mode=a, align_corners=b, align_mode=c, **size)
           for a, b, c in ways for size in sizes],
         *(m[0](x), m[1](x), m[2](image, output_size=[12, 11]), m[3](x), m[4](last)),
-        *(F.max_pool2d(x, 1, 2, "SAME"), F.adaptive_avg_pool2d(x, 7), F.adaptive_max_pool2d(square, 2)),
+        *(F.max_pool2d(x, 1, 2, "SAME"), F.adaptive_avg_pool2d(x, 7),
+          F.adaptive_max_pool2d(square, 2)),
         *(F.channel_shuffle(x, 2), F.pixel_unshuffle(square, 2), F.pixel_shuffle(last, 2, "NHWC")),
         *(F.pad(x, [1, 1, 1, 1], "circular"), F.pad(last, [1, 2, 0, 1], data_format="NHWC")),
         *(F.affine_grid(image[:, :2, 0, :3], [2, 1, 3, 4]), F.local_response_norm(image, 3)),

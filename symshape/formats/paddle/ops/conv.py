@@ -147,7 +147,7 @@ def _adaptive(w: Step, x: Value, kind: str, counts: Sequence[int]) -> Value:
         w.refuse(f"an adaptive pool to more than {_MOST_BINS} bins on an axis")
     op = "ReduceMax" if kind == "Max" else "ReduceMean"
     for axis, count in enumerate(counts, start=2):
-        size, bins = w.size(x, axis), []
+        size, bins = w.size(x, axis), list[Value]()
         for index in range(count):
             start = w.Div(w.Mul(size, index), count)
             end = w.Div(w.Add(w.Mul(size, index + 1), count - 1), count)
