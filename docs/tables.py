@@ -30,7 +30,9 @@ FAMILIES = {
 
 def table(head, rows):
     lines = [head, ["---"] * len(head), *rows]
-    return "".join("| " + " | ".join(c.replace("|", r"\|") for c in line) + " |\n" for line in lines)
+    return "".join(
+        "| " + " | ".join(c.replace("|", r"\|") for c in line) + " |\n" for line in lines
+    )
 
 
 def entry(name, thing):
@@ -62,7 +64,9 @@ def functions():
     for name, function in sorted(FUNCTIONS.items()):
         families[FAMILIES[function.__module__.rpartition(".")[2]]].append(entry(name, function))
     head = ["Function", "Result"]
-    return "\n".join(f"### {title}\n\n{table(head, families[title])}" for title in FAMILIES.values())
+    return "\n".join(
+        f"### {title}\n\n{table(head, families[title])}" for title in FAMILIES.values()
+    )
 
 
 def gradients():

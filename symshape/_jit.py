@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from symshape._compile import compile
-from symshape.dsl.arguments import DType
+from symshape.dsl.arguments import DType, listed
 from symshape.dsl.graph import Graph
 from symshape.ir.dims import Dim
 from symshape.ir.errors import Error
@@ -23,7 +23,7 @@ def trace(
     The function returns one value, a tuple of them, or a dict that names them.
     """
     name = getattr(function, "__name__", "main")
-    dtypes = list(dtype) if isinstance(dtype, list | tuple) else [dtype] * len(shapes)
+    dtypes = listed(dtype) * (1 if isinstance(dtype, list | tuple) else len(shapes))
     if len(dtypes) != len(shapes):
         raise Error(f"{name} has {len(shapes)} shapes, but {len(dtypes)} dtypes")
     graph = Graph(name)

@@ -8,7 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from symshape._options import GivenAssumptions, GivenDims, GivenInputs, Options, declared_types, read_options
+from symshape._options import (
+    GivenAssumptions,
+    GivenDims,
+    GivenInputs,
+    Options,
+    declared_types,
+    read_options,
+)
 from symshape.dsl.graph import Graph, unwrap, wrap
 from symshape.infer import infer
 from symshape.ir import dims as d

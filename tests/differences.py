@@ -4,28 +4,30 @@ import numpy as np
 
 
 def assert_gradients_match(forward, backward, feed, step=1e-6, tolerance=1e-6):
-    """`backward` is the compiled vjp of `forward`. Each input is moved along a random direction."""
+    """`backward` is the compiled vjp of `forward`. Each input moves in a random direction."""
     random = np.random.default_rng(1)
-    outputs = dict(zip(forward.output_names, forward.run(feed), strict=True))
+    outputs = forward.run(feed)
     seeds = {
-        name: random.standard_normal(y.shape).astype(y.dtype)
-        for name, y in outputs.items()
-        if f"{name}_grad" in backward.input_names
+        f"{name}_grad": random.standard_normal(y.shape)
+        for name, y in zip(forward.output_names, outputs, strict=True)
     }
 
-    def change(name, direction):
-        ahead, behind = (
-            dict(zip(outputs, forward.run(feed | {name: feed[name] + d}), strict=True))
-            for d in (step * direction, -step * direction)
-        )
-        moved = (np.subtract(ahead[y], behind[y], where=np.isfinite(outputs[y]), out=np.zeros_like(outputs[y])) for y in seeds)
-        return sum(np.vdot(delta, seed) for delta, seed in zip(moved, seeds.values(), strict=True)) / (2 * step)
+    def height(name, x):
+        """A result over nothing may be nan or infinite, and then depends on no element."""
+        found = zip(forward.run(feed | {name: x}), outputs, seeds.values(), strict=True)
+        return np.concatenate([(y * seed)[np.isfinite(start)] for y, start, seed in found])
 
-    gradients = backward.run(feed | {f"{name}_grad": seed for name, seed in seeds.items()})
+    given = feed | {
+        name: seed.astype(y.dtype)
+        for (name, seed), y in zip(seeds.items(), outputs, strict=True)
+        if name in backward.input_names
+    }
     shapes = {name: x.shape for name, x in feed.items()}
-    for label, gradient in zip(backward.output_names, gradients, strict=True):
+    for label, gradient in zip(backward.output_names, backward.run(given), strict=True):
         name = label.rstrip("_").removesuffix("_grad")
-        assert (gradient.shape, gradient.dtype) == (feed[name].shape, feed[name].dtype), shapes
-        direction = np.asarray(random.standard_normal(gradient.shape), gradient.dtype)
-        found, expected = np.vdot(gradient, direction), change(name, direction)
-        assert abs(found - expected) <= tolerance * (1 + abs(expected)), (name, shapes, found, expected)
+        x = feed[name]
+        assert (gradient.shape, gradient.dtype) == (x.shape, x.dtype), shapes
+        move = step * random.standard_normal(x.shape)
+        ahead, behind = (height(name, np.asarray(x + sign * move)) for sign in (1, -1))
+        found, slope = np.vdot(gradient, move) / step, (ahead - behind).sum() / (2 * step)
+        assert abs(found - slope) <= tolerance * (1 + abs(slope)), (name, shapes, found, slope)

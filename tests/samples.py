@@ -69,7 +69,9 @@ def feed_for(graph, sizes, seed=0):
         if type_.dtype == "string":
             feed[value.name] = np.where(numbers > 0.5, "a b", "c").astype(object)
         else:
-            feed[value.name] = np.asarray(numbers if "float" in type_.dtype else numbers > 0.5, type_.dtype)
+            feed[value.name] = np.asarray(
+                numbers if "float" in type_.dtype else numbers > 0.5, type_.dtype
+            )
     return feed
 
 
@@ -117,7 +119,8 @@ add("Gelu", "a b")
 add("Swiglu", "a b", "n b")
 add("Swiglu", "a 2*b")
 through("Acosh", lambda w, x: w.Acosh(w.Add(x, 2)), "a b")
-for _op in "Abs Relu Elu Celu Selu LeakyRelu Softsign HardSwish Shrink ThresholdedRelu".split():
+_KINKED = "Abs Relu Elu Celu Selu LeakyRelu Softsign HardSwish Shrink ThresholdedRelu"
+for _op in _KINKED.split():
     through(_op, lambda w, x, op=_op: getattr(w, op)(w.Mul(w.Sub(x, 0.5), 10)), "a b")
 
 # Creation
@@ -225,7 +228,14 @@ add("Resize", "n c h w", None, None, ["n", "c", 3, 7], mode="cubic")
 # Sequence models and signals
 add("Attention", "n c a k", "n c b k", "n c b k", None, "n c p k", "n c p k", results=3)
 add("RotaryEmbedding", "n c a 2*k", "n a k", "n a k")
-add("LinearAttention", *["n a 2*k"] * 3, q_num_heads=2, kv_num_heads=2, update_rule="linear", results=2)
+add(
+    "LinearAttention",
+    *["n a 2*k"] * 3,
+    q_num_heads=2,
+    kv_num_heads=2,
+    update_rule="linear",
+    results=2,
+)
 add("CausalConvWithState", "n c w", "c 1 3", "c", "n c 2", results=2)
 for _op, _gates in {"RNN": 1, "GRU": 3, "LSTM": 4}.items():
     add(_op, "b n k", f"1 {2 * _gates} k", f"1 {2 * _gates} 2", hidden_size=2, results=2)

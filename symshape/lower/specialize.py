@@ -85,7 +85,7 @@ def _without_unread_inputs(graph: Graph) -> Graph:
     tellable = _told_by(graph.inputs)
     kept = list(graph.inputs)
     # Empty inputs go first, and later ones before earlier ones.
-    for value in sorted(graph.inputs[::-1], key=lambda value: 0 not in (value.shape or ())):
+    for value in sorted(graph.inputs, key=lambda value: 0 in (value.shape or ()))[::-1]:
         if value not in read:
             others = [other for other in kept if other is not value]
             needed = used.union(*(symbols_of(v.declared or v.type) for v in others))

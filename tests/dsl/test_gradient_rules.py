@@ -13,7 +13,9 @@ from symshape.ir.ops import OPS
 NAN_SCALE = ("GroupNormalization", "InstanceNormalization")
 
 
-@pytest.mark.parametrize("op", sorted(op for op in differentiable_ops() if not OPS[op].random or op == "Dropout"))
+@pytest.mark.parametrize(
+    "op", sorted(op for op in differentiable_ops() if not OPS[op].random or op == "Dropout")
+)
 def test_gradient(op):
     for sample in samples_of(op):
         graph = sample.graph("float64")

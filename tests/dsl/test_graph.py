@@ -22,7 +22,9 @@ def test_the_contract(backend):
     assert y.shape == (batch, 64) and y.dtype == "float32"
     g.output(y, "y")
     f = ss.compile(g, backend=backend, threads=None)
-    assert_same(f.run({"x": np.ones((2, 0, 128), "float32")}), [np.full((2, 64), -np.inf, "float32")])
+    assert_same(
+        f.run({"x": np.ones((2, 0, 128), "float32")}), [np.full((2, 64), -np.inf, "float32")]
+    )
     assert f(np.ones((0, 3, 128), "float32")).shape == (0, 64) and f.source
 
 
@@ -51,7 +53,9 @@ def test_a_shape_error_names_its_line_and_both_sizes():
 def test_a_size_that_fails_in_a_run_names_that_line_too(backend):
     line = inspect.currentframe().f_lineno + 1
     program = ss.jit([2, n], [batch], backend=backend)(lambda x, y: x @ y)
-    with pytest.raises(ss.ShapeError, match=rf"matmul at test_graph.py:{line}.*batch = 4 and n = 3"):
+    with pytest.raises(
+        ss.ShapeError, match=rf"matmul at test_graph.py:{line}.*batch = 4 and n = 3"
+    ):
         program(np.ones((2, 3), "float32"), np.ones(4, "float32"))
 
 

@@ -11,6 +11,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import sympy
+from differences import assert_gradients_match
 from support import assert_same
 
 import symshape as ss
@@ -32,21 +34,28 @@ OPERANDS = {
     "m": ("ab", "bool"),
     "n": ("b", "bool"),
 }
-UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor isfinite isinf isnan
-log log10 log1p log2 logical_not negative positive reciprocal relu round sigmoid sign silu sin sinh
-softplus sqrt square tan tanh trunc gelu"""
-BINARY = """add atan2 divide equal floor_divide greater greater_equal hypot less less_equal logaddexp
-logical_and logical_or logical_xor maximum minimum multiply not_equal pow remainder subtract"""
+UNARY = """
+abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor isfinite isinf isnan log
+log10 log1p log2 logical_not negative positive reciprocal relu round sigmoid sign silu sin sinh
+softplus sqrt square tan tanh trunc gelu
+"""
+BINARY = """
+add atan2 divide equal floor_divide greater greater_equal hypot less less_equal logaddexp
+logical_and logical_or logical_xor maximum minimum multiply not_equal pow remainder subtract
+"""
 REDUCTIONS = "sum prod mean var std max min argmax argmin any all count_nonzero logsumexp"
 
 OPERATORS = """
 x + w; 2 - x, x * 0.5, 1 / x, x ** 2, 2 ** x, -x, +x, abs(x); i + x, i / 2, j * 1.5, j + q, q + 1
 i // j, i % j, i // -2, -7 % j, x // y, x % 0.7; i ** 2, abs(i) ** abs(j), x ** 3
-m + n, m * n, m & n, m | n, m ^ n, ~m, m + 1, m * x; i & j, i | 1, 3 ^ j, ~i, q << 1, q >> 2, 1 << q % 7
-i << 2, i >> 1; x < y, x >= 0, i == j, i != 1, q < 300, q > -1, m < n, m == n; x @ z, v @ z, x @ v, v @ v
+m + n, m * n, m & n, m | n, m ^ n, ~m, m + 1, m * x
+i & j, i | 1, 3 ^ j, ~i, q << 1, q >> 2, 1 << q % 7
+i << 2, i >> 1; x < y, x >= 0, i == j, i != 1, q < 300, q > -1, m < n, m == n
+x @ z, v @ z, x @ v, v @ v
 x @ y; t @ z.T; i @ j, m @ n; x.T, t.T, t.mT, x.astype('int32'), x.reshape(-1), t.reshape(b * a, c)
 x * a, a + x, x / (b + 1), i % (a + 1), a * b - i, i < a, a >= i, x * (b + 1) ** -0.5
-np.float64(2) * x, np.arange(3.0) + x, x + [[1]], np.ones((2, 3), 'float32') @ z; s * s, s + 1, s * x
+np.float64(2) * x, np.arange(3.0) + x, x + [[1]], np.ones((2, 3), 'float32') @ z
+s * s, s + 1, s * x
 xp.bitwise_and(i, j), xp.bitwise_or(m, n), xp.bitwise_xor(i, 5), xp.bitwise_invert(q)
 xp.bitwise_left_shift(q, 1), xp.bitwise_right_shift(q, 1)
 xp.floor(i), xp.abs(j), xp.sign(i), xp.sqrt(abs(i)), xp.square(j), xp.isnan(i), xp.maximum(m, n)
@@ -54,12 +63,15 @@ xp.clip(x, -0.5, 0.5), xp.clip(i, max=1), xp.clip(x, v, 1), xp.clip(x, 1, 0), xp
 xp.where(m, x, 0), xp.where(n, 1, i), xp.where(v, 1.0, 2); xp.where(m, w, v)
 """
 INDEXING = """
-x[0]; x[-1, 2]; x[:, -2]; x[a - 1]; t[..., 0]; t[0, ..., None, 0]; x[None, :, None], x[...], x[()], s[None]
+x[0]; x[-1, 2]; x[:, -2]; x[a - 1]; t[..., 0]; t[0, ..., None, 0]
+x[None, :, None], x[...], x[()], s[None]
 x[1:], x[:-1], x[:, 1:-1], x[-2:], x[:100], x[2:1], x[-100:2]; x[::2], x[1::2, ::3], x[:, -2::2]
 x[::-1], x[:, ::-2], x[1::-1], x[:0:-1], x[-2::-1], x[-5::-1], x[5:-5:-1], x[-2:-9:-2]
-x[:b], x[b:], x[a // 2 :], x[b - 2 :], x[: b - a], x[b::-1], x[:: b + 1]; x[:, : k[0]]; x[k[0] :: -1]
+x[:b], x[b:], x[a // 2 :], x[b - 2 :], x[: b - a], x[b::-1], x[:: b + 1]; x[:, : k[0]]
+x[k[0] :: -1]
 x[k]; x[:, k]; x[i]; x[[0, -1]]; x[[]]; x[k, k]; x[k, j]; x[k[:, None], j]; t[k, :, k]; t[:, k, k]
-t[0, :, k]; t[:, 0, k]; t[k, None, 0]; t[1:, k, ::-1]; x[m]; x[:, n]; t[m], t[m, 1:]; x[u > 0]; t[m, 0]
+t[0, :, k]; t[:, 0, k]; t[k, None, 0]; t[1:, k, ::-1]; x[m]; x[:, n]; t[m], t[m, 1:]; x[u > 0]
+t[m, 0]
 x[x > 0] * y[x > 0]; x[True], x[False]; xp.take(x, k), xp.take(x, k, axis=-1)
 xp.take_along_axis(x, i, axis=1); xp.take_along_axis(x, k[None], axis=1)
 xp.scatter_add(x, k, z.T.astype('float32')); xp.scatter_add(x, i, 1.0, axis=1)
@@ -70,27 +82,35 @@ LAYOUT = """
 xp.reshape(t, (a, b * c)), xp.reshape(s, (1, 1)); xp.reshape(x, (-1, 3)); xp.reshape(x, (c, 3))
 xp.permute_dims(t, (2, 0, -2)), xp.moveaxis(t, (0, 1), (-1, 0)), xp.matrix_transpose(t)
 xp.expand_dims(x, axis=-1), xp.expand_dims(x, axis=(0, 2)); xp.squeeze(t, axis=1)
-xp.broadcast_to(v, (a, c)), u; *xp.broadcast_arrays(x, w, s); xp.concat([x, z.T]), xp.concat([x, w], axis=None)
+xp.broadcast_to(v, (a, c)), u; *xp.broadcast_arrays(x, w, s)
+xp.concat([x, z.T]), xp.concat([x, w], axis=None)
 xp.concat([x, z], axis=1); xp.stack([x, i], axis=-1); xp.stack([v, w]); *xp.split(x, 3, axis=1)
 *xp.split(x, [1, c]); *xp.unstack(xp.stack([x, y])); xp.flip(t), xp.flip(t, axis=(0, -1))
 xp.roll(x, 2), xp.roll(x, -1, axis=1), xp.roll(x, (1, c), axis=(0, 1))
 xp.tile(v, (2, c)), xp.tile(x, 0), xp.repeat(x, 2), xp.repeat(x, c, axis=0)
 xp.pad(x, 1), xp.pad(x, ((0, c), (2, 0)), constant_values=7); xp.pad(x, (1, 2), mode='edge')
-xp.pad(v, 2, mode='reflect'); xp.pad(v, 4, mode='wrap'); xp.tril(t), xp.triu(x, k=1), xp.tril(m, k=-c)
-xp.diff(x), xp.diff(i, axis=0, n=2), xp.diff(m); *xp.meshgrid(u, v, w), *xp.meshgrid(u, v, indexing='ij')
+xp.pad(v, 2, mode='reflect'); xp.pad(v, 4, mode='wrap')
+xp.tril(t), xp.triu(x, k=1), xp.tril(m, k=-c)
+xp.diff(x), xp.diff(i, axis=0, n=2), xp.diff(m)
+*xp.meshgrid(u, v, w), *xp.meshgrid(u, v, indexing='ij')
 """
 CREATION = """
 xp.zeros((a, 2)), xp.ones(b, dtype='int32'), xp.full((a, b), 7), xp.full(a, s), xp.full(2, a), x
 xp.zeros_like(i), xp.ones_like(m), xp.full_like(x, 2), xp.astype(x, 'bool'); xp.zeros(a - 1), u
-xp.arange(a), xp.arange(a, b), xp.arange(b, -a, -2), xp.arange(0, 1, 0.3), xp.arange(a, dtype='float32'), x
-xp.linspace(0, 1, a), xp.linspace(-1, b, a, endpoint=False), x; xp.eye(a), xp.eye(a, b, k=1, dtype='bool'), x
+xp.arange(a), xp.arange(a, b), xp.arange(b, -a, -2), xp.arange(0, 1, 0.3), x
+xp.arange(a, dtype='float32'), x
+xp.linspace(0, 1, a), xp.linspace(-1, b, a, endpoint=False), x
+xp.eye(a), xp.eye(a, b, k=1, dtype='bool'), x
 xp.asarray([a, b + 1]), xp.asarray([[1.5]], dtype='float32'), xp.asarray([v, v]), x
 """
 TOTALS = """
-xp.sum(m), xp.sum(j), xp.sum(q), xp.sum(x, dtype='float64'), xp.sum(x, axis=()), xp.sum(s), xp.mean(i)
+xp.sum(m), xp.sum(j), xp.sum(q), xp.sum(x, dtype='float64'), xp.sum(x, axis=()), xp.sum(s)
+xp.mean(i)
 xp.var(t, axis=(0, 2), correction=1), xp.logsumexp(t, axis=(0, -1)); xp.max(m, axis=0), xp.argmax(n)
-xp.cumulative_sum(j), xp.cumulative_sum(x, axis=0, include_initial=True), xp.cumulative_prod(x, axis=1)
-xp.vecdot(x, v), xp.vecdot(i, i, axis=0); xp.matmul(t, w); xp.tensordot(t, z), xp.tensordot(u, w, axes=0)
+xp.cumulative_sum(j), xp.cumulative_sum(x, axis=0, include_initial=True)
+xp.cumulative_prod(x, axis=1)
+xp.vecdot(x, v), xp.vecdot(i, i, axis=0); xp.matmul(t, w)
+xp.tensordot(t, z), xp.tensordot(u, w, axes=0)
 xp.tensordot(t, z, axes=([2], [1])); xp.einsum('ab,bc->ca', x, z), xp.einsum('a...->...', t)
 xp.softmax(x), xp.log_softmax(x, axis=0), xp.swiglu(x, y), xp.swiglu(xp.concat([x, y], axis=1))
 xp.layer_norm(x, v, v), xp.layer_norm(t, axis=1), xp.rms_norm(x, v)
@@ -98,7 +118,13 @@ xp.layer_norm(x, v, v), xp.layer_norm(t, axis=1), xp.rms_norm(x, v)
 
 
 def listed(*tables):
-    return [case.strip() for table in tables for line in table.split("\n") if line for case in line.split(";")]
+    return [
+        case.strip()
+        for table in tables
+        for line in table.split("\n")
+        if line
+        for case in line.split(";")
+    ]
 
 
 def sigmoid(x):
@@ -178,22 +204,40 @@ def array(random, shape, dtype):
     return np.asarray(numbers > 0 if dtype == "bool" else numbers, dtype)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case[:50])
-def test_values_shapes_and_refusals(case):
+SYMBOLS = dict(zip("abc", ss.dims("a b c"), strict=True))
+
+
+def graph_of(case, floats=None):
+    """The graph of a case, and the axes and dtype of each of its inputs."""
     names = compile(f"[{case}]", "", "eval").co_names
-    used = {name: OPERANDS[name] for name in names if name in OPERANDS}
-    if "c" in names:
-        used["w"] = OPERANDS["w"]
-    symbols, g = dict(zip("abc", ss.dims("a b c"), strict=True)), ss.Graph()
-    values = {n: g.input(n, [symbols[a] for a in axes], dtype) for n, (axes, dtype) in used.items()}
-    results = evaluated(case, ss, **values, **symbols)
-    for result in results:
+    used = {name: OPERANDS[name] for name in (*names, *"w" * ("c" in names)) if name in OPERANDS}
+    used = {n: (axes, ("float" in dtype and floats) or dtype) for n, (axes, dtype) in used.items()}
+    g = ss.Graph()
+    values = {n: g.input(n, [SYMBOLS[a] for a in axes], dtype) for n, (axes, dtype) in used.items()}
+    for result in evaluated(case, ss, **values, **SYMBOLS):
         g.output(result)
-    program, random, runs = ss.compile(g, "numpy"), np.random.default_rng(0), 0
-    letters = sorted({letter for axes, _ in used.values() for letter in axes})
+    return g, used
+
+
+def feeds(used):
+    """Each mix of sizes, with arrays of those sizes."""
+    letters, random = (
+        sorted({a for axes, _ in used.values() for a in axes}),
+        np.random.default_rng(0),
+    )
     for choice in itertools.product((0, 1, 3), repeat=len(letters)):
         sizes = dict(zip(letters, choice, strict=True))
-        feed = {n: array(random, [sizes[a] for a in axes], dtype) for n, (axes, dtype) in used.items()}
+        yield (
+            sizes,
+            {n: array(random, [sizes[a] for a in axes], t) for n, (axes, t) in used.items()},
+        )
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[:50])
+def test_values_shapes_and_refusals(case):
+    graph, used = graph_of(case)
+    program, runs = ss.compile(graph, "numpy"), 0
+    for sizes, feed in feeds(used):
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 want = evaluated(case, NUMPY, **feed, **sizes)
@@ -201,11 +245,39 @@ def test_values_shapes_and_refusals(case):
             refused_or_empty(program, feed)
             continue
         assert_same(program.run(feed), want, 1e-4)
-        for result, wanted in zip(results, want, strict=True):
+        numbers = {SYMBOLS[letter]: size for letter, size in sizes.items()}
+        for result, wanted in zip(graph.outputs.values(), want, strict=True):
             assert result.dtype == wanted.dtype
             for dim, size in zip(result.shape, wanted.shape, strict=True):
-                stated = dim if isinstance(dim, int) else dim.subs({symbols[a]: sizes[a] for a in sizes})
+                stated = sympy.sympify(dim, strict=True).subs(numbers)
                 assert stated == size or stated.free_symbols, (sizes, result.shape)
+        runs += 1
+    assert runs
+
+
+# Functions that are more than one op. The ops themselves are in test_gradient_rules.py.
+@pytest.mark.parametrize(
+    "case",
+    listed("""
+xp.atan2(x, v), xp.hypot(x, v), xp.logaddexp(x, v), x % v, x // v, xp.trunc(x), xp.clip(x, v, 1)
+xp.log2(x * x), xp.log10(x * x), xp.silu(x), xp.rms_norm(x, v), xp.linspace(s, 2 * s, a)
+xp.std(xp.concat([x, y], axis=1), axis=1), xp.diff(x), xp.sort(x), xp.tril(x), xp.full(a, s)
+x[::-2], x[b::-1], x[: b - a], x[x > 0], x[:, n]; x[k, k], t[0, :, k]; x[:, : k[0]]
+xp.take_along_axis(x, i), xp.scatter_add(x, i, s, axis=1); xp.tensordot(t, z), xp.vecdot(x, w)
+xp.roll(x, 2), xp.repeat(x, c, axis=0), *xp.meshgrid(u, v); xp.pad(v, 4, mode='wrap')
+"""),
+    ids=lambda case: case[:50],
+)
+def test_gradients(case):
+    graph, used = graph_of(case, "float64")
+    forward, backward = ss.compile(graph, "numpy"), ss.compile(ss.vjp(graph), "numpy")
+    runs = 0
+    for _, feed in feeds(used):
+        try:
+            forward.run(feed)
+        except ss.Error:
+            continue
+        assert_gradients_match(forward, backward, feed, tolerance=1e-5)
         runs += 1
     assert runs
 
@@ -227,7 +299,9 @@ SPECIAL = np.array([0.0, -0.0, 1, -1, 2.5, -2.5, 1e30, -1e30, np.inf, -np.inf, n
 def test_zeros_infinities_and_nan(name):
     program = ss.jit([11, 1], [11], backend="numpy")(lambda x, y: getattr(ss, name)(x, y))
     with np.errstate(all="ignore"):
-        assert_same([program(SPECIAL[:, None], SPECIAL)], [getattr(np, name)(SPECIAL[:, None], SPECIAL)])
+        assert_same(
+            [program(SPECIAL[:, None], SPECIAL)], [getattr(np, name)(SPECIAL[:, None], SPECIAL)]
+        )
 
 
 def test_every_function_has_a_case():

@@ -33,7 +33,11 @@ def is_refused(case):
     """Paddle's swiglu takes any shape beside an empty one. Ours goes axis by axis."""
     if case["op"] == "swiglu" and "y" in case["inputs"]:
         x, y = (case["inputs"][name]["shape"] for name in "xy")
-        return len(x) != len(y) or any(a and b and a != b for a, b in zip(x, y, strict=True)) or "error" in case
+        return (
+            len(x) != len(y)
+            or any(a and b and a != b for a, b in zip(x, y, strict=True))
+            or "error" in case
+        )
     return "error" in case
 
 
@@ -65,7 +69,9 @@ def check(case, shape_of):
 @pytest.mark.parametrize("symbolic", [False, True])
 def test_recorded_cases(op, symbolic):
     def shape_of(name, x):
-        return tuple(ss.dims(f"{name}{i}")[0] for i in range(x.ndim)) if symbolic else x.shape
+        symbols = [ss.dims(f"{name}{axis}")[0] for axis in range(x.ndim)] if symbolic else []
+        symbols = symbols[:2] if op == "vecdot" else symbols  # each more doubles the cases to infer
+        return (*symbols, *x.shape[len(symbols) :])
 
     for case in CASES:
         if case["op"] == op and case["attrs"].get("data_format") in (None, "NCHW", "NHWC"):

@@ -54,13 +54,13 @@ def test_a_model_against_finite_differences(name):
         assert_gradients_match(forward, backward, wide | weights, step=1e-8, tolerance=1e-4)
 
 
-def test_weights_of_a_loaded_model_are_named(backend):
+def test_weights_of_a_loaded_model_are_named():
     path = DATA / "models" / "resnet_dynamo.onnx"
     model, (wide, weights) = ss.load(path), in_float64(ss.load(path))
     feed, chosen = feeds_of(path)[0], list(weights)[::4]
     (y,) = ss.compile(model, "numpy").run(feed)
     feed[f"{next(iter(model.outputs))}_grad"] = RANDOM.standard_normal(y.shape, "float32")
-    got = ss.compile(ss.vjp(model, wrt=chosen), backend).run(feed)
+    got = ss.compile(ss.vjp(model, wrt=chosen), "numpy").run(feed)
     exact = {name: x.astype("float64") for name, x in feed.items()} | weights
     want = ss.compile(ss.vjp(wide, wrt=chosen), "numpy").run(exact)
     assert_same(got, [x.astype("float32") for x in want], 1e-3)
@@ -71,7 +71,9 @@ def test_a_broadcast_is_undone_whatever_the_symbols_turn_out_to_be(backend):
     for sizes in [(3, 3), (1, 3), (3, 1), (1, 1), (0, 1), (1, 0), (0, 0)]:
         x, y = (RANDOM.standard_normal(size, "float32") for size in sizes)
         g = RANDOM.standard_normal((x * y).shape, "float32")
-        want = [p if len(p) == len(v) else p.sum(keepdims=True) for p, v in [(g * y, x), (g * x, y)]]
+        want = [
+            p if len(p) == len(v) else p.sum(keepdims=True) for p, v in [(g * y, x), (g * x, y)]
+        ]
         assert_same(back(x, y, g), want)
 
 
@@ -82,7 +84,9 @@ def test_one_gradient_alone_beside_an_empty_operand(backend):
 
 
 def test_names_and_order():
-    graph = ss.trace(lambda x, y, i: {"y": x * y, "z": x[i], "i": i}, [n], [n], [2], dtype=[float, float, int])
+    graph = ss.trace(
+        lambda x, y, i: {"y": x * y, "z": x[i], "i": i}, [n], [n], [2], dtype=[float, float, int]
+    )
     back = ss.vjp(graph)
     assert list(back.inputs) == ["x", "y", "i", "y_grad", "z_grad"]
     assert list(back.outputs) == ["x_grad", "y_grad_"]

@@ -125,14 +125,14 @@ def test_a_shape_error_inside_deleted_work_is_still_an_error(backend):
         return (x @ y)[None] * rows[:, None, None], x, y
 
     graph = ss.trace(function, [2, n], [m, 2], [k])
-    with pytest.raises(ss.ShapeError, match="matmul at test_folds.py"):
+    with pytest.raises(ss.ShapeError, match=r"matmul at test_folds.py"):
         ss.prune(graph, dims={k: 0, n: 3, m: 4})
     pruned = ss.prune(graph, dims={k: 0}).graph
     assert work(pruned) == []
     x, y = np.ones((2, 3), "float32"), np.ones((4, 2), "float32")
-    with pytest.raises(ss.ShapeError, match="matmul at test_folds.py.* n = 3"):
+    with pytest.raises(ss.ShapeError, match=r"matmul at test_folds.py.* n = 3"):
         ss.compile(pruned, backend)(x, y)
-    with pytest.raises(ss.ShapeError, match="matmul at test_folds.py.* n = 3"):
+    with pytest.raises(ss.ShapeError, match=r"matmul at test_folds.py.* n = 3"):
         ss.compile(graph, backend)(x, y, np.ones(0, "float32"))
 
 
@@ -203,7 +203,9 @@ def test_a_pruned_model_runs_in_onnxruntime(name, dim, tmp_path):
     ss.save(pruned, tmp_path / "pruned.onnx")
     original, model = onnx.load(path), onnx.load(tmp_path / "pruned.onnx")
     onnx.checker.check_model(model)
-    places = [(x.name, [a.dim_param for a in x.type.tensor_type.shape.dim]) for x in original.graph.input]
+    places = [
+        (x.name, [a.dim_param for a in x.type.tensor_type.shape.dim]) for x in original.graph.input
+    ]
     given, axis = next((name, names.index(dim)) for name, names in places if dim in names)
     feeds = [feed for feed in feeds_of(path) if feed[given].shape[axis] == 0]
     assert feeds

@@ -131,7 +131,7 @@ def sign(x: Operand, /) -> Value:
 @function
 def square(x: Operand, /) -> Value:
     """`x * x`."""
-    return pow(*like_ufunc(np.square, x), 2)
+    return pow(like_ufunc(np.square, x)[0], 2)
 
 
 @function

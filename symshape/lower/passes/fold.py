@@ -91,10 +91,10 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
         return None
     if written > read + limits.FOLDED_BYTES:
         return None
-    tensors = [value and constant_of(value) for value in node.inputs]
+    tensors = [constant_of(value) if value else None for value in node.inputs]
 
     def compute() -> list[Array] | None:
-        return evaluate(node, [tensor and tensor.read() for tensor in tensors])
+        return evaluate(node, [tensor.read() if tensor else None for tensor in tensors])
 
     if has_weight and node.op in _VIEWS:  # these cannot fail, so the weight may stay unread
         view = Tensor(node.output.dtype, node.output.dims, lambda: (compute() or [])[0])
@@ -103,4 +103,4 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
         arrays = compute()
     except Error:  # a weight's file is absent, which matters only if a run needs it
         return None
-    return arrays and [w.constant(array) for array in arrays]
+    return None if arrays is None else [w.constant(array) for array in arrays]

@@ -128,9 +128,9 @@ def _empty_operand(w: W, node: Node) -> Replacement:
     if any(value.shape is None or value.dtype == UNKNOWN_DTYPE for value in node.outputs):
         return None
     statement = OPS[node.op].empty
-    if node.op in _RECURRENT and (x := node.operand(0)) and x.shape:
-        if x.dims[node.attrs["layout"]] == 0:
-            return [filled_like(w, value, 0) for value in node.outputs]
+    x = node.operand(0)
+    if node.op in _RECURRENT and x and x.shape and x.dims[node.attrs["layout"]] == 0:
+        return [filled_like(w, value, 0) for value in node.outputs]
     if not any(map(statement.is_about, empty)):
         return _without_unused(w, node, empty)
     if statement.kind == "drops":
