@@ -57,7 +57,8 @@ class CudaModule:
             return numbers.setdefault(value, len(numbers))
 
         def size(dim: Dim) -> int:
-            return positions.setdefault(dim, len(positions))
+            # True and 1 are one key, but only 1 can be part of a shape.
+            return positions.setdefault(int(dim) if isinstance(dim, bool) else dim, len(positions))
 
         last_reader = {value: node for node in stretch.nodes for value in node.reads()}
         steps = []
