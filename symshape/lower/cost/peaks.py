@@ -124,7 +124,7 @@ def _most_alike(candidates: Sequence[Terms]) -> tuple[Terms, Terms]:
 
     def looseness(pair: tuple[Terms, Terms]) -> float:
         columns = zip(values(_envelope(*pair)), *map(values, pair), strict=True)
-        return max(bound / max(a, b, 1) for bound, a, b in columns)
+        return float(max(bound / max(a, b, 1) for bound, a, b in columns))
 
     return min(combinations(candidates, 2), key=looseness)
 
