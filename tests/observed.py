@@ -2,11 +2,14 @@
 
 import numpy as np
 import onnx
+from onnxruntime.capi import onnxruntime_pybind11_state as failures
 from support import oracle
 
 from symshape.infer.contents import Ratio
 from symshape.ir import dims as d
 from symshape.ir.types import TensorType
+
+REFUSED = (failures.Fail, failures.InvalidArgument, failures.RuntimeException)
 
 
 def observer(model):
@@ -16,8 +19,6 @@ def observer(model):
     names = [name for node in model.graph.node for name in node.output if name]
     del probe.graph.value_info[:], probe.graph.output[:]
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    for info in probe.graph.input:  # onnxruntime's own inference aborts on some negative sizes
-        info.type.tensor_type.ClearField("shape")
     run = oracle(probe)
     return lambda feed: {**feed, **dict(zip(names, run(feed), strict=True))}
 

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 from onnx import helper
-from random_operands import BOOL, FLOAT, INT64, Draft, Tensor
+from random_operands import BOOL, FLOAT, INT32, INT64, Draft, Tensor
 
 END = 2**63 - 1
 
@@ -100,7 +100,7 @@ def reduce(g, x):
 def positions(g):
     start = 0 if g.chance() else g.size(-2, 1)
     found = g.Range(g.scalar(start), g.scalar(g.size(-2)), g.rng.choice([1, 1, 1, 2, -1]))
-    match g.rng.randrange(9):
+    match g.rng.randrange(10):
         case 0:
             return getattr(g, g.rng.choice(["Add", "Sub", "Mul", "Min", "Max", "Div"]))(
                 found, [g.rng.choice([1, 2, -2])]
@@ -115,6 +115,8 @@ def positions(g):
         case 4:
             return g.Concat(found, [g.size()], axis=0)
         case 5:
+            return g.Cast(g.Cast(g.Clip(g.Neg(found), -3, g.scalar(g.size())), to=INT32), to=INT64)
+        case 6:
             other = g.Range(0, g.scalar(g.dim()), 1)
             return g.Reshape(g.Sub(g.Unsqueeze(found, [1]), other), [-1])
     return found

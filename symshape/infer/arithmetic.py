@@ -86,7 +86,7 @@ def apply(
     if op in _COMPARISONS:
         return _COMPARISONS[op][0](*elements)
     result = _integer(site, op, elements, attrs)
-    return None if result is None else _fitted(site, result, dtype)
+    return None if result is None else fitted(site, result, dtype)
 
 
 def _where(dtype: str, test: Cond | None, a: Any, b: Any) -> Any:
@@ -125,7 +125,7 @@ def _integer(site: Site, op: str, elements: Sequence[Any], attrs: Mapping[str, A
     return d.select(b_sign, by_positive(b), d.mul(-1 if op == "Div" else 1, by_positive(d.neg(b))))
 
 
-def _fitted(site: Site, value: Dim, dtype: str) -> Dim | None:
+def fitted(site: Site, value: Dim, dtype: str) -> Dim | None:
     """`value` as an element of an integer dtype, which wraps around."""
     info = np.iinfo(dtype)
     if isinstance(value, int):
@@ -153,7 +153,7 @@ def cast(site: Site, element: Any, source: str, target: str) -> Any:
         if target == "bool":
             return d.ne(top, 0)
         down, up = d.floordiv(top, bottom), d.ceildiv(top, bottom)
-        return _fitted(site, d.select(d.ge(top, 0), down, up), target)
+        return fitted(site, d.select(d.ge(top, 0), down, up), target)
     if target == "bool":
         return element != 0 if isinstance(element, float) else d.ne(element, 0)
     if is_float(target):
@@ -164,7 +164,7 @@ def cast(site: Site, element: Any, source: str, target: str) -> Any:
     if isinstance(element, float):
         info = np.iinfo(target)
         return int(element) if info.min <= element <= info.max else None
-    return _fitted(site, element, target) if is_integer(target) else None
+    return fitted(site, element, target) if is_integer(target) else None
 
 
 def _ratio(top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> Ratio | None:

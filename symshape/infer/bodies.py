@@ -95,6 +95,7 @@ class Induction:
 
     def _inputs(self, start: int) -> tuple[list[Type], list[Binding]]:
         binds: dict[Open, Binding] = {}
+        self._carried = binds
         inputs: list[Type] = []
 
         def size(open_: Open, axis: int) -> Dim:
@@ -131,6 +132,9 @@ class Induction:
         def at_the_end(supposed: Dim | Open, _: Dim) -> Dim | Open:
             if isinstance(supposed, Open):
                 last = supposed.second
+                step = d.sub(last, self._carried[supposed].symbol)
+                if trips is not None and self.body.keeps(step):  # a Scan has no trip to count by
+                    return d.add(supposed.first, d.mul(trips, step))
                 if trips is None or not self.body.keeps(self._at(last, 0)):
                     return supposed
                 return d.select(d.ge(trips, 1), self._at(last, d.sub(trips, 1)), supposed.first)

@@ -112,3 +112,53 @@ def test_copies_of_a_table_behave_like_copies_of_a_dict():
         else:
             assert table.pop(key) == model.pop(key, None)
     assert all(table.get(key) == model.get(key) for table, model in pairs for key in range(300))
+
+
+def periodic_text(rng, name, depth):
+    if depth == 0:
+        return name
+    x, y = (periodic_text(rng, name, rng.randrange(depth)) for _ in "xy")
+    step, shift = rng.choice([2, 2, 3, 4, 8]), rng.randint(-3, 7)
+    return rng.choice(
+        [
+            *[f"(({x} + {shift})//{step})", f"({step}*(({x} + {shift})//{step}))"] * 2,
+            *(f"({x} + ({shift} - {y}) % {step})", f"({x} - {y})"),
+            f"({x} if {name} % {step} == 0 else {y} + {shift})",
+        ]
+    )
+
+
+def test_rounded_sizes_under_facts_on_their_remainders():
+    simplified = 0
+    for seed in range(2 * ROUNDS):
+        rng = random.Random(seed)
+        (a, a2, a3), (b, b2) = (
+            [periodic_text(rng, name, rng.randint(0, 3)) for _ in range(count)]
+            for name, count in (("a", 3), ("b", 2))
+        )
+        given = [
+            rng.choice(
+                [f"{x} % {k} == 0", f"{k}*(({x} + {rng.randrange(k)})//{k}) == {x}", "a >= 1"]
+            )
+            for x in (a, "a", b, "b")
+            for k in [rng.choice([2, 4, 8])]
+            if rng.random() < 0.6
+        ]
+        facts, tests = knowing(*given), list(map(python, given))
+        grid = [(rng.randrange(100), rng.randrange(40), 0) for _ in range(300)]
+        grid = [point for point in grid if all(test(point) for test in tests)][:25]
+        assert not (grid and facts.impossible), given
+        for text in (a2, f"{a2}*{b2} + {a3}*{b}", f"{a2} == {a3}", f"{a2}*{b2} == {a3}*{b}"):
+            dim = (d.parse_condition if isinstance(python(text)((0, 0, 0)), bool) else d.parse)(
+                text
+            )
+            answer, oracle = facts.simplify(dim), python(text)
+            simplified += answer != dim
+            assert all(at(answer, point) == oracle(point) for point in grid), (given, text)
+    assert simplified > ROUNDS
+
+
+def test_remainders_add_up():
+    facts = knowing("2*(h//8) == h//4", "2*(h//4) == h//2", "h % 2 == 0", "h >= 1")
+    assert facts.proves(d.parse_condition("h % 8 == 0 and h >= 8"))
+    assert facts.simplify(d.parse("2*((h + 7)//8)")) == d.parse("h//4")

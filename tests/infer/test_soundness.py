@@ -5,17 +5,16 @@ import os
 import numpy as np
 import onnx
 import pytest
-from observed import contradictions, observer
-from onnxruntime.capi import onnxruntime_pybind11_state as failures
+from observed import REFUSED, contradictions, observer
 from random_models import random_model
 
 import symshape as ss
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
+from symshape.ir.errors import LimitError
 
 MODELS = 20_000 if os.environ.get("SYMSHAPE_LONG") else 300
 FEEDS = 12
-REFUSED = (failures.Fail, failures.InvalidArgument, failures.RuntimeException)
 
 
 def has_a_result(node, arrays):
@@ -45,6 +44,10 @@ def trial(seed):
         graph, refusal = infer(import_model(model)), None
     except ss.ShapeError as error:
         graph, refusal = None, str(error)
+    except LimitError:  # it claims nothing
+        return 0, None
+    for info in model.graph.input:  # onnxruntime's own inference aborts on some negative sizes
+        info.type.tensor_type.ClearField("shape")
     try:
         observe = observer(model)
     except REFUSED:

@@ -78,6 +78,14 @@ def test_formulas_print_as_a_person_writes_them(text, shown):
     assert d.show(d.parse(text)) == shown
 
 
+def test_a_broadcast_of_many_prints_as_a_chain():
+    assert d.show(d.broadcast(*SYMBOLS)) == "a if a != 1 else b if b != 1 else c"
+
+
+def test_a_size_that_is_never_positive_compares_with_zero():
+    assert d.parse_condition("min(3 - b, 0) == 0") == d.parse_condition("b <= 3")
+
+
 def test_zero_against_one_broadcasts_to_zero():
     assert d.broadcast(0, 1) == d.broadcast(1, 0) == 0
 

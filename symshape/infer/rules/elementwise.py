@@ -10,12 +10,13 @@ import numpy as np
 from symshape.infer import arithmetic, contents
 from symshape.infer.simplify import WIDEST_BROADCAST
 from symshape.infer.site import Axis, Results, Site, rule
+from symshape.infer.spans import span_after
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, nodes
 from symshape.ir.dims.conditions import parts_of
 from symshape.ir.errors import LimitError
 from symshape.ir.ops import OPS
-from symshape.ir.types import Array, Shape, Span, TensorType, bits_of
+from symshape.ir.types import Array, Shape, TensorType, bits_of
 
 
 def _compatible(a: Dim, b: Dim) -> Cond:
@@ -94,24 +95,25 @@ def elementwise(site: Site, *operands: TensorType | None, **attrs: Any) -> Resul
                 broadcast_onto(site, other, first.dims, "the slope")
             else:
                 site.scalar(other)
-        return _clip(site, *operands) if site.op == "Clip" else first.bare()
+        return _clip(site, first, *operands[1:]) if site.op == "Clip" else first.bare()
     if all(x.shape == () for x in given[1:]) and first.shape is None:
         return TensorType(dtype, None, first.count)
     shape = broadcast(site, *given)
     known = _contents(site, site.op, given, shape, attrs)
-    span = _span(site, given, dtype) if known is None and dtype in ("int32", "int64") else None
+    span = span_after(site, site.op, given, dtype) if known is None else None
     return TensorType(dtype, shape, contents=known, span=span)
 
 
 def _clip(
-    site: Site, x: Any, low: TensorType | None = None, high: TensorType | None = None
+    site: Site, x: TensorType, low: TensorType | None = None, high: TensorType | None = None
 ) -> TensorType:
     for op, bound in (("Max", low), ("Min", high)):
         if bound is not None:
             scalar = contents.reshaped(bound, ())
             known = None if x.shape is None else _contents(site, op, [x, scalar], x.shape, {})
-            x = TensorType(x.dtype, x.shape, x.count, known)
-    return x  # type: ignore[no-any-return]
+            span = None if x.shape is None else span_after(site, op, [x, scalar], x.dtype)
+            x = TensorType(x.dtype, x.shape, x.count, known, span)
+    return x
 
 
 def _contents(
@@ -131,25 +133,6 @@ def _contents(
         )
     except LimitError:
         return None
-
-
-def _span(site: Site, operands: Sequence[TensorType], dtype: str) -> Span | None:
-    """The ends stay exact under a shift or a scaling by one value."""
-    if site.op not in ("Add", "Sub", "Mul", "Cast") or all(x.span is None for x in operands):
-        return None
-    a, b = contents.span_of(operands[0]), contents.span_of(operands[-1])
-    if a is None or b is None:
-        return None
-    if site.op == "Cast":
-        return a if dtype == "int64" else None
-    if a.low != a.high and b.low != b.high:
-        return None
-    if site.op == "Add":
-        return Span(d.add(a.low, b.low), d.add(a.high, b.high))
-    if site.op == "Sub":
-        return Span(d.sub(a.low, b.high), d.sub(a.high, b.low))
-    growing = site.facts.proves(d.all_of([d.ge(a.low, 0), d.ge(b.low, 0)]))
-    return Span(d.mul(a.low, b.low), d.mul(a.high, b.high)) if growing else None
 
 
 @rule("CastLike", tracks_contents=True)

@@ -1,0 +1,53 @@
+"""The least and the greatest element after an elementwise op. Both must occur in the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from symshape.infer import arithmetic, contents
+from symshape.infer.site import Site
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.types import Span, TensorType
+
+_RISING: dict[str, Callable[[Dim, Dim], Dim]] = {"Add": d.add, "Min": d.minimum, "Max": d.maximum}
+_OPS = (*_RISING, "Sub", "Mul", "Div", "Neg", "Cast")
+
+
+def span_after(site: Site, op: str, operands: Sequence[TensorType], dtype: str) -> Span | None:
+    if op not in _OPS or dtype not in ("int32", "int64") or len(operands) > 2:
+        return None
+    if all(x.span is None for x in operands):
+        return None
+    a, b = contents.span_of(operands[0]), contents.span_of(operands[-1])
+    if a is None or b is None:
+        return None
+    span: Span | None
+    if len(operands) == 1:
+        span = Span(d.neg(a.high), d.neg(a.low)) if op == "Neg" else a
+    elif a.low == a.high or b.low == b.high or _every_pair_meets(*operands):
+        span = _combined(site, op, a, b)
+    else:
+        return None
+    if span is not None and dtype == "int32":
+        for end in span:
+            if arithmetic.fitted(site, end, dtype) != end:  # it has wrapped around
+                return None
+    return span
+
+
+def _every_pair_meets(x: TensorType, y: TensorType) -> bool:
+    """As the positions of queries and of keys do, which vary along different axes."""
+    return all(1 in pair for pair in zip(x.dims[::-1], y.dims[::-1], strict=False))
+
+
+def _combined(site: Site, op: str, a: Span, b: Span) -> Span | None:
+    if op in _RISING:
+        return Span(*map(_RISING[op], a, b))
+    if op == "Sub":
+        return Span(d.sub(a.low, b.high), d.sub(a.high, b.low))
+    if not site.facts.proves(d.all_of([d.ge(a.low, 0), d.ge(b.low, int(op == "Div"))])):
+        return None
+    if op == "Mul":
+        return Span(*map(d.mul, a, b))
+    return Span(d.floordiv(a.low, b.high), d.floordiv(a.high, b.low))
