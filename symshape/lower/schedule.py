@@ -20,9 +20,9 @@ def in_run_order(graph: Graph) -> Graph:
     stages = _stages(nodes, needs)
     readers: list[list[int]] = [[] for _ in nodes]
     for position, needed in enumerate(needs):
-        for other in needed:
-            readers[other].append(position)
-    ready: tuple[list[tuple[int, bool, int]], ...] = [], []  # NumPy's, and the fused ones
+        for maker in needed:
+            readers[maker].append(position)
+    ready: dict[bool, list[tuple[int, bool, int]]] = {False: [], True: []}  # by whether fused
 
     def offer(position: int) -> None:
         node = nodes[position]

@@ -21,6 +21,7 @@ from symshape.runtime.kernels.registry import KERNELS, attribute_name
 from symshape.runtime.recycling import Lease
 
 _FILENAME = "<symshape program>"
+_OWNERS = (type(None), Lease)  # the base of an array that is no view of another
 # How NumPy, and so a kernel, objects to data.
 _KERNEL_FAULTS = (ValueError, IndexError, TypeError, ArithmeticError, MemoryError)
 
@@ -118,7 +119,7 @@ def own(result: Any, others: set[int]) -> Any:
         return None
     if isinstance(result, list):
         return [own(item, others) for item in result]
-    whole = type(result) is np.ndarray and (result.base is None or type(result.base) is Lease)
+    whole = type(result) is np.ndarray and isinstance(result.base, _OWNERS)
     if not whole or id(result) in others:
         return np.array(result, order="C")
     others.add(id(result))

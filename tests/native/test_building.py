@@ -17,7 +17,7 @@ from symshape.runtime.native import cache
 SCRIPT = """
 import numpy as np, symshape as ss
 program = ss.jit(ss.dims("n"), backend="native", threads=2)(lambda x: ss.sum(x * 2))
-print(program(np.ones(1_000_000, "float32")))
+print(float(program(np.ones(1_000_000, "float32"))))
 """
 
 

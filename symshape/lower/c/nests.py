@@ -13,7 +13,7 @@ from symshape.lower.loops import weigh
 from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.ir import Expr, Nest, walk
 
-_LANES, _LANES_IF_STAGED, _LANES_IF_TRANSPOSED = 1024, 4096, 64
+_LANES, _LANES_IF_STAGED, _LANES_IF_TRANSPOSED = 1024, 1024, 64
 _LEAST_SAVING = 4
 
 

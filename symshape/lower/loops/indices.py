@@ -35,12 +35,12 @@ class Lookup(Local):
 def variable(extent: Dim, tag: str) -> Variable:
     counter = Variable(f"{tag}<{nodes.order_key(extent)[1]}", integer=True, nonnegative=True)
     counter.extent = extent
-    return counter  # type: ignore[no-any-return]
+    return counter
 
 
 @memoized
 def lookup(number: int) -> Lookup:
-    return Lookup(f"lookup {number}", integer=True, nonnegative=True)  # type: ignore[no-any-return]
+    return Lookup(f"lookup {number}", integer=True, nonnegative=True)
 
 
 @memoized

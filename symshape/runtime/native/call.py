@@ -40,7 +40,7 @@ class _Arena:
 
 
 def _plain(x: Any) -> Array:
-    return np.require(x, requirements="CA")
+    return np.require(np.asarray(x), requirements=["C", "A"])
 
 
 @dataclass(eq=False)

@@ -40,7 +40,7 @@ class _Fingerprinter(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if not isinstance(value, Tensor) or value.dtype == "string":
             return NotImplemented
-        digest = hashlib.sha256(np.ascontiguousarray(value.read()).reshape(-1).view(np.uint8))
+        digest = hashlib.sha256(np.ascontiguousarray(value.read()).reshape(-1).view(np.uint8).data)
         return tuple, ((value.dtype, value.shape, digest.digest()),)
 
 
