@@ -46,7 +46,8 @@ def _values(dim: Dim) -> Array:
         return np.where(tiny, _TINY[draws % len(_TINY)], _USUAL[draws % len(_USUAL)])
     found: Any
     if isinstance(dim, nodes.Function):
-        found = _FUNCTIONS.get(type(dim), type(dim).compute)(*map(_values, arguments(dim)))
+        compute: Any = _FUNCTIONS.get(type(dim), type(dim).compute)
+        found = compute(*map(_values, arguments(dim)))
     else:
         found = sum(reduce(np.multiply, map(_values, (c, *m))) for m, c in terms(dim).items())
     return np.asarray(found)

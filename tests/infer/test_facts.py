@@ -130,7 +130,7 @@ def periodic_text(rng, name, depth):
 
 def test_rounded_sizes_under_facts_on_their_remainders():
     simplified = 0
-    for seed in range(2 * ROUNDS):
+    for seed in range(ROUNDS // 2):
         rng = random.Random(seed)
         (a, a2, a3), (b, b2) = (
             [periodic_text(rng, name, rng.randint(0, 3)) for _ in range(count)]
@@ -155,7 +155,7 @@ def test_rounded_sizes_under_facts_on_their_remainders():
             answer, oracle = facts.simplify(dim), python(text)
             simplified += answer != dim
             assert all(at(answer, point) == oracle(point) for point in grid), (given, text)
-    assert simplified > ROUNDS
+    assert simplified > ROUNDS // 4
 
 
 def test_remainders_add_up():

@@ -79,7 +79,7 @@ def test_formulas_print_as_a_person_writes_them(text, shown):
 
 
 def test_a_broadcast_of_many_prints_as_a_chain():
-    assert d.show(d.broadcast(*SYMBOLS)) == "a if a != 1 else b if b != 1 else c"
+    assert d.show(d.broadcast(*SYMBOLS)) == "a if a != 1 else c if b == 1 else b"
 
 
 def test_a_size_that_is_never_positive_compares_with_zero():

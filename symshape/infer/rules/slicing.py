@@ -12,6 +12,7 @@ from symshape.infer.facts import Facts
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
+from symshape.ir.errors import LimitError
 from symshape.ir.types import Array, Span, TensorType
 
 FAR = (1 << 31) - 1  # exporters write this, or anything larger, for "to the end"
@@ -48,8 +49,8 @@ def window(facts: Facts, size: Dim, start: Dim, end: Dim, step: Dim, forward: bo
     def length_from(at: Dim) -> Dim:
         return _from_either_end(facts, end, size, lambda stop: length(at, stop))
 
-    found = (_from_either_end(facts, start, size, part) for part in (first, length_from))
-    return Window(*map(facts.simplify, found), step)  # type: ignore[call-arg]
+    at, count = (_from_either_end(facts, start, size, part) for part in (first, length_from))
+    return Window(facts.simplify(at), facts.simplify(count), step)
 
 
 @rule("Slice", tracks_contents=True)
@@ -82,8 +83,11 @@ def slice_(
         for bound in (start, end):
             if isinstance(bound, int) and FAR <= abs(bound) < 1 << 62:
                 site.rely_on(d.lt(shape[axis], abs(bound)), f"{bound} is taken as the axis's end")
-        windows[axis] = window(site.facts, shape[axis], start, end, step, forward)
-        shape[axis] = windows[axis].length
+        try:
+            windows[axis] = window(site.facts, shape[axis], start, end, step, forward)
+            shape[axis] = windows[axis].length
+        except LimitError:  # clamping repeats each bound many times over
+            shape[axis], windows[axis] = site.fresh(shape[axis]), (None,)
 
     def take(array: Array) -> Array:
         for axis, (first, length, step) in windows.items():
