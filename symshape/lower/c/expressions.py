@@ -17,6 +17,12 @@ from symshape.lower.loops.ir import Expr
 from symshape.lower.loops.scalars import C_TYPES, literal, operation
 
 _LEAST_STAGED_COST = 3
+# A chain of `?:` tends to become branches before the compiler tries to vectorise it.
+_PICKS = {
+    "Where": "ss_pick({0} != 0, {1}, {2})",
+    "Max": "ss_pick(({0} > {1}) | ({0} != {0}), {0}, {1})",
+    "Min": "ss_pick(({0} < {1}) | ({0} != {0}), {0}, {1})",
+}
 
 
 def register_type(dtype: str) -> str:
@@ -173,8 +179,8 @@ class Item:
         if expr.kind == "apply":
             for _, check in expr.lookups:
                 self.value(check, scope)
-            if (expr.detail, expr.dtype) == ("Where", "float32"):
-                return f"ss_pick({args[0]} != 0, {args[1]}, {args[2]})"
+            if expr.dtype == "float32" and expr.detail in _PICKS:
+                return _PICKS[expr.detail].format(*args)
             source = expr.args[-1 if expr.detail == "Where" else 0].dtype
             return operation(expr.detail, source, expr.dtype, args)
         if expr.kind == "index":
@@ -238,7 +244,7 @@ class Item:
         source, step = self.function.fresh("source"), weigh.step_of(expr, scope.span.variable)
         if isinstance(step, int) and 0 <= step <= 4:
             buffer += f" + ({self.index(offset, expr, scope, 'from')})"
-            position = f"{step}*({scope.name} - from)"
+            position = f"({scope.name} - from)*{step}".removesuffix("*1") if step else "0"
         else:
             position = f"({self.index(offset, expr, scope)}) & -(int64_t)({holds})"
         scope.segment[source] = (
