@@ -29,7 +29,9 @@ def top_k(x: Operand, k: Dim, /, axis: int = -1, largest: bool = True) -> tuple[
     value = lift(x)
     ordered = lift(value, "int32") if value.dtype == "bool" else value
     axis = as_axis(axis, value.ndim)
-    best, positions = results(2, "TopK", ordered, [as_dim(k)], axis=axis, largest=int(largest))
+    best, positions = results(
+        2, "TopK", ordered, [as_dim(k)], axis=axis, largest=int(bool(largest))
+    )
     return lift(best, value.dtype), positions
 
 

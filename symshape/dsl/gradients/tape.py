@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from symshape.dsl.draft import Draft
 from symshape.dsl.gradients.registry import FLAT, RULES, NoRuleError, Step
-from symshape.infer.composites import expand
+from symshape.infer.composites import COMPOSITES, expand
 from symshape.ir.errors import Error
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import OPS
@@ -36,7 +36,8 @@ class Tape(Draft):
                 self._differentiate(Step(self, node, totals, active))
 
     def _differentiate(self, step: Step) -> None:
-        node, case = step.node, ""
+        node = step.node
+        case = " with these attributes or operands" if node.op in COMPOSITES else ""
         if node.op in RULES:
             try:
                 _apply_rule(step)
