@@ -21,6 +21,7 @@ class Draft:
 
     def __init__(self, rng, tensors, outer=None):
         self.rng, self.tensors, self.nodes = rng, list(tensors), []
+        self.counts = list(outer.counts) if outer else []  # sizes that depend on data
         self.names = outer.names if outer else (f"v{i}" for i in itertools.count())
 
     def several(self, count, op, *operands, **attrs):
@@ -53,6 +54,8 @@ class Draft:
 
     def size(self, low=0, depth=2):
         """A number from `low` up, or the name of a computed size, which may be any."""
+        if self.counts and self.chance(0.4):
+            return self.rng.choice(self.counts)
         return self.rng.randint(low, 4) if self.chance(0.4) else self.computed(depth)
 
     def computed(self, depth=2):
@@ -79,9 +82,18 @@ class Draft:
                 return self.Cast(getattr(self, rounding)(scaled), to=INT64)
             case 5:
                 return getattr(self, rng.choice(["Neg", "Abs"]))(self.Sub(a, b))
-            case 6 if self.chance():
+            case 7:
+                both = self.Cast(
+                    [a, b] if isinstance(b, str) else [a, *b], to=rng.choice([FLOAT, INT32])
+                )
+                whole = getattr(self, rng.choice(["ReduceSum", "ReduceMin", "ReduceMax"]))(both)
+                return self.Cast(whole, to=INT64)
+            case 6:
                 mask = self.Cast(self.Greater(rng.choice(self.tensors), 1.0), to=INT64)
-                return self.Min(self.Unsqueeze(self.ReduceSum(mask, keepdims=0), [0]), a)
+                self.counts.append(
+                    self.Min(self.Unsqueeze(self.ReduceSum(mask, keepdims=0), [0]), a)
+                )
+                return self.counts[-1]
         return getattr(self, rng.choice(["Add", "Add", "Sub", "Sub", "Min", "Max"]))(a, b)
 
     def scalar(self, size):

@@ -131,7 +131,7 @@ def fitted(site: Site, value: Dim, dtype: str) -> Dim | None:
     if isinstance(value, int):
         return (value - info.min) % (1 << info.bits) + info.min
     fits = d.all_of([d.ge(value, info.min), d.le(value, info.max)])
-    if dtype == "int32":
+    if dtype == "int32" and site.facts.decide(fits) is not False:
         site.rely_on(fits, "a size that passes through int32 must fit it")
     elif dtype != "int64" and not site.facts.proves(fits):
         return None
@@ -178,7 +178,8 @@ def _ratio(top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> Ratio | None:
     largest = 1 << (np.finfo(dtype).nmant + 1)
     fits = [d.le(top, largest), d.ge(top, -largest), *(source.proviso for source in sources)]
     exact = isinstance(bottom, int) and bottom & (bottom - 1) == 0
-    return Ratio(top, bottom, not exact, d.all_of(fits))
+    proviso = d.all_of(fits)
+    return None if proviso is False else Ratio(top, bottom, not exact, proviso)
 
 
 def as_ratio(element: float | Ratio) -> Ratio | None:

@@ -148,14 +148,26 @@ class Site:
         self.looked_at_values = True
         return next(v for v, t in zip(self.inputs, self.types, strict=True) if v and t is x)
 
-    def _identity(self, x: TensorType, index: int) -> Hashable:
+    def identity(self, x: TensorType, index: int) -> Hashable:
+        """Equal for two elements of operands only if they are the same number in every run."""
         return provenance.element_identity(self.builder.numbering, self.value_of(x), index)
+
+    def decided_by(
+        self, key: Hashable, *elements: tuple[TensorType | None, int], high: Dim | None = None
+    ) -> Dim:
+        """A size that this op computes from `key` and from some elements of its operands."""
+        data = tuple(x and self._known_or_identity(x, index) for x, index in elements)
+        return self.shared((self.op, key, data), high)
+
+    def _known_or_identity(self, x: TensorType, index: int) -> Hashable:
+        known: Hashable = self.elements(x)[index]
+        return self.identity(x, index) if known is None else known
 
     def size_in(
         self, x: TensorType, index: int, high: Dim | None = None, clamp: bool = False
     ) -> Dim:
         """The size that an unknown element of an operand states, or with `clamp`, `max(it, 0)`."""
-        element = self._identity(x, index)
+        element = self.identity(x, index)
         size = self.shared(("clamped", element), high)
         if not clamp:  # the op has run, so the element is not negative
             self.learnt["element", element] = size
@@ -170,7 +182,7 @@ class Site:
         if not any(x is type_ for type_ in self.types):
             return elements
         return [
-            self.builder.recall(("element", self._identity(x, index))) if e is None else e
+            self.builder.recall(("element", self.identity(x, index))) if e is None else e
             for index, e in enumerate(elements)
         ]
 

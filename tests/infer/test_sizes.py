@@ -178,6 +178,31 @@ def test_one_run_time_number_is_one_size():
     assert found.y == str(found.types["filled"]) == "float32[best]"
 
 
+@pytest.mark.parametrize(
+    "use", ["Slice(@, zero, k)", "Slice(@, k, end)", "Tile(@, k)", "Pad(@, pads)"]
+)
+def test_the_same_run_time_bounds_give_the_same_size(use):
+    calls = (f"{name} = {use.replace('@', x)}" for name, x in (("y", "x"), ("a", "z"), ("b", "w")))
+    nodes = "pads = Concat<axis=0>(k, one) " + " ".join(calls)
+    found = Inferred("float[n] x, float[n] z, float[m] w, int64[1] k", nodes).checked()
+    assert found.types["y"] == found.types["a"] != found.types["b"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shape"),
+    [
+        ("i = Cast<to=6>(s) p = ReduceProd(i) t = Cast<to=7>(p)", "a*b"),
+        ("f = Cast<to=1>(s) p = ReduceProd(f) t = Cast<to=7>(p)", "a*b"),
+        ("t = CumSum(s, i0)", "a, a + b"),
+        ("t = ScatterElements(s, minus, four)", "a, 4"),
+        ("at = Unsqueeze(zero, zero) t = ScatterND(s, at, four)", "4, b"),
+    ],
+)
+def test_other_ways_to_compute_a_shape(nodes, shape):
+    found = Inferred("float[a,b] x", f"s = Shape(x) {nodes} y = ConstantOfShape(t)")
+    assert found.checked().y == f"float32[{shape}]"
+
+
 def test_random_data_is_not_the_same_twice():
     nodes = "a = Bernoulli(x) b = Bernoulli(x) y = NonZero(a) z = NonZero(b)"
     found = Inferred("float[n] x", nodes)

@@ -81,21 +81,42 @@ def _require_updates(site: Site, updates: TensorType, shape: tuple[Any, ...]) ->
         site.same((updates, axis), dim, "there must be one update for each index")
 
 
-@rule("ScatterElements")
+def _scattered(
+    site: Site, x: TensorType, indices: TensorType, updates: TensorType, reduction: str
+) -> TensorType:
+    """A small vector keeps its contents, so that `shape[1] = n` resolves."""
+    if x.contents is None or x.rank != 1 or reduction != "none":
+        return x.bare()
+    elements, positions = list(x.contents), site.integers(indices) or []
+    places = {at % len(elements) for at in positions if -len(elements) <= at < len(elements)}
+    if not (contents.is_small(updates.shape) and len(places) == len(positions) == updates.size > 0):
+        return x.bare()
+    for at, update in zip(positions, site.elements(updates), strict=True):
+        elements[at] = update
+    return contents.known(x.dtype, elements)
+
+
+@rule("ScatterElements", tracks_contents=True)
 def scatter_elements(
-    site: Site, x: TensorType, indices: TensorType, updates: TensorType, *, axis: int, **_: Any
+    site: Site,
+    x: TensorType,
+    indices: TensorType,
+    updates: TensorType,
+    *,
+    axis: int,
+    reduction: str,
 ) -> Results:
     if None not in (x.shape, indices.shape, updates.shape):
         _require_inside(site, x, indices, axis)
         _require_updates(site, updates, indices.dims)
-    return x
+    return _scattered(site, x, indices, updates, reduction)
 
 
-@rule("ScatterND")
+@rule("ScatterND", tracks_contents=True)
 def scatter_nd(
-    site: Site, x: TensorType, indices: TensorType, updates: TensorType, **_: Any
+    site: Site, x: TensorType, indices: TensorType, updates: TensorType, *, reduction: str
 ) -> Results:
     ranked = None not in (x.shape, indices.shape, updates.shape)
     if ranked and (not indices.dims or isinstance(indices.dims[-1], int)):
         _require_updates(site, updates, _addressed(site, x, indices, 0))
-    return x
+    return _scattered(site, x, indices, updates, reduction)

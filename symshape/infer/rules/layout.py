@@ -8,7 +8,7 @@ import numpy as np
 
 from symshape.infer import contents
 from symshape.infer.rules.elementwise import broadcast_dim, equal_or_zero
-from symshape.infer.site import Results, Site, rule
+from symshape.infer.site import Result, Results, Site, rule
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.graph import Dims
@@ -99,8 +99,10 @@ def tile(site: Site, x: TensorType, repeats: TensorType) -> Results:
     site.ranked(x, "the operand", len(counts))
     for count in counts:
         site.require(count is None or d.ge(count, 0), "a count must not be negative", count)
-    pairs = zip(x.dims, counts, strict=True)
-    shape = tuple(site.fresh() if count is None else d.mul(dim, count) for dim, count in pairs)
+    shape = tuple(
+        site.decided_by(dim, (repeats, axis)) if count is None else d.mul(dim, count)
+        for axis, (dim, count) in enumerate(zip(x.dims, counts, strict=True))
+    )
     if site.integers(repeats) is None:
         return shape
     return contents.moved(x, shape, lambda array: np.tile(array, counts))
@@ -164,14 +166,13 @@ def split(
     def take(index: int, array: Array) -> Array:
         return np.split(array, np.cumsum(lengths)[:-1], axis)[index]
 
-    results: Results = []
+    results: list[Result] = []
     for index, length in enumerate(lengths):
-        shape = (
-            *x.dims[:axis],
-            site.fresh(whole) if length is None else length,
-            *x.dims[axis + 1 :],
-        )
-        results.append(contents.moved(x, shape, partial(take, index), whole=False))  # type: ignore[union-attr]
+        if length is None:
+            listed = sizes if sizes and contents.is_small(sizes.shape) else None
+            length = site.size_in(listed, index, whole) if listed else site.fresh(whole)
+        shape = (*x.dims[:axis], length, *x.dims[axis + 1 :])
+        results.append(contents.moved(x, shape, partial(take, index), whole=False))
     return results
 
 
@@ -191,16 +192,15 @@ def pad(
     amounts = site.elements(pads)
     if len(amounts) != 2 * len(listed):
         site.fail(f"it needs {2 * len(listed)} pads, not {len(amounts)}")
-    shape: list[Dim | None] = list(x.dims)
-    for axis, before, after in zip(
-        site.axes(listed, x.rank), amounts, amounts[len(listed) :], strict=False
-    ):
+    shape = list(x.dims)
+    for index, axis in enumerate(site.axes(listed, x.rank)):
+        before, after = amounts[index :: len(listed)]
         if before is None or after is None:
-            shape[axis] = None
+            shape[axis] = site.decided_by(x.dims[axis], (pads, index), (pads, index + len(listed)))
             continue
         shape[axis] = padded = d.total([before, x.dims[axis], after])
         site.require(d.ge(padded, 0), "it cannot crop more than the axis has", (x, axis))
-    if mode != "constant" and None not in shape:
+    if mode != "constant" and None not in amounts:
         # Only an element that is really there can be repeated.
         for axis, dim in enumerate(x.dims):
             sourced = d.implies(d.ge(d.prod(shape), 1), d.ge(dim, 1))

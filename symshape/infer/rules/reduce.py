@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from symshape.infer import contents
+from symshape.infer import arithmetic, contents
 from symshape.infer.site import Results, Site, rule
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim
+from symshape.ir.errors import LimitError
 from symshape.ir.ops import OPS
-from symshape.ir.types import Shape, TensorType
+from symshape.ir.types import Array, Shape, TensorType, is_float
 
-_ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {
-    "ReduceSum": d.add,
-    "ReduceProd": d.mul,
-    "ReduceMin": d.minimum,
-    "ReduceMax": d.maximum,
-}
+_ON_SIZES = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
 
 
 def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
@@ -49,14 +44,34 @@ def reduce(
         listed = list(range(x.rank))
     gone = {site.axis(axis, x.rank) for axis in listed}
     shape = reduced(x.dims, gone, keepdims)
-    known = x.contents is not None and x.size != 0 and all(e is not None for e in x.contents.flat)
-    if not (known and site.op in _ON_SIZES and x.dtype == "int64"):
+    if site.op not in _ON_SIZES or (result := _exact_elements(x)) is None:
         return shape
-    combine: Any = np.frompyfunc(_ON_SIZES[site.op], 2, 1)
-    result = x.contents
     for axis in gone:
-        result = combine.reduce(result, axis, keepdims=True)
-    return contents.known(x.dtype, np.ravel(result), shape)  # type: ignore[arg-type]
+        result = _step(site, _ON_SIZES[site.op], x.dtype).reduce(result, axis, keepdims=True)
+    return contents.known(x.dtype, np.ravel(result), shape)
+
+
+def _exact_elements(x: TensorType) -> Array | None:
+    """Known elements that give one result, in whichever order a runtime combines them."""
+    if x.contents is None or not x.contents.size or x.dtype == "bool":
+        return None
+    elements = list(x.contents.flat)
+    if is_float(x.dtype):  # TensorFlow's exporter multiplies sizes as floats
+        if not any(isinstance(element, contents.Ratio) for element in elements):
+            return None
+        ratios = [None if e is None else arithmetic.as_ratio(e) for e in elements]
+        elements = [r if r and r.bottom == 1 and d.ge(r.top, 0) is True else None for r in ratios]
+    return None if any(e is None for e in elements) else contents.array(elements, x.dims)
+
+
+def _step(site: Site, op: str, dtype: str) -> Any:
+    def combine(*pair: Any) -> Any:
+        try:
+            return arithmetic.apply(site, op, dtype, pair, {})
+        except LimitError:
+            return None
+
+    return np.frompyfunc(combine, 2, 1)
 
 
 @rule("ArgMax ArgMin")
@@ -67,10 +82,15 @@ def arg_extreme(site: Site, x: TensorType, *, axis: int, keepdims: int, **_: Any
 
 
 @rule("CumSum CumProd", tracks_contents=True)
-def cumulative(site: Site, x: TensorType, axis: TensorType, *, exclusive: int, **_: Any) -> Results:
+def cumulative(
+    site: Site, x: TensorType, axis: TensorType, *, exclusive: int, reverse: int
+) -> Results:
     if not isinstance(along := site.scalar(axis), int) or x.shape is None:
         return x.bare()
     length = x.dims[site.axis(along, x.rank)]
+    if not exclusive and not reverse and (elements := _exact_elements(x)) is not None:
+        step = _step(site, "Add" if site.op == "CumSum" else "Mul", x.dtype)
+        return TensorType(x.dtype, x.shape, contents=step.accumulate(elements, along))
     if site.op != "CumSum" or x.span is None or x.span.low != x.span.high:
         return x.bare()
     step = x.span.low  # positions, as a running total of ones

@@ -47,10 +47,8 @@ def _nonzero_count(site: Site, x: TensorType) -> Dim:
     maker, size = numbering.producers.get(source), _size(x)
     if maker is not None and maker.op == "ConstantOfShape" and size is not None:
         value = maker.attrs["value"]  # old exporters write a range as NonZero of ones
-        if (each := 0 if value is None else _known_count(site, contents.of_constant(value))) in (
-            0,
-            1,
-        ):
+        each = 0 if value is None else _known_count(site, contents.of_constant(value))
+        if each is not None:
             return d.mul(each, size)
     return site.shared(("nonzero", numbering.number(source)), size)
 

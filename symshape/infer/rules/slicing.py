@@ -74,11 +74,13 @@ def slice_(
     shape = list(x.dims)
     windows: dict[int, Any] = {}
     bounds = zip(site.axes(listed, x.rank), begins, site.elements(ends), strides, strict=True)
-    for axis, start, end, step in bounds:
+    for index, (axis, start, end, step) in enumerate(bounds):
         site.require(step is None or d.ne(step, 0), "a step must not be 0", step)
         forward = None if step is None else site.facts.decide(d.ge(step, 0))
         if start is None or end is None or forward is None:
-            shape[axis], windows[axis] = site.fresh(shape[axis]), (None,)
+            given = ((operand, index) for operand in (starts, ends, steps))
+            size = site.decided_by(shape[axis], *given, high=shape[axis])
+            shape[axis], windows[axis] = size, (None,)
             continue
         for bound in (start, end):
             if isinstance(bound, int) and FAR <= abs(bound) < 1 << 62:
