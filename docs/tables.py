@@ -1,9 +1,11 @@
-"""Write the tables of api.md and empty-tensors.md from the code: `python docs/tables.py`."""
+"""Write the tables of the docs from the code: `python docs/tables.py`."""
 
 import inspect
 import re
 from collections import defaultdict
 from pathlib import Path
+
+import onnx
 
 import symshape as ss
 from symshape.dsl.functions import FUNCTIONS
@@ -11,7 +13,9 @@ from symshape.dsl.gradients import differentiable_ops
 from symshape.ir.ops import OPS
 from symshape.ir.ops.empty import EVERY
 from symshape.ir.ops.registry import slot_at
+from symshape.lower.support import native_ops
 
+CONTRIB = "com.microsoft."
 DOCS = Path(__file__).parent
 FAMILIES = {
     "create": "Making values",
@@ -92,6 +96,22 @@ def empty_operands():
     return table(["Ops", "Empty operand", "Result"], rows)
 
 
+def ops():
+    def heading_of(op):
+        if op.startswith(CONTRIB) or op == "SimplifiedLayerNormalization":
+            return "onnxruntime's (`com.microsoft`)"
+        return "ONNX" if onnx.defs.has(op) else "symshape's own"
+
+    groups, native = defaultdict(list), native_ops()
+    for op in sorted(OPS, key=lambda op: (heading_of(op), op.removeprefix(CONTRIB).lower())):
+        row = [op.removeprefix(CONTRIB), "yes" * (op in native), OPS[op].empty.text]
+        groups[heading_of(op)].append(row)
+    head = ["Op", "Native", "With an empty operand"]
+    return "\n".join(
+        f"### {heading}: {len(rows)} ops\n\n{table(head, rows)}" for heading, rows in groups.items()
+    )
+
+
 def refreshed(page):
     """The text of a page, with each `<!-- name -->` block written by the function of that name."""
     return re.sub(
@@ -102,7 +122,7 @@ def refreshed(page):
     )
 
 
-PAGES = [DOCS / "api.md", DOCS / "empty-tensors.md"]
+PAGES = [DOCS / "api.md", DOCS / "empty-tensors.md", DOCS / "ops.md"]
 
 if __name__ == "__main__":
     for page in PAGES:

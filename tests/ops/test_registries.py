@@ -1,7 +1,6 @@
 """The registries agree with each other, with the schemas and with the docs."""
 
 import onnx
-import op_table
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
@@ -51,8 +50,3 @@ def test_all_that_cannot_run_is_named_in_one_message(backend):
             z = Cast<to = 16>(x) }""")
     with pytest.raises(ss.Error, match=r"'my.First', 'my.Second'.*'bfloat16'"):
         onnx_backend.prepare(model, backend=backend)
-
-
-def test_the_table_in_the_docs_is_current():
-    page = op_table.PAGE.read_text()
-    assert page == op_table.with_table(page), "run: python tests/op_table.py"
