@@ -98,7 +98,7 @@ def test_an_index_out_of_range_is_an_error(cupy, index):
     message = f"take at .* failed: index {index} is out of range for an axis of size 5"
     with pytest.raises(ss.Error, match=message):
         program(X, np.array([0, index, 1]))
-    with pytest.raises(ss.Error, match="for an axis of size 0|n >= 1"):
+    with pytest.raises(ss.Error, match=r"for an axis of size 0|n >= 1"):
         program(X[:0], np.array([0]))
     assert_same([program(X, np.array([4, -5]))], [2 * X[[4, 0]]])
 

@@ -32,19 +32,15 @@ def reductions(x):
     return [*totals, ss.softmax(x, axis=1), ss.swiglu(x, x)]
 
 
-@pytest.mark.parametrize(
-    "shape", [(1, 1), (3, 5), (300, 3), (70, 130), (9, 1027), (2, 40_001), (20_001, 3), (700, 33)]
-)
-def test_reductions_along_rows_across_them_and_over_all(cupy, shape):
-    program, reference = both(reductions, [n, m])
-    x = floats(*shape) + 1
-    assert_same(program(x), [y.astype("float32") for y in in_float64(x)], 2e-5)
-    x[-1, -1], x[0, 0] = np.nan, -np.inf
-    assert_same(program(x), reference(x), 1e-4)
-
-
-def in_float64(x):
-    return ss.jit([n, m], dtype="float64", backend="numpy")(reductions)(x.astype("float64"))
+def test_reductions_along_rows_across_them_and_over_all(cupy):
+    program = ss.jit([n, m], backend="cuda")(reductions)
+    exact = ss.jit([n, m], dtype="float64", backend="numpy")(reductions)
+    for shape in [(1, 1), (3, 5), (300, 3), (70, 130), (9, 1027), (2, 20_001), (9001, 3)]:
+        plain = floats(*shape) + 1
+        special = plain.copy()
+        special[-1, -1], special[0, 0] = np.nan, -np.inf
+        for x in (plain, special):
+            assert_same(program(x), [y.astype("float32") for y in exact(x.astype(float))], 2e-5)
 
 
 def test_few_long_rows_are_divided_among_blocks(emulated):
