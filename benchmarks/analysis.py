@@ -10,10 +10,10 @@ import argparse
 import logging
 import multiprocessing
 import os
-import resource
 import statistics
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -37,27 +37,40 @@ def onnxruntime_engine():
     return lambda path: SymbolicShapeInference.infer_shapes(onnx.load(path), auto_merge=True)
 
 
-def _in_this_process(engine, paths, first):
-    os.chdir(first.parent)  # onnxruntime leaves a file behind where it gives up
-    analyse, crashes = engine(), 0
-    analyse(first)
-    memory, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+def _prepared(engine, folder):
+    os.chdir(folder)  # onnxruntime leaves a file behind where it gives up
+    analyse = engine()
+    analyse(chain(folder, 1))
+    return analyse
+
+
+def _seconds_and_crashes(engine, paths, folder):
+    analyse, crashes = _prepared(engine, folder), 0
+    start = time.process_time()
     for path in paths:
         try:
             analyse(path)
         except Exception:  # its time until then still counts
             crashes += 1
-    seconds = time.process_time() - start
-    return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory) / 1024, crashes
+    return time.process_time() - start, crashes
+
+
+def _peak_memory(path, folder):
+    analyse = _prepared(symshape_engine, folder)
+    tracemalloc.start()
+    analyse(path)
+    return tracemalloc.get_traced_memory()[1]
+
+
+def in_a_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def measure(engine, paths, folder, repeat):
-    """The median of the CPU seconds, of the MiB added to peak memory, and of the crashes."""
-    first, runs = chain(folder, 1), []
-    for _ in range(repeat):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-            runs.append(process.submit(_in_this_process, engine, paths, first).result())
-    return [statistics.median(column) for column in zip(*runs, strict=True)]
+    """The median of the CPU seconds, and on how many models the engine crashed."""
+    runs = [in_a_new_process(_seconds_and_crashes, engine, paths, folder) for _ in range(repeat)]
+    return statistics.median(seconds for seconds, _ in runs), runs[0][1]
 
 
 def _saved(path, nodes, result):
@@ -96,18 +109,20 @@ def compare(models, folder, repeat):
     print("| Models | symshape, s | symbolic_shape_infer, s | Ratio |\n|---|--:|--:|--:|")
     published = {name: [models / f"{name}.onnx" if models else fetch(name)] for name in SOURCES}
     for name, paths in {"corpus": CORPUS, **published}.items():
-        ours, _, failed = measure(symshape_engine, paths, folder, repeat)
+        ours, failed = measure(symshape_engine, paths, folder, repeat)
         assert not failed
-        theirs, _, crashes = measure(onnxruntime_engine, paths, folder, repeat)
-        note = f" ({crashes:.0f} crashed)" if crashes else ""
+        theirs, crashes = measure(onnxruntime_engine, paths, folder, repeat)
+        note = f" ({crashes} crashed)" if crashes else ""
         print(f"| {name} | {ours:.2f} | {theirs:.2f}{note} | {theirs / ours:.1f} |", flush=True)
 
 
 def scaling(folder, repeat):
-    print("| Model | CPU s | Added memory, MiB |\n|---|--:|--:|")
+    print("| Model | CPU s | Peak of Python objects, MiB |\n|---|--:|--:|")
     for make, count in ((layers, 500), (layers, 5000), (chain, 10_000), (chain, 100_000)):
-        seconds, memory, failed = measure(symshape_engine, [make(folder, count)], folder, repeat)
+        path = make(folder, count)
+        seconds, failed = measure(symshape_engine, [path], folder, repeat)
         assert not failed
+        memory = in_a_new_process(_peak_memory, path, folder) / 2**20
         print(f"| {make.__name__}, {count:,} | {seconds:.2f} | {memory:.0f} |", flush=True)
 
 

@@ -1,6 +1,6 @@
 """Bounds on what one model may ask of us, each far above what real models need."""
 
-NODES = 2_000_000  # after local functions are inlined
+NODES = 500_000  # after local functions are inlined; analysing so many takes about 1 GiB
 NESTING = 32  # bodies inside bodies, and functions that call functions
 BODY_PASSES = 256  # over one body, while the loops around it settle
 RANK = 64  # NumPy's own limit
