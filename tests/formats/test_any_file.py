@@ -149,6 +149,12 @@ def test_nesting_and_node_count_have_limits(tmp_path, monkeypatch):
     assert "limit of 3 nodes" in refusal(SAMPLES[".onnx"], LimitError)
 
 
+def test_the_docs_state_the_limits():
+    page = (ROOT / "docs" / "formats.md").read_text().partition("## Limits")[2]
+    stated = [value for name, value in vars(limits).items() if name.isupper()]
+    assert [value for value in stated if f"| {value:,} |" not in page] == []
+
+
 UNDER_A_CAP = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))

@@ -1,13 +1,16 @@
 """Programs that Paddle saved, against Paddle's own results: see data/paddle/write_programs.py."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
-from support import DATA, assert_same, oracle, saved
+from support import DATA, ROOT, assert_same, oracle, saved
 
 import symshape as ss
+from symshape.formats.paddle.ops import TRANSLATIONS
+from symshape.formats.paddle.program import read_program
 
 FOLDER = DATA / "paddle"
 PROGRAMS = sorted(path.stem for path in FOLDER.glob("*.npz"))
@@ -41,6 +44,14 @@ def test_each_back_end(name, backend):
     program = ss.compile(ss.load(FOLDER / f"{name}.json"), backend)
     for feed, want in recorded(name):
         assert_same(program.run(feed), want, 1e-4)
+
+
+def test_every_op_is_in_some_program_and_in_the_docs():
+    saved_ops = {op.kind for name in PROGRAMS for op in read_program(FOLDER / f"{name}.json")}
+    assert set(TRANSLATIONS) <= {kind.rstrip("_") for kind in saved_ops}
+    table = (ROOT / "docs" / "formats.md").read_text().partition("| Family | Ops |")[2]
+    listed = " ".join(re.findall(r"`(.*?)`", table.partition("\n\n")[0])).split()
+    assert set(listed) == {kind for kind in TRANSLATIONS if not kind.startswith("0.")}
 
 
 def test_each_dynamic_dim_is_a_symbol_and_inference_finds_the_equal_ones():

@@ -241,6 +241,29 @@ program(
 )
 
 
+def rarer(m, x):
+    p, k, volume = F.sigmoid(x), (x * 9).astype("int32"), x.unsqueeze(1).unsqueeze(1)
+    return (
+        *(p.acos(), (p + 1).acosh(), p.asin(), x.asinh(), x.atan(), p.atanh(), x.cos(), x.cosh()),
+        *(x.sinh(), p.tan(), x.ceil(), x.expm1(), p.log10(), x.isinf(), x <= p, x.amin(1)),
+        *(k | (k + 1), k ^ (k + 1), ~k, paddle.logical_and(x, p), paddle.logical_xor(x, p)),
+        *(paddle.logical_not(k), x[0].mv(x[0, 0]), *x.unstack(1), x[:1].squeeze(0), x.flatten()),
+        *(paddle.index_sample(x[0], x[0].argmax(1, True)), x.norm(3, 1), x.norm(0, 1)),
+        *(m[0](volume), m[1](x), F.avg_pool3d(volume, [1, 2, 2]), F.adaptive_max_pool3d(volume, 1)),
+        *(x.detach(), paddle._C_ops.linear_v2(x, x[0], x[0, :, 0], True)),
+        F.interpolate(x, [7], mode="linear", data_format="NCW"),
+        F.interpolate(volume, [2, 3, 4], mode="trilinear", data_format="NCDHW"),
+    )
+
+
+program(
+    rarer,
+    [{"n": 2}],
+    lambda: [nn.Conv3DTranspose(1, 2, 2), nn.Conv1DTranspose(4, 4, 3, 2, groups=4)],
+    x=["n", 4, 5],
+)
+
+
 def zero_copies(m, x):
     heads = x.reshape([0, 0, 2, 4])
     return heads.sum(1), heads.reshape([0, 0, 8]), x.reshape([0, -1])

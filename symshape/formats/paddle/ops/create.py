@@ -61,9 +61,9 @@ def arange(w: Step, start: Value, end: Value, step: Value) -> Value:
     return w.Range(*(w.as_scalar(x, w.dtype) for x in (start, end, step)))
 
 
-@translates("shape shape64")
+@translates("shape64")
 def shape_of(w: Step, x: Value) -> Value:
-    return w.cast(w.Shape(x), w.dtype)
+    return w.Shape(x)
 
 
 @translates("numel")

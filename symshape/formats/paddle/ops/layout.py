@@ -21,11 +21,6 @@ def take_apart(w: Step, parts: list[Value]) -> tuple[Value, ...]:
     return tuple(parts)
 
 
-@translates("0.slice")
-def take_one(w: Step, parts: list[Value], *, index: int) -> Value:
-    return parts[index]
-
-
 @translates("flatten")
 def flatten(w: Step, x: Value, *, start_axis: int, stop_axis: int) -> Value:
     if not x.dims:
