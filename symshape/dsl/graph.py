@@ -94,7 +94,7 @@ class Graph:
     def __str__(self) -> str:
         from symshape.ir.text import print_graph
 
-        return print_graph(self._ir)
+        return print_graph(self._ir, elide=True)
 
     def __repr__(self) -> str:
         graph = self._given or self._typed.graph

@@ -92,6 +92,15 @@ def test_constants_keep_every_bit(dtype, count):
     assert_round_trips(graph)
 
 
+def test_a_printed_graph_leaves_out_its_weights_and_can_still_be_analysed(tmp_path):
+    graph = ss.load(DATA / "paddle" / "mlp.json")
+    (tmp_path / "shown.ssir").write_text(str(graph))
+    shown = ss.load(tmp_path / "shown.ssir")
+    assert ss.analyze(shown).shape("fetch_name_0") == (*ss.dims("x_0"), 3)
+    with pytest.raises(ss.Error, match="left out of the text"):
+        ss.compile(shown, "numpy")(np.ones((1, 6), "float32"))
+
+
 def test_a_stored_file_of_version_1_reads_prints_and_runs():
     """This file is never rewritten: a change that breaks it needs a new version."""
     text = VERSION_1.read_text()
