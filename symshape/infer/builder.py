@@ -12,13 +12,14 @@ from symshape.infer import contents
 from symshape.infer.facts import Facts
 from symshape.infer.memo import Memo
 from symshape.infer.numbering import Numbering
+from symshape.infer.signatures import result_dtypes
 from symshape.infer.site import RULES, Result, Site
 from symshape.infer.symbols import Symbols
 from symshape.ir import dims as d
 from symshape.ir import limits
 from symshape.ir.dims import Cond, Dim
 from symshape.ir.errors import Error, LimitError, Notice, ShapeError
-from symshape.ir.graph import Binding, Dims, Graph, Node, Value
+from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, symbols_of
@@ -120,8 +121,7 @@ class Builder:
             key = None if bodies or not inputs else memo.key(op, types, attrs, len(names))
             if (results := memo.results.get(key)) is not None:
                 return self._append(op, inputs, map(Value, names, results), attrs, origin)
-            definition.check_counts(inputs, len(names))
-            dtypes = definition.result_dtypes(types, attrs, len(names))
+            dtypes = result_dtypes(definition, types, attrs, len(names))
             if (bodies or definition.bodies) and set(bodies or ()) != set(definition.bodies):
                 raise Error(f"its bodies must be {list(definition.bodies)}")
         except Error as error:
@@ -164,7 +164,7 @@ class Builder:
             if (earlier := self.recall(key)) is not None:  # the same work has the same sizes
                 results, site.created, site.learnt = earlier, {}, {}
             self._learnt[key] = results
-        binds = _bindings(site, results)
+        binds = site.bindings(results)
         outputs = map(Value, names, results)
         node = self._append(site.op, site.inputs, outputs, site.attrs, site.origin)
         node.bodies, node.binds = site.bodies, binds
@@ -257,23 +257,3 @@ def _distinct(types: list[Type | None]) -> list[Type | None]:
     if len(types) < 2 or len(set(map(id, types))) == len(types):
         return types
     return [type_ and replace(type_) for type_ in types]
-
-
-def _bindings(site: Site, results: Sequence[Type]) -> tuple[Binding, ...]:
-    """Where a run finds each fresh symbol of the results."""
-    if not site.created:
-        return ()
-    places = {
-        dim: (index, axis)
-        for index, result in reversed(list(enumerate(results)))
-        if isinstance(result, TensorType)
-        for axis, dim in reversed(list(enumerate(result.shape or ())))
-    }
-    used = frozenset[d.Symbol]().union(*map(symbols_of, results))
-    if unbound := (used & site.created.keys()) - places.keys():
-        raise Error(f"{site.origin}: its rule leaves {min(unbound, key=str)} on no axis of its own")
-    return tuple(
-        Binding(symbol, *places[symbol], *bounds)
-        for symbol, bounds in site.created.items()
-        if symbol in places
-    )

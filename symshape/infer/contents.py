@@ -143,11 +143,8 @@ def _map_tensor(type_: TensorType, change: Callable[[Dim], Dim]) -> TensorType:
         before = contents.ravel().tolist()
         after = [_map_element(element, change) for element in before]
         contents = contents if after == before else array(after, contents.shape)
-    if contents is type_.contents and (shape, span, count) == (
-        type_.shape,
-        type_.span,
-        type_.count,
-    ):
+    unchanged = (shape, span, count) == (type_.shape, type_.span, type_.count)
+    if unchanged and contents is type_.contents:
         return type_
     return TensorType(type_.dtype, shape, count, contents, span, type_.constant)
 

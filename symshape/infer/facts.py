@@ -88,7 +88,7 @@ class Facts:
 
     def simplify(self, dim: Dim) -> Dim:
         """A dim or condition that equals this one wherever the facts hold."""
-        if isinstance(dim, int):
+        if isinstance(dim, int) or (dim.is_Symbol and not self.replaced):
             return dim
         if (result := self.simplified.get(dim)) is None:
             self.simplified[dim] = dim  # a question that leads back to itself gets no better answer
@@ -110,13 +110,20 @@ class Facts:
         return bool(left)
 
     def decide(self, condition: Cond) -> bool | None:
-        if not isinstance(condition, int) and self.varies(condition):
+        if isinstance(condition, int):
+            return bool(condition)
+        if self.varies(condition):
             return None
         result = self.simplify(condition)
         return bool(result) if isinstance(result, int) else None
 
     def proves(self, condition: Cond) -> bool:
-        return self.decide(condition) is True
+        if isinstance(condition, int):
+            return bool(condition)
+        if self.samples and self.samples & ~samples.meeting(condition):
+            return False
+        result = self.simplify(condition)
+        return isinstance(result, int) and bool(result)
 
     def equal(self, a: Dim, b: Dim) -> bool:
         """Whether the two are *known* to be equal."""

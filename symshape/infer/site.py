@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 from symshape.infer import contents, provenance
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol
-from symshape.ir.graph import Graph, Value
+from symshape.ir.errors import Error
+from symshape.ir.graph import Binding, Graph, Value
 from symshape.ir.requirements import Origin, Requirement, Size
-from symshape.ir.types import TensorType, Type, UnknownShapeError
+from symshape.ir.types import TensorType, Type, UnknownShapeError, symbols_of
 
 if TYPE_CHECKING:
     from symshape.infer.builder import Builder
@@ -142,6 +143,26 @@ class Site:
         if (size := self.learnt.get(key)) is None and (size := self.builder.recall(key)) is None:
             size = self.learnt[key] = self.fresh(high, low)
         return size
+
+    def bindings(self, results: Sequence[Type]) -> tuple[Binding, ...]:
+        """Where a run finds each fresh symbol of the results."""
+        if not self.created:
+            return ()
+        places = {
+            dim: (index, axis)
+            for index, result in reversed(list(enumerate(results)))
+            if isinstance(result, TensorType)
+            for axis, dim in reversed(list(enumerate(result.shape or ())))
+        }
+        used = frozenset[Symbol]().union(*map(symbols_of, results))
+        if unbound := (used & self.created.keys()) - places.keys():
+            symbol = min(unbound, key=str)
+            raise Error(f"{self.origin}: its rule leaves {symbol} on no axis of its own")
+        return tuple(
+            Binding(symbol, *places[symbol], *bounds)
+            for symbol, bounds in self.created.items()
+            if symbol in places
+        )
 
     def value_of(self, x: TensorType) -> Value:
         """The operand that has this type."""

@@ -18,9 +18,7 @@ class Symbols:
     def __init__(self) -> None:
         self._taken: set[str] = set()
         self._issued: Counter[str] = Counter()
-        self._log: list[
-            tuple[str, str, int]
-        ] = []  # each fresh name, its stem, and the count before
+        self._log: list[tuple[str, str, int]] = []  # each name, its stem, and the count before
 
     def reserve(self, symbols: Iterable[Symbol]) -> None:
         self._taken.update(symbol.name for symbol in symbols)

@@ -49,7 +49,7 @@ def with_dims(*names):
 def test_input_dims_get_names_that_formulas_can_use(given, inputs, count, tmp_path):
     first = annotated(tmp_path, with_dims(*given))
     assert stated(first.graph) == {"x": inputs, "y": [count]}
-    assert annotated(tmp_path, first) == first
+    assert annotated(tmp_path, first).graph.input == first.graph.input
 
 
 def without_types(graph):

@@ -108,3 +108,9 @@ def test_huge_sizes_and_formulas_under_a_cap_of_2_gb(tmp_path):
     assert not done.stderr
     for line, (*_, said) in zip(done.stdout.splitlines(), cases, strict=True):
         assert said in line
+
+
+def test_a_huge_result_of_small_constants_is_not_folded(tmp_path):
+    nodes = HUGE + "all = ConstantOfShape(s) n = ReduceProd(s) y = Tile(s, n)"
+    onnx.save(model_of("float[n] x", nodes), tmp_path / "m.onnx")
+    assert "1000000000000" in ss.compile(ss.load(tmp_path / "m.onnx"), backend="numpy").source

@@ -46,13 +46,19 @@ def broadcast_dim(site: Site, a: Dim, b: Dim, *sizes: Dim | Axis) -> Dim:
 
 def broadcast(site: Site, *operands: TensorType, skip: int = 0) -> Shape:
     """The broadcast of the operands' dims, but for the last `skip` of each."""
-    shapes = [x.dims[: max(x.rank - skip, 0)] for x in operands]
+    shapes = [x.dims[: -skip or None] for x in operands]
+    if not any(shapes[1:]):
+        return shapes[0]
     result: list[Dim] = []
     for axis in range(-max(map(len, shapes)), 0):
         dim: Dim = 1
         source: Dim | Axis = 1
         for x, shape in zip(operands, shapes, strict=True):
-            if len(shape) >= -axis and shape[axis] != dim:
+            if len(shape) < -axis or shape[axis] is dim:
+                continue
+            if isinstance(dim, int) and dim == 1:
+                dim, source = shape[axis], (x, axis - skip)
+            elif shape[axis] != dim:
                 dim = broadcast_dim(site, dim, shape[axis], source, (x, axis - skip))
                 source = (x, axis - skip) if dim == shape[axis] else source
         result.append(dim)

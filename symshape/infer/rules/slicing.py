@@ -36,6 +36,9 @@ def _from_either_end(facts: Facts, bound: Dim, size: Dim, then: Callable[[Dim], 
 
 
 def window(facts: Facts, size: Dim, start: Dim, end: Dim, step: Dim, forward: bool) -> Window:
+    if (start, step) == (0, 1) and (end >= FAR if isinstance(end, int) else end == size):
+        return Window(0, size, 1)
+
     def first(at: Dim) -> Dim:
         return d.maximum(at, 0) if forward else d.minimum(d.maximum(at, 0), d.sub(size, 1))
 

@@ -45,14 +45,17 @@ def eq(a: Dim, b: Dim) -> Cond:
     return a is b or is_zero(sub(a, b))
 
 
+@memoized
 def ne(a: Dim, b: Dim) -> Cond:
     return negate(eq(a, b))
 
 
+@memoized
 def ge(a: Dim, b: Dim) -> Cond:
     return non_negative(sub(a, b))
 
 
+@memoized
 def gt(a: Dim, b: Dim) -> Cond:
     return ge(a, add(b, 1))
 

@@ -180,4 +180,5 @@ def within_limits(node: sympy.Expr) -> sympy.Expr:
 
 def make(function: type[Function], *args: Dim) -> sympy.Expr:
     """Apply a function as it is, with no simplification."""
-    return within_limits(function(*args, evaluate=False))
+    parts = (sympy.Integer(arg) if isinstance(arg, int) else arg for arg in args)
+    return within_limits(sympy.Expr.__new__(function, *parts))

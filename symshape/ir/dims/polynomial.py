@@ -67,7 +67,7 @@ def _joined(operation: type[sympy.Expr], number: int, parts: list[sympy.Expr]) -
     parts.sort(key=_SYMPY_ORDER)
     if number != (operation is sympy.Mul):
         parts.insert(0, sympy.Integer(number))
-    return parts[0] if len(parts) == 1 else operation(*parts, evaluate=False)
+    return parts[0] if len(parts) == 1 else operation._from_args(parts, is_commutative=True)
 
 
 @memoized

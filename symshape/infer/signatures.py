@@ -1,0 +1,27 @@
+"""Checking a node against its op's signature, which a model does in few different ways."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from symshape.ir.ops.registry import Op
+from symshape.ir.types import DTYPES, Type
+
+_MOST_REMEMBERED = 4096
+_checked: dict[Hashable, list[str]] = {}
+
+
+def result_dtypes(
+    op: Op, types: Sequence[Type | None], attrs: Mapping[str, Any], count: int
+) -> list[str]:
+    """Check the number, kinds and dtypes of the operands, and give the dtypes of the results."""
+    operands = [None if x is None else (type(x), x.dtype) for x in types]
+    named = [item for item in attrs.items() if type(item[1]) is str and item[1] in DTYPES]
+    key = op.name, count, *operands, *named
+    if (dtypes := _checked.get(key)) is None:
+        op.check_counts(types, count)
+        if len(_checked) >= _MOST_REMEMBERED:
+            _checked.clear()
+        dtypes = _checked[key] = op.result_dtypes(types, attrs, count)
+    return list(dtypes)
