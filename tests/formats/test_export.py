@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from samples import SIZES, feed_for, samples_of
 from support import CORPUS, TRICKY, assert_same, feeds_of, oracle, read_model, saved
@@ -149,6 +150,13 @@ def test_other_ops_and_their_gradients(op, tmp_path):
     graph = samples_of(op)[0].graph()
     del graph.outputs[1:], graph.output_names[1:]
     assert_runs_alike(wrap(graph), [feed_for(graph, SIZES | {"n": n}) for n in (0, 2)], tmp_path)
+
+
+def test_a_broadcast_to_nothing_survives_onnxruntimes_optimiser(tmp_path):
+    graph = ss.Graph()
+    graph.output(-ss.broadcast_to(-graph.input("x", [2, 1]), (2, 0)))
+    session = onnxruntime.InferenceSession(saved(graph, tmp_path).SerializeToString())
+    assert session.run(None, {"x": np.ones((2, 1), "f")})[0].shape == (2, 0)
 
 
 def test_formulas_are_computed_from_the_inputs_shapes(tmp_path):

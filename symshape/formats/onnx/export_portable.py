@@ -109,6 +109,8 @@ def guard_empty(w: W, node: Node) -> Replacement:
     def may_be_empty(dims: Shape) -> bool:
         return not w.facts.proves(d.all_of(d.ge(dim, 1) for dim in dims))
 
+    if node.op == "Expand" and 0 in node.output.dims:  # its optimiser takes 1 to 0 for a no-op
+        return w.fill(node.output.dims, 0, x.dtype)
     if node.op == "Einsum" and any(may_be_empty(v.dims) for v in node.reads()):  # it would crash
         result = w.Einsum(*(_at_least_one(w, v, 0) for v in node.reads()), **node.attrs)
         dims = list(node.output.dims)
