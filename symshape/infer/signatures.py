@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from symshape.ir.ops.registry import Op
 from symshape.ir.types import DTYPES, Type
 
 _MOST_REMEMBERED = 4096
-_checked: dict[Hashable, list[str]] = {}
+_checked: dict[tuple[object, ...], list[str]] = {}
 
 
 def result_dtypes(

@@ -202,10 +202,28 @@ class Site:
             return elements
         if not any(x is type_ for type_ in self.types):
             return elements
-        return [
-            self.builder.recall(("element", self.identity(x, index))) if e is None else e
-            for index, e in enumerate(elements)
-        ]
+        return [self._recall(x, index) if e is None else e for index, e in enumerate(elements)]
+
+    def _recall(self, x: TensorType, index: int) -> Dim | None:
+        element = self.identity(x, index)
+        if (size := self.builder.recall(("element", element))) is None:
+            size = self.builder.recall(("clamped", element))
+            if size is None or not self.facts.proves(d.ge(size, 1)):
+                return None
+        return size
+
+    def informed(self, x: TensorType) -> TensorType:
+        """An operand's type, with the elements that earlier nodes have used as sizes."""
+        if (
+            not self.builder.root.has_learnt
+            or "int" not in x.dtype
+            or not contents.is_small(x.shape)
+        ):
+            return x
+        if x.constant is not None:
+            return x
+        elements = self.elements(x)
+        return x if all(e is None for e in elements) else contents.known(x.dtype, elements, x.dims)
 
     def elements(self, x: TensorType) -> list[Any]:
         """The elements of a small operand, in order; None for each that is unknown."""

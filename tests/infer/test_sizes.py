@@ -203,6 +203,14 @@ def test_other_ways_to_compute_a_shape(nodes, shape):
     assert found.checked().y == f"float32[{shape}]"
 
 
+def test_arithmetic_on_a_number_that_has_been_a_size():
+    frames = "t = Squeeze(k) [frames] at = Range(i0, t, i1) "
+    doubled = "twice = Mul(k, two) y = ConstantOfShape(twice)"
+    assert Inferred("int64[1] k", frames + doubled).y == "float32[y]"  # k may be negative
+    found = Inferred("int64[1] k", frames + "last = ArgMax(at) " + doubled)
+    assert found.y == "float32[2*frames]"
+
+
 def test_random_data_is_not_the_same_twice():
     nodes = "a = Bernoulli(x) b = Bernoulli(x) y = NonZero(a) z = NonZero(b)"
     found = Inferred("float[n] x", nodes)

@@ -105,7 +105,7 @@ def elementwise(site: Site, *operands: TensorType | None, **attrs: Any) -> Resul
     if all(x.shape == () for x in given[1:]) and first.shape is None:
         return TensorType(dtype, None, first.count)
     shape = broadcast(site, *given)
-    known = _contents(site, site.op, given, shape, attrs)
+    known = _contents(site, site.op, list(map(site.informed, given)), shape, attrs)
     span = span_after(site, site.op, given, dtype) if known is None else None
     return TensorType(dtype, shape, contents=known, span=span)
 
