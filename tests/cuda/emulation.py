@@ -12,7 +12,8 @@ import numpy as np
 
 HERE = Path(__file__).parent
 KERNEL = re.compile(r"^SS_KERNEL void (\w+)\((.*?)\) \{\n.*?^\}\n", re.MULTILINE | re.DOTALL)
-_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-ffp-contract=off", f"-I{HERE}")
+_PLAIN_MATH = "-D_GLIBCXX_INCLUDE_NEXT_C_HEADERS"  # C++'s own math.h is most of a small build
+_FLAGS = ("-std=c++17", "-fPIC", "-ffp-contract=off", _PLAIN_MATH, f"-I{HERE}")
 _ELEMENTS = {"float": "float32", "double": "float64", "ss_half": "float16"}
 
 _waiting = {}  # kernels by header and name; the first launch builds them all at once

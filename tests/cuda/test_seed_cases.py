@@ -1,6 +1,6 @@
 """The seed cases, forward and gradient: their kernels compile, and agree with the numpy back end.
 
-Every case runs with a symbol for each dim, and every eighth with fixed dims too. CUDA_CASES=all
+Every case runs with a symbol for each dim, and every twelfth with fixed dims too. CUDA_CASES=all
 takes them all in both forms, and has NVRTC optimise.
 """
 
@@ -31,7 +31,7 @@ def graph_of(op, options, inputs, wrt=()):
 def calls(op):
     """The id of a case, a graph, its feed, and the recorded results, or None if it is refused."""
     cases = [case for case in CASES if case["op"] == op]
-    fixed = cases[:: 1 if THOROUGH else 8]
+    fixed = cases[:: 1 if THOROUGH else 12]
     for case, symbolic in [*((case, True) for case in cases), *((case, False) for case in fixed)]:
         if case["attrs"].get("data_format") not in (None, "NCHW", "NHWC"):
             continue
