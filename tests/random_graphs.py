@@ -5,6 +5,8 @@ import math
 import random
 
 import numpy as np
+import pytest
+from support import assert_same
 
 import symshape as ss
 from symshape.ir.dims import evaluate
@@ -175,3 +177,19 @@ def random_feeds(seed):
             name: rng.uniform(-2, 2, [evaluate(dim, at) for dim in shape]).astype("float32")
             for name, shape in INPUTS.items()
         }
+
+
+def agrees_with_numpy(seed, backend, threads=None):
+    graph = random_graph(seed)
+    program, reference = ss.compile(graph, backend, threads), ss.compile(graph, "numpy")
+    ran = 0
+    for feed in random_feeds(seed):
+        try:
+            want = reference.run(feed)
+        except ss.ShapeError:
+            with pytest.raises(ss.ShapeError):
+                program.run(feed)
+        else:
+            assert_same(program.run(feed), want, 3e-4)
+            ran += 1
+    assert ran >= 3

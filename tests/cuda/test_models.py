@@ -6,7 +6,7 @@ import emulation
 import nvrtc
 import pytest
 from lower.test_native_empty import side_by_side, valid_runs
-from random_graphs import random_feeds, random_graph
+from random_graphs import agrees_with_numpy
 from samples import samples_of
 from support import DATA, assert_same, feeds_of
 
@@ -41,19 +41,7 @@ def test_branches_loops_and_sizes_from_data(cupy, name):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_GRAPHS", "3"))))
 def test_random_graphs(cupy, seed):
-    graph = random_graph(seed)
-    program, reference = ss.compile(graph, "cuda"), ss.compile(graph, "numpy")
-    ran = 0
-    for feed in random_feeds(seed):
-        try:
-            want = reference.run(feed)
-        except ss.ShapeError:
-            with pytest.raises(ss.ShapeError):
-                program.run(feed)
-        else:
-            assert_same(program.run(feed), want, 3e-4)
-            ran += 1
-    assert ran >= 3
+    agrees_with_numpy(seed, "cuda")
 
 
 def test_every_compiled_op_with_a_zero_on_each_axis(cupy):

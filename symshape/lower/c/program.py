@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
-from importlib.resources import files
+from functools import partial
 
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -16,7 +15,7 @@ from symshape.lower.c.nests import emit_nest
 from symshape.lower.c.scopes import block
 from symshape.lower.loops.build import build_launch
 from symshape.lower.loops.ir import Buffer, Nest
-from symshape.lower.loops.scalars import index_text
+from symshape.lower.loops.scalars import index_text, support_text
 from symshape.lower.memory import assign_slots, bytes_of
 from symshape.lower.python import emit_python
 from symshape.lower.stretches import Context, Stretch, culprit_of, describe, with_calls
@@ -25,12 +24,8 @@ from symshape.runtime.native.library import Library, Sources
 from symshape.runtime.native.packing import Weight
 from symshape.runtime.program import Module
 
+_support = partial(support_text, __package__)
 _SIGNATURE = "(void *const *buffers, const int64_t *sizes, const ss_thread *t)"
-
-
-@cache
-def _support(name: str) -> str:
-    return files(__package__).joinpath("support", name).read_text("utf-8")
 
 
 def _array(name: str, numbers: Iterable[int]) -> str:

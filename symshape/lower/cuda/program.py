@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from importlib.resources import files
 
 from symshape.ir.dims import Dim
 from symshape.ir.errors import Error
@@ -15,6 +14,7 @@ from symshape.lower.cuda.placement import CUBLAS
 from symshape.lower.loops.build import build_launch
 from symshape.lower.loops.elements import operands
 from symshape.lower.loops.ir import Nest
+from symshape.lower.loops.scalars import support_text
 from symshape.lower.python import emit_python
 from symshape.lower.stretches import Context, Stretch, culprit_of, describe, with_calls
 from symshape.runtime.cuda.call import CudaCall, Result, Step
@@ -26,7 +26,7 @@ from symshape.runtime.program import Module
 
 @cache
 def header() -> str:
-    shared = files(__package__).joinpath("support", "kernel.cuh").read_text("utf-8")
+    shared = support_text(__package__, "kernel.cuh")
     return f"#define SS_BLOCK {BLOCK}\n#define SS_PACK {PACK}\n\n{shared}"
 
 

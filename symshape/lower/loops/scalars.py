@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 
 import numpy as np
 import sympy
@@ -63,6 +64,23 @@ FORMULAS: dict[str, str | tuple[str | None, str | None, str | None]] = {
         + "Sinh Cosh Asinh Acosh Atanh".split()  # noqa: SIM905
     },
 }
+
+# What `index_text` calls, for each header to include.
+_INDEX_FUNCTIONS = """\
+SS_INLINE int64_t ss_min(int64_t a, int64_t b) { return a < b ? a : b; }
+SS_INLINE int64_t ss_max(int64_t a, int64_t b) { return a > b ? a : b; }
+SS_INLINE int64_t ss_broadcast(int64_t a, int64_t b) { return a == 1 ? b : a; }
+SS_INLINE int64_t ss_floordiv(int64_t a, int64_t b) {
+    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+SS_INLINE int64_t ss_mod(int64_t a, int64_t b) { return b == 0 ? 0 : a - ss_floordiv(a, b) * b; }
+"""
+
+
+def support_text(package: str, name: str) -> str:
+    """A file of an emitter's `support` folder."""
+    text = files(package).joinpath("support", name).read_text("utf-8")
+    return text.replace("$index_functions", _INDEX_FUNCTIONS)
 
 
 def formula(op: str, dtype: str) -> str | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from symshape.ir.errors import Error
 from symshape.ir.types import Array
+from symshape.runtime.inputs import bad_index
 from symshape.runtime.native.library import Library
 from symshape.runtime.native.packing import Weight
 from symshape.runtime.program import Kernel, Timing
@@ -108,6 +109,5 @@ class NativeCall:
 
     def _fault(self, status: int, step: int, index: int, size: int) -> Error:
         if status == _BAD_INDEX:
-            reason = f"index {index} is out of range for an axis of size {size}"
-            return Error(f"{self.origins[step]} failed: {reason}")
+            return bad_index(self.origins[step], index, size)
         return Error(f"an operand of {self.origins[0]} or a later node has the wrong size")

@@ -5,14 +5,7 @@
 
 #define SS_INLINE static inline __attribute__((always_inline, unused))
 
-SS_INLINE int64_t ss_min(int64_t a, int64_t b) { return a < b ? a : b; }
-SS_INLINE int64_t ss_max(int64_t a, int64_t b) { return a > b ? a : b; }
-SS_INLINE int64_t ss_broadcast(int64_t a, int64_t b) { return a == 1 ? b : a; }
-SS_INLINE int64_t ss_floordiv(int64_t a, int64_t b) {
-    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-SS_INLINE int64_t ss_mod(int64_t a, int64_t b) { return b == 0 ? 0 : a - ss_floordiv(a, b) * b; }
-
+$index_functions
 #if defined(__FMA__) || defined(__aarch64__)
 #define ss_fma fmaf
 #else

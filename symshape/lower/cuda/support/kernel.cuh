@@ -30,14 +30,7 @@ typedef unsigned long long uint64_t;
 #define ss_tanhf tanhf
 #define ss_erff erff
 
-SS_INLINE int64_t ss_min(int64_t a, int64_t b) { return a < b ? a : b; }
-SS_INLINE int64_t ss_max(int64_t a, int64_t b) { return a > b ? a : b; }
-SS_INLINE int64_t ss_broadcast(int64_t a, int64_t b) { return a == 1 ? b : a; }
-SS_INLINE int64_t ss_floordiv(int64_t a, int64_t b) {
-    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-SS_INLINE int64_t ss_mod(int64_t a, int64_t b) { return b == 0 ? 0 : a - ss_floordiv(a, b) * b; }
-
+$index_functions
 #ifdef __CUDACC__ /* a host that emulates a GPU brings its own */
 SS_INLINE uint16_t ss_narrow(float x) { uint16_t h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }
 SS_INLINE uint16_t ss_narrow(double x) { uint16_t h; asm("cvt.rn.f16.f64 %0, %1;" : "=h"(h) : "d"(x)); return h; }
