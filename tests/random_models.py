@@ -156,8 +156,8 @@ def matmul(g, x):
 
 def window(g, x):
     rng = g.rng
-    rows = g.Unsqueeze(g.ReduceSum(x, list(range(1, x.rank - 1)), keepdims=0) if x.rank > 2 else x,
-                       [0, 1] if x.rank == 1 else [1])  # fmt: skip
+    flat = g.ReduceSum(x, list(range(1, x.rank - 1)), keepdims=0) if x.rank > 2 else x
+    rows = g.Unsqueeze(flat, [0, 1] if x.rank == 1 else [1])
     kernel = rng.randint(1, 4)
     attrs = {"kernel_shape": [kernel], "strides": [rng.randint(1, 3)]}
     op = rng.choice(["Conv", "Conv", "ConvTranspose", "MaxPool", "AveragePool"])
