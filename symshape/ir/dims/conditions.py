@@ -201,6 +201,8 @@ def select(condition: Cond, a: Dim, b: Dim) -> Dim:
         return b
     if condition == eq(b, 1):
         return broadcast(b, a)
+    if condition == ne(a, 1):
+        return broadcast(a, b)
     return make(Select, condition, a, b)
 
 
