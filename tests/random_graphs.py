@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -160,8 +161,9 @@ def random_graph(seed, chains=4, length=6):
         for _ in range(rng.randint(2, length)):
             x = x if x.shape else x[None]
             step = rng.choice(_FOR_ANY + _FOR_MATRICES * (len(x.shape) in (2, 3)))
-            if _stays_small(*(y := step(rng, x, [*pool, x])).shape):
-                pool.append(x := y)
+            with suppress(ss.ShapeError):  # the maximum of an axis that was cut to nothing
+                if _stays_small(*(y := step(rng, x, [*pool, x])).shape):
+                    pool.append(x := y)
         graph.output(x)
     return graph
 

@@ -17,6 +17,7 @@ from symshape.runtime.native.compiler import Compiler, find_compiler
 from symshape.runtime.recycling import Recycler
 
 _MOST_UNITS = 16
+_IDLE_SPINS = "15000"
 _loaded: dict[str, ctypes.CDLL] = {}
 
 
@@ -58,6 +59,18 @@ def _build(compiler: Compiler, sources: Sources, target: Path) -> None:
         compiler.link(list(pool.map(build, range(len(units)))), target)
 
 
+def _opened(path: Path) -> ctypes.CDLL:
+    """libgomp reads its settings as it loads. By default an idle thread spins for milliseconds, and
+    on a busy machine it does so on the core that the other thread is waiting for."""
+    if os.environ.keys() & {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}:
+        return ctypes.CDLL(str(path))
+    os.putenv("GOMP_SPINCOUNT", _IDLE_SPINS)
+    try:
+        return ctypes.CDLL(str(path))
+    finally:
+        os.unsetenv("GOMP_SPINCOUNT")
+
+
 def load(sources: Sources) -> ctypes.CDLL:
     compiler = find_compiler()
     key = cache.key_of(compiler.identity, sources.text())
@@ -72,7 +85,7 @@ def load(sources: Sources) -> ctypes.CDLL:
             else:
                 _build(compiler, sources, target)
                 cache.write(key, [target.read_bytes()])
-            library = ctypes.CDLL(str(target))
+            library = _opened(target)
     except OSError as error:
         raise Error(f"cannot build native code in the temporary folder: {error}") from None
     library.ss_run.argtypes = ctypes.c_void_p, ctypes.c_char_p

@@ -9,7 +9,7 @@
 /* Work is in simple operations on one element. Less than this is not worth... */
 #define WORTH_A_BARRIER 24000
 #define WORTH_WAKING_THREADS 400000
-#define MOST_SPINS 20000
+#define MOST_SPINS 15000
 
 enum { DONE, NEEDS_MEMORY, BAD_INDEX, BAD_ARRAY };
 
