@@ -157,22 +157,20 @@ class _Tiles:
             rows = self.table(
                 scope, self.rows, self.most_rows, lambda s: item.index(parts[0], left, s)
             )
+            if parts[1] == product.depth:
+                return f"{self.function.buffer(left.detail)} + {depth.first}, {rows}, 0"
             whole, extent = item.whole(product.depth), product.depth.extent
             depths = self.table(self.head, whole, extent, lambda s: item.index(parts[1], left, s))
             return f"{self.function.buffer(left.detail)}, {rows}, {depths} + {depth.first}"
         # Each element of an earlier product is last read to compute the one that replaces it.
         copy = previous or self.matrix("lefts", self.rows, self.most_rows, depth, most)
         self.fill(scope, copy, self.rows, depth, left)
-        row, size = self.kernel.row, self.function.size
-        every_row, every_depth = (
-            Span(row, "0", str(self.most_rows)),
-            Span(product.depth, "0", size(most)),
-        )
+        row = self.kernel.row
+        every_row = Span(row, "0", str(self.most_rows))
         rows = self.table(
             self.head, every_row, self.most_rows, lambda s: f"{s.counter(row)}*{copy.pitch}"
         )
-        depths = self.table(self.head, every_depth, most, lambda s: f"{s.counter(product.depth)}")
-        return f"{copy.name}, {rows}, {depths}"
+        return f"{copy.name}, {rows}, 0"
 
     def right(self, product: Product, scope: Scope, depth: Span, most: Dim, columns: Span) -> str:
         right, size = product.right, self.function.size
@@ -193,8 +191,12 @@ class _Tiles:
             self.transpose(inner, copy, flipped)
         else:
             self.fill(inner, copy, depth, columns, right)
-        # Whole rows of tiles in one batch share their right side.
-        scope.add_block("if (down == 0 || item == mine.first)" if self.chained else "", inner.lines)
+        opening = ""
+        if self.chained:  # the tiles of one batch share their right side
+            self.head.lines.append(f"int64_t {copy.name}_batch = -1;")
+            inner.lines.append(f"{copy.name}_batch = batch;")
+            opening = f"if ({copy.name}_batch != batch)"
+        scope.add_block(opening, inner.lines)
         return f"{copy.name}, {copy.pitch}, {PANEL}"
 
     def prefers(self, expr: Expr, variable: Variable, other: Variable) -> bool:

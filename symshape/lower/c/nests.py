@@ -122,13 +122,13 @@ def for_each_item(
     total = "*".join(f"({count})" for count in counts.values())
     head = [f"const int64_t items = (int64_t){total or 1};"]
     head += [f"const int together = {together};"] if together else []
-    head.append(f"const ss_range mine = ss_share(t, {'!together' if together else 1}, 0, items);")
-    rest, advance = "mine.first", list[str]()
+    rest, start, advance = "mine.first", list[str](), list[str]()
     for position, (name, count) in reversed(list(enumerate(counts.items()))):
-        head.append(f"int64_t {name} = {f'ss_mod({rest}, {count})' if position else rest};")
+        start.append(f"int64_t {name} = {f'ss_mod({rest}, {count})' if position else rest};")
         rest = f"ss_floordiv({rest}, {count})"
     for position, (name, count) in enumerate(counts.items()):
         turn = block(f"if (++{name} == {count})", [f"{name} = 0;", *advance])
         advance = turn if position else [f"{name}++;"]
-    opening = "for (int64_t item = mine.first; item < mine.end; item++)"
-    return [*head, *block(opening, [*lines, *advance])]
+    each = block("for (int64_t item = mine.first; item < mine.end; item++)", [*lines, *advance])
+    claim = f"ss_claim(t, {'!together' if together else 1}, items, &mine)"
+    return [*head, *block(f"for (ss_claimed mine = {{0}}; {claim};)", [*start, *each])]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _BLOCK = 512  # terms of a float32 sum that are added as floats
 _LEAST_KEPT_COST = 6
+_EXTREMES = {"Max": "ss_greatest", "Min": "ss_least"}
 
 
 def _combined(expr: Expr, a: str, b: str) -> str:
@@ -40,14 +41,8 @@ def _combine_threads(item: Item, scope: Scope, *arguments: object) -> None:
 def along_row(item: Item, expr: Expr, scope: Scope) -> str:
     (term,), total = expr.args, item.function.fresh("total")
     item.prepare([term], scope, expr.loops)
-    ranked = expr.dtype == "float32" and expr.detail in ("Max", "Min")
-    c_type = "int32_t" if ranked else "double" if _is_float_sum(expr) else C_TYPES[expr.dtype]
-    start = identity(expr.detail, expr.dtype)
-    scope.lines.append(f"{c_type} {total} = {f'ss_rank({start}, 0)' if ranked else start};")
-
-    def combined(a: str, b: str) -> str:
-        return operation(expr.detail, "int32", "int32", [a, b]) if ranked else _combined(expr, a, b)
-
+    c_type = "double" if _is_float_sum(expr) else C_TYPES[expr.dtype]
+    scope.lines.append(f"{c_type} {total} = {identity(expr.detail, expr.dtype)};")
     *outer, inner = _spans(item, expr, scope)
     wanted_outside = item.worth_keeping
     with item.loops(scope, outer) as row:
@@ -55,16 +50,18 @@ def along_row(item: Item, expr: Expr, scope: Scope) -> str:
         item.worth_keeping = set() if outer else _needed_again(item.roots, expr)
         if _is_float_sum(expr):
             _sum_in_blocks(item, term, row, inner, total)
+        elif expr.dtype == "float32" and expr.detail in _EXTREMES:
+            seen = item.function.fresh("seen")
+            row.lines.append(f"ss_extremes {seen} = ss_just({total});")
+            with item.vector_loop(row, inner) as loop:
+                loop.lines.append(f"ss_include(&{seen}, {item.value(term, loop)});")
+            row.lines.append(f"{total} = {_EXTREMES[expr.detail]}({seen});")
         else:
             with item.vector_loop(row, inner) as loop:
-                element = item.value(term, loop)
-                if ranked:
-                    nan = f"INT32_{expr.detail.upper()}"
-                    loop.lines.append(f"const int32_t rank = ss_rank({element}, {nan});")
-                loop.lines.append(f"{total} = {combined(total, 'rank' if ranked else element)};")
+                loop.lines.append(f"{total} = {_combined(expr, total, item.value(term, loop))};")
     item.worth_keeping = wanted_outside
-    _combine_threads(item, scope, c_type, f"&{total}", 1, 1, combined("a", "b"))
-    return f"ss_ranked({total})" if ranked else total
+    _combine_threads(item, scope, c_type, f"&{total}", 1, 1, _combined(expr, "a", "b"))
+    return total
 
 
 def _sum_in_blocks(item: Item, term: Expr, scope: Scope, span: Span, total: str) -> None:

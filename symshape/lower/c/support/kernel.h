@@ -58,6 +58,10 @@ SS_INLINE void *ss_take(char **scratch, int64_t bytes) {
 
 typedef struct { int64_t first, end; } ss_range;
 
+/* Takes the next few of a kernel's items, if any are left. Start with zeros in `mine`. */
+typedef struct { int64_t first, end, exhausted; } ss_claimed;
+int ss_claim(const ss_thread *t, int shared, int64_t items, ss_claimed *mine);
+
 /* This thread's part of a range if `shared`, else all of it. */
 SS_INLINE ss_range ss_share(const ss_thread *t, int shared, int64_t first, int64_t end) {
     if (!shared || t->count == 1) return (ss_range){first, end};
@@ -116,7 +120,7 @@ SS_INLINE float ss_sum(const float *x, int64_t n) {
 /* Matrix products: see multiply.c. */
 #define SS_PANEL 16
 typedef struct { int64_t rows, columns, row_tiles, column_tiles; } ss_tiling;
-/* Element (i, k) is data[rows[i] + depths[k]]. */
+/* Element (i, k) is data[rows[i] + depths[k]], or data[rows[i] + k] without `depths`. */
 typedef struct { const float *data; const int64_t *rows, *depths; } ss_left;
 /* Element (k, j) is data[k*step + j/SS_PANEL*panel + j%SS_PANEL]. The last panel is whole. */
 typedef struct { const float *data; int64_t step, panel; } ss_right;

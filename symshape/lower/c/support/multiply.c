@@ -6,13 +6,14 @@
 #define ROWS 6                          /* of a register tile */
 #define VECTORS (SS_PANEL / SS_LANES)   /* in one panel */
 #define PANELS (SS_LANES == 16 ? 4 : 1) /* of a register tile */
-#define DEPTH (SS_LANES == 16 ? 128 : 384) /* keeps those panels in the first-level cache */
+#define DEPTH 768        /* of a block, whose rows and panels stay in the second-level cache */
+#define LISTED_DEPTH 192 /* less, as each step may touch another line that the next rows share */
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
 
 typedef struct {
-    int64_t depth;
+    int64_t first, end; /* of the depth */
     ss_left a;
     ss_right b;
     float *c;
@@ -21,28 +22,47 @@ typedef struct {
     uintptr_t ahead, ahead_step; /* the panels that come next, fetched a little at each step */
 } job;
 
-SS_INLINE void tile(const int rows, const int panels, const job *j) {
+/* Left alone, gcc interleaves the unrolled steps and copies sums between x86's few registers. */
+#if defined(__FMA__)
+#define ADD_PRODUCT(sum, x, y) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y))
+#else
+#define ADD_PRODUCT(sum, x, y) ((sum) += (x) * (y))
+#endif
+#define OPAQUE(x) __asm__ volatile("" : "+r"(x)) /* keeps an address as base plus index */
+
+SS_INLINE void step(const int rows, const int width, const int listed, in_register sums[ROWS][8],
+                    const float *const a[ROWS], int64_t at, const float *b, int64_t panel) {
+    in_register right[8];
+    UNROLLED for (int v = 0; v < width; v++)
+        right[v] = ((const ss_vector *)(b + v / VECTORS * panel))[v % VECTORS];
+    UNROLLED for (int i = 0; i < rows; i++) {
+        if (listed) OPAQUE(at);
+        const in_register left = a[i][at] - (in_register){0};
+        UNROLLED for (int v = 0; v < width; v++) ADD_PRODUCT(sums[i][v], left, right[v]);
+    }
+}
+
+SS_INLINE void tile(const int rows, const int panels, const int listed, const job *j) {
     const int width = panels * VECTORS;
     const float *a[ROWS], *b = j->b.data;
     in_register sums[ROWS][8];
     UNROLLED for (int i = 0; i < rows; i++) {
         a[i] = j->a.data + j->a.rows[i];
+        OPAQUE(a[i]);
         UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (in_register){0};
     }
-    const int64_t step = j->b.step, panel = j->b.panel, ahead_step = j->ahead_step;
+    const int64_t b_step = j->b.step, panel = j->b.panel, ahead_step = j->ahead_step;
+    const int64_t *const depths = j->a.depths;
     uintptr_t ahead = j->ahead;
-    for (const int64_t *k = j->a.depths, *end = k + j->depth; k != end; k++) {
-        in_register right[8];
-        UNROLLED for (int v = 0; v < width; v++)
-            right[v] = ((const ss_vector *)(b + v / VECTORS * panel))[v % VECTORS];
+    int64_t k = j->first;
+    for (const int64_t end = j->end - 3; k < end; k += 4, ahead += ahead_step) {
         UNROLLED for (int p = 0; p < panels; p++)
             __builtin_prefetch((const void *)(ahead + 4 * p * panel), 0, 2);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            const float left = a[i][*k];
-            UNROLLED for (int v = 0; v < width; v++) sums[i][v] += left * right[v];
-        }
-        b += step, ahead += ahead_step;
+        UNROLLED for (int u = 0; u < 4; u++, b += b_step)
+            step(rows, width, listed, sums, a, listed ? depths[k + u] : k + u, b, panel);
     }
+    _Pragma("GCC unroll 1") for (; k < j->end; k++, b += b_step)
+        step(rows, width, listed, sums, a, listed ? depths[k] : k, b, panel);
     float *const c = j->c;
     const int64_t pitch = j->pitch;
     if (j->add)
@@ -52,7 +72,9 @@ SS_INLINE void tile(const int rows, const int panels, const job *j) {
         UNROLLED for (int v = 0; v < width; v++) ((ss_vector *)(c + i * pitch))[v] = sums[i][v];
 }
 
-#define TILE(rows, panels) static void tile_##rows##_##panels(const job *j) { tile(rows, panels, j); }
+#define TILE(rows, panels)                                                                   \
+    static void plain_##rows##_##panels(const job *j) { tile(rows, panels, 0, j); }          \
+    static void listed_##rows##_##panels(const job *j) { tile(rows, panels, 1, j); }
 #define FEW(each, panels) each(1, panels) each(2, panels) each(3, panels)
 #define ALL(each, panels) FEW(each, panels) each(4, panels) each(5, panels) each(6, panels)
 #if SS_LANES == 16
@@ -61,19 +83,20 @@ SS_INLINE void tile(const int rows, const int panels, const job *j) {
 #define TILES(each) ALL(each, 1) FEW(each, 2)
 #endif
 TILES(TILE)
-#define ENTRY(rows, panels) [rows][panels] = tile_##rows##_##panels,
-static void (*const tiles[ROWS + 1][5])(const job *) = {TILES(ENTRY)};
+#define ENTRY(rows, panels) [rows][panels] = {plain_##rows##_##panels, listed_##rows##_##panels},
+static void (*const tiles[ROWS + 1][5][2])(const job *) = {TILES(ENTRY)};
 
 void ss_multiply(int64_t rows, int64_t columns, int64_t depth, ss_left a, ss_right b,
                  float *c, int64_t pitch, int add) {
     const int64_t panels = ss_ceildiv(columns, SS_PANEL), strips = ss_ceildiv(rows, ROWS);
     const int64_t height = rows / strips, taller = rows % strips; /* even strips: 16 is 6, 5, 5 */
     const int widest = PANELS == 1 && rows <= 3 ? 2 : PANELS;
-    const int64_t block = depth <= DEPTH ? depth : ss_ceildiv(depth, ss_ceildiv(depth, DEPTH));
-    job j = {.a = a, .b = b, .pitch = pitch, .ahead_step = ss_ceildiv(4 * b.step, strips)};
+    const int64_t blocks = ss_max(ss_ceildiv(depth, a.depths ? LISTED_DEPTH : DEPTH), 1);
+    const int64_t block = (ss_ceildiv(depth, blocks) + 3) & -4;
+    job j = {.a = a, .b = b, .pitch = pitch, .ahead_step = ss_ceildiv(16 * b.step, strips)};
     int64_t k = 0;
     do {
-        j.depth = ss_min(block, depth - k), j.a.depths = a.depths + k, j.add = add || k > 0;
+        j.first = k, j.end = ss_min(k + block, depth), j.add = add || k > 0;
         for (int64_t p = 0, width; p < panels; p += width) {
             for (width = widest; width > panels - p;) width /= 2;
             j.b.data = b.data + k * b.step + p * b.panel;
@@ -83,28 +106,31 @@ void ss_multiply(int64_t rows, int64_t columns, int64_t depth, ss_left a, ss_rig
             for (int64_t strip = 0, i = 0; strip < strips; strip++) {
                 const int64_t count = height + (strip < taller);
                 j.a.rows = a.rows + i, j.c = c + i * pitch + p * SS_PANEL;
-                tiles[count][width](&j);
-                i += count, j.ahead += j.depth * j.ahead_step;
+                tiles[count][width][a.depths != 0](&j);
+                i += count, j.ahead += (j.end - k) / 4 * j.ahead_step;
             }
         }
     } while ((k += block) < depth);
 }
 
-/* Tiles as large as allowed and of one size, and as many for each thread. `most_columns` is 0 where
-   a tile must hold whole rows. */
+#define TILES_FOR_A_THREAD 8
+/* Tiles of one size, as large as allowed while each thread gets enough of them to even out the
+   load. `most_columns` is 0 where a tile must hold whole rows. */
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
                   int64_t most_rows, int64_t most_columns) {
-    int64_t down = ss_ceildiv(rows, most_rows);
-    int64_t across = most_columns ? ss_ceildiv(columns, most_columns) : 1;
-    while (batches * down * across % t->count && batches * down * across < 16 * t->count) {
-        if (most_columns && columns / across >= ss_max(rows / down, 2 * SS_PANEL)) across++;
-        else if (rows / down >= 2 * ROWS) down++;
-        else break;
-    }
+    const int64_t wanted = t->count == 1 ? 1 : TILES_FOR_A_THREAD * t->count;
+    const int64_t narrowest = ss_max(PANELS, 2) * SS_PANEL;
     rows = ss_max(rows, 1), columns = ss_max(columns, 1);
+    int64_t down = ss_ceildiv(rows, most_rows), width = columns;
+    if (most_columns) {
+        const int64_t across = ss_max(ss_ceildiv(columns, most_columns), ss_ceildiv(wanted, batches * down));
+        width = ss_ceildiv(ss_ceildiv(columns, across), narrowest) * narrowest;
+    }
+    const int64_t across = ss_ceildiv(columns, width);
+    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / (3 * ROWS));
+    down = ss_max(ss_max(down, enough), ss_ceildiv(t->count, batches * across));
     const int64_t height = ss_ceildiv(ss_ceildiv(rows, down), ROWS) * ROWS;
-    const int64_t width = ss_ceildiv(ss_ceildiv(columns, across), SS_PANEL) * SS_PANEL;
-    return (ss_tiling){height, width, ss_ceildiv(rows, height), ss_ceildiv(columns, width)};
+    return (ss_tiling){height, width, ss_ceildiv(rows, height), across};
 }
 
 void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,

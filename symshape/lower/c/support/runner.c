@@ -9,6 +9,7 @@
 /* Work is in simple operations on one element. Less than this is not worth... */
 #define WORTH_A_BARRIER 24000
 #define WORTH_WAKING_THREADS 400000
+#define CHUNKS_IN_A_SHARE 16
 #define MOST_SPINS 15000
 
 enum { DONE, NEEDS_MEMORY, BAD_INDEX, BAD_ARRAY };
@@ -22,16 +23,23 @@ typedef struct {
     int64_t rest[];      /* the array objects, their byte counts, then the symbols */
 } ss_request;
 
+typedef struct { _Alignas(64) atomic_llong taken; } share;
+
 struct ss_team {
     _Alignas(64) atomic_int arrived;
     _Alignas(64) atomic_int round, sleepers;
     atomic_int faulty;
     int64_t *reply;
+    share *shares; /* of the items since the last barrier, one for each thread */
     pthread_mutex_t lock;
     pthread_cond_t released;
 };
 
 const int64_t ss_zeros[4 * SS_SEGMENT] = {0};
+/* At the low end exp's factors are 0, which avoids an underflow that is slow on some CPUs. At their
+   ends the fractions for tanh and erf have passed 1. */
+const ss_bounds ss_exp_bounds = {-176, 89}, ss_tanh_bounds = {-10, 10};
+const ss_bounds ss_erf_bounds = {-4.2f, 4.2f}, ss_unit_bounds = {-1, 1};
 
 /* OpenMP's own barrier makes a system call, which costs more than a small kernel. This one makes
    none unless a thread has waited so long that another must have lost its core. */
@@ -40,6 +48,8 @@ void ss_barrier(const ss_thread *t) {
     ss_team *team = t->team;
     const int round = team->round;
     if (++team->arrived == t->count) {
+        for (int k = 0; k < t->count; k++)
+            atomic_store_explicit(&team->shares[k].taken, 0, memory_order_relaxed);
         team->arrived = 0;
         team->round = round + 1;
         if (team->sleepers) {
@@ -60,6 +70,20 @@ void ss_barrier(const ss_thread *t) {
     for (team->sleepers++; team->round == round;) pthread_cond_wait(&team->released, &team->lock);
     team->sleepers--;
     pthread_mutex_unlock(&team->lock);
+}
+
+/* Each thread works through its own share, then helps the others: cores are seldom equally fast. */
+int ss_claim(const ss_thread *t, int shared, int64_t items, ss_claimed *mine) {
+    if (!shared || t->count == 1) return mine->end = items, mine->exhausted++ == 0;
+    const int64_t chunk = ss_ceildiv(items, CHUNKS_IN_A_SHARE * t->count);
+    for (; mine->exhausted < t->count; mine->exhausted++) {
+        const int64_t owner = (t->id + mine->exhausted) % t->count;
+        const int64_t end = items * (owner + 1) / t->count;
+        mine->first = items * owner / t->count + atomic_fetch_add(&t->team->shares[owner].taken, chunk);
+        mine->end = ss_min(mine->first + chunk, end);
+        if (mine->first < end) return 1;
+    }
+    return 0;
 }
 
 void ss_fault(const ss_thread *t, int64_t index, int64_t size) {
@@ -139,7 +163,9 @@ int ss_run(const ss_plan *plan, const ss_request *request) {
         buffers[arrays + temporaries + k] = request->constants[k];
 
     const void *partials[threads];
-    ss_team team = {.reply = reply, .lock = PTHREAD_MUTEX_INITIALIZER,
+    share shares[threads];
+    memset(shares, 0, sizeof shares);
+    ss_team team = {.reply = reply, .shares = shares, .lock = PTHREAD_MUTEX_INITIALIZER,
                     .released = PTHREAD_COND_INITIALIZER};
     if (threads == 1) run_steps(plan, buffers, sizes, request->seconds,
                                 (ss_thread){0, 1, 0, arena + 64, partials, &team});
