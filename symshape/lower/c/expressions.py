@@ -30,7 +30,7 @@ def register_type(dtype: str) -> str:
     return "int32_t" if dtype == "bool" else C_TYPES[dtype]
 
 
-def _gathers(expr: Expr, lane: Variable) -> bool:
+def gathers(expr: Expr, lane: Variable) -> bool:
     return expr.kind == "load" and any(lane in check.free for _, check in expr.lookups)
 
 
@@ -123,8 +123,7 @@ class Item:
             return home.arrays[expr]
         self.prepare([expr], home)
         loop = home.staging = home.staging or self._open(home, self.tile.span, over_tile=True)
-        name = self.function.fresh("lanes")
-        home.lines.append(f"{register_type(expr.dtype)} {name}[{self.tile.most}];")
+        name = self.function.scratch("lanes", register_type(expr.dtype), self.tile.most)
         element = self.value(expr, loop)
         loop.lines.append(f"{name}[{self.lane(loop)}] = {element};")
         home.arrays[expr] = name
@@ -136,7 +135,7 @@ class Item:
             text = f"{self.array(expr, loop.outside)}[{self.lane(loop)}]"
         elif loop and not loop.over_tile and expr in loop.outside.rows:
             text = f"{loop.outside.rows[expr]}[{loop.name}]"
-        elif loop and loop.over_tile and not loop.scalar and _gathers(expr, loop.span.variable):
+        elif loop and loop.over_tile and not loop.scalar and gathers(expr, loop.span.variable):
             text = f"{self._gathered(expr, loop)}[{self.lane(loop)}]"
         elif expr.kind == "reduce":
             text = reductions.along_row(self, expr, scope)
@@ -158,12 +157,11 @@ class Item:
     def _gathered(self, load: Expr, reader: Loop) -> str:
         """Scattered elements, copied into an array so that the loop that reads them vectorises."""
         assert self.tile is not None
-        name, loop = self.function.fresh("lanes"), self._open(reader.outside, reader.span, True)
+        name = self.function.scratch("lanes", register_type(load.dtype), self.tile.most)
+        loop = reader.gathers = reader.gathers or self._open(reader.outside, reader.span, True)
         loop.scalar = True
-        reader.outside.lines.append(f"{register_type(load.dtype)} {name}[{self.tile.most}];")
         element = self.value(load, loop)
         loop.lines.append(f"{name}[{self.lane(loop)}] = {element};")
-        loop.close()
         return name
 
     def _is_staged(self, expr: Expr, loop: Loop) -> bool:

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from symshape.ir import dims as d
-from symshape.lower.c.expressions import Item
+from symshape.lower.c.expressions import Item, gathers
 from symshape.lower.c.function import Function
 from symshape.lower.c.scopes import Scope, Span, Tile, block, counting
 from symshape.lower.loops import weigh
 from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.ir import Expr, Nest, walk
 
-_LANES, _LANES_IF_STAGED, _LANES_IF_TRANSPOSED = 1024, 1024, 64
+_LANES, _LANES_IF_TRANSPOSED = 1024, 64
+_LANES_IF_GATHERING = 16384  # enough to come back to the cache lines that a gather has fetched
 _LEAST_SAVING = 4
 
 
@@ -60,7 +61,7 @@ def _lanes_if_inside(stores: Sequence[Expr], counter: Variable, lane: Variable) 
     varying = [e for e in weigh.outside_reductions(stores) if lane in e.free]
     shared = (e for e in varying if counter not in e.free and e.kind != "load")
     if sum(map(weigh.own_cost, shared)) >= _LEAST_SAVING:
-        return _LANES_IF_STAGED
+        return _LANES_IF_GATHERING if any(gathers(e, lane) for e in varying) else _LANES
     for load in (e for e in varying if e.kind == "load" and not e.lookups):
         if weigh.access_cost(load, lane) == weigh.FAR and weigh.step_of(load, counter) == 1:
             return _LANES_IF_TRANSPOSED

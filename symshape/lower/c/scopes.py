@@ -62,6 +62,7 @@ class Loop(Scope):
     span: Span
     over_tile: bool = False
     scalar: bool = False  # it gathers or scatters, which vector instructions do no faster
+    gathers: Loop | None = None  # runs first, and copies scattered elements into arrays
     segment: dict[str, str] = field(default_factory=dict)  # what each segment starts with, by name
     after: list[str] = field(default_factory=list)
     kept: dict[Expr, str] = field(default_factory=dict)
@@ -76,6 +77,8 @@ class Loop(Scope):
         return self.counters[self.span.variable]
 
     def close(self) -> None:
+        if self.gathers:
+            self.gathers.close()
         first, end = ("from", "to") if self.segment else self.span[1:]
         hint, body = "SS_INDEPENDENT", self.lines
         if self.scalar:
