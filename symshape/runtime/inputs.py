@@ -9,7 +9,7 @@ import numpy as np
 
 from symshape.ir import dims as d
 from symshape.ir.errors import Error, ShapeError
-from symshape.ir.types import OptionalType, SequenceType, Type, dtype_name
+from symshape.ir.types import NUMPY_DTYPES, OptionalType, SequenceType, TensorType, Type, dtype_name
 
 _CUDA_MEMORY = (2, 13)  # DLPack's numbers for a device's own memory, and for managed memory
 Adopt: TypeAlias = Callable[[Any], Any] | None  # takes an array that is on a GPU
@@ -26,6 +26,13 @@ class Input(NamedTuple):
     def accept(self, value: Any, adopt: Adopt = None) -> Any:
         return _accept(self.name, self.type, value, adopt)
 
+    def ready_form(self) -> tuple[np.dtype[Any], int] | None:
+        """The dtype and rank of an array that `accept` would return as it is."""
+        type_ = self.type
+        if isinstance(type_, TensorType) and type_.shape is not None:
+            return (np.dtype(type_.dtype), type_.rank) if type_.dtype in NUMPY_DTYPES else None
+        return None
+
     def mismatch(self, shape: Sequence[int], sizes: Mapping[d.Symbol, int]) -> ShapeError:
         declared = getattr(self.type, "shape", None) or ()
         symbols = sorted({s for dim in declared for s in d.symbols_in(dim) if s in sizes}, key=str)
@@ -36,6 +43,8 @@ class Input(NamedTuple):
 
 def in_order(inputs: Sequence[Input], feed: Mapping[str, Any]) -> list[Any]:
     names = [item.name for item in inputs]
+    if type(feed) is dict and list(feed) == names:
+        return list(feed.values())
     if not isinstance(feed, Mapping):
         raise Error(f"the inputs must be a mapping from the names {names} to arrays")
     for name in feed:

@@ -138,6 +138,7 @@ class Program:
         self.kernels = tuple(kernels)
         self.source = source
         self._module = module
+        self._ready_forms = [item.ready_form() for item in module.inputs]
         self._run = self._load()
 
     def _load(self, log: list[Timing] | None = None) -> Callable[..., Sequence[Any]]:
@@ -180,11 +181,13 @@ class Program:
         return self._for_device().profile(inputs)
 
     def _invoke(self, run: Callable[..., Sequence[Any]], values: list[Any]) -> list[Any]:
-        arrays = [
-            item.accept(value) for item, value in zip(self._module.inputs, values, strict=True)
-        ]
-        results = self._results(run, arrays)
-        given = {id(x) for value in arrays for x in (value if isinstance(value, list) else [value])}
+        forms = [type(x) is np.ndarray and (x.dtype, x.ndim) for x in values]
+        if forms == self._ready_forms:
+            given = set(map(id, values))
+        else:
+            values = [item.accept(x) for item, x in zip(self._module.inputs, values, strict=True)]
+            given = {id(x) for v in values for x in (v if isinstance(v, list) else [v])}
+        results = self._results(run, values)
         return [own(result, given) for result in results]
 
     def _results(self, run: Callable[..., Sequence[Any]], arrays: list[Any]) -> Sequence[Any]:

@@ -15,7 +15,7 @@ from symshape.lower.loops.scalars import C_TYPES, identity, operation
 if TYPE_CHECKING:
     from symshape.lower.c.expressions import Item
 
-_BLOCK = 512  # terms of a float32 sum that are added as floats
+_BLOCK = 1024  # terms of a float32 sum that are added as floats
 _LEAST_KEPT_COST = 6
 _EXTREMES = {"Max": "ss_greatest", "Min": "ss_least"}
 
@@ -100,7 +100,7 @@ def across_lanes(item: Item, expr: Expr, scope: Scope) -> str:
     (term,), totals, (span, most) = expr.args, item.function.fresh("totals"), item.tile
     item.prepare([term], scope, expr.loops)
     count = d.prod(counter.extent for counter in expr.loops)
-    long_sum = _is_float_sum(expr) and d.le(count, _BLOCK // 4) is not True
+    long_sum = _is_float_sum(expr) and d.le(count, _BLOCK // 8) is not True
     c_type = "double" if long_sum else C_TYPES[expr.dtype]
     scope.lines.append(f"{c_type} {totals}[{most}];")
     with item.vector_loop(scope, span, over_tile=True) as loop:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symshape.ir.dims.polynomial import from_terms, terms
 from symshape.ir.errors import Error
 from symshape.ir.graph import Graph
 from symshape.ir.ops import OPS
@@ -44,6 +45,15 @@ class _Fingerprinter(pickle.Pickler):
         return tuple, ((value.dtype, value.shape, digest.digest()),)
 
 
+class _Storer(pickle.Pickler):
+    """sympy's own way to rebuild a sum imports a large module, and is slow besides."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, sympy.Add | sympy.Mul):
+            return from_terms, (dict(terms(value)),)
+        return NotImplemented
+
+
 def _key(graph: Graph, settings: str) -> str | None:
     if any(node.op not in OPS or OPS[node.op].is_custom for node in graph.walk()):
         return None  # its rule may be another next time
@@ -57,7 +67,8 @@ def _key(graph: Graph, settings: str) -> str | None:
 def _store(key: str, program: Program) -> None:
     """A count, the parts' lengths, then the pickle and each array on a cache line of its own."""
     arrays: list[pickle.PickleBuffer] = []
-    parts = [memoryview(pickle.dumps(program, 5, buffer_callback=arrays.append))]
+    _Storer(pickled := io.BytesIO(), 5, buffer_callback=arrays.append).dump(program)
+    parts = [pickled.getbuffer()]
     parts += (array.raw() for array in arrays)
     if sum(map(len, parts)) <= disk.MOST_BYTES // 4:
         head = memoryview(struct.pack(f"{len(parts) + 1}q", len(parts), *map(len, parts)))
