@@ -88,7 +88,9 @@ def first_result(sample, as_literal):
 
 @pytest.mark.filterwarnings("ignore:.*mean of nothing")
 @pytest.mark.parametrize("as_literal", [False, True])
-@pytest.mark.parametrize(("sample", "want"), CASES, ids=lambda x: str(getattr(x, "op", "")))
+@pytest.mark.parametrize(
+    ("sample", "want"), CASES, ids=[getattr(s.op, "__name__", s.op) for s, _ in CASES]
+)
 def test_answer(sample, want, as_literal):
     if want is ERROR:
         with pytest.raises(ss.Error):
