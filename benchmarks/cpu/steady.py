@@ -41,8 +41,7 @@ class Worker:
 
 def _serve(engine, pipe):
     worker = Worker(engine)
-    while True:
-        method, arguments = pipe.recv()
+    for method, arguments in iter(pipe.recv, None):
         pipe.send(getattr(worker, method)(*arguments))
 
 
@@ -64,7 +63,9 @@ def _started(engine):
     try:
         yield ask
     finally:
-        process.kill()
+        os.kill(process.pid, signal.SIGCONT)
+        ours.send(None)
+        process.join()
 
 
 def _check(name, results):
