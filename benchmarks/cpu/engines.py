@@ -33,6 +33,8 @@ def torch_engine(compiled, workload):
 
     torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
+    if compiled:  # past its limit on recompiling one function, it would fall back to eager
+        torch.compiler.reset()
     function = torch.compile(workload.torch(), dynamic=True) if compiled else workload.torch()
     return lambda feed: partial(function, *map(torch.from_numpy, feed.values()))
 
