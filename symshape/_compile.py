@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from symshape.dsl.graph import Graph, unwrap
-from symshape.infer import infer
 from symshape.lower.backends import compile_graph
 from symshape.runtime.program import Program
 
 
 def compile(graph: Graph, backend: str = "auto", threads: int | None = None) -> Program:
     """Compile a graph once, for every size."""
-    return compile_graph(unwrap(graph), backend, threads, prepare=infer)
+    return compile_graph(unwrap(graph), backend, threads, typed=False)

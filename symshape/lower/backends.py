@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import fields
 from functools import cache, partial
 from importlib.util import find_spec
 
+from symshape.infer import infer
 from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph
 from symshape.lower.c.program import CProgram
@@ -73,35 +74,28 @@ def _tell_once(message: str) -> None:
 
 
 def compile_graph(
-    graph: Graph,
-    backend: str = "auto",
-    threads: int | None = None,
-    prepare: Callable[[Graph], Graph] = lambda typed: typed,
+    graph: Graph, backend: str = "auto", threads: int | None = None, typed: bool = True
 ) -> Program:
-    """`prepare` gives the graph its types. A program that is found in the cache needs none."""
+    """A graph that is not `typed` is inferred, unless its program is found in the cache."""
+
+    def lowered_for(target: str) -> Graph:
+        return lowered(graph if typed else infer(graph), None, target)
+
     chosen = chosen_backend(backend, threads)
     if chosen == "cuda":
         find_cupy()
-        return cuda_program(lowered(prepare(graph), None, "cuda"))
-    program = _host_program(graph, chosen, threads, prepare)
+        return cuda_program(lowered_for("cuda"))
+    if chosen == "numpy":
+        program = numpy_program(lowered_for("numpy"))
+    else:
+        find_compiler()
+        settings = repr((threads, typed))
+        program = cached_program(graph, settings, lambda: native_program(lowered_for("c"), threads))
     if backend == "auto" and find_spec("cupy"):  # else holding on to the graph would be waste
         # A copy, since the caller may go on building theirs.
         kept = Graph(*(copy(getattr(graph, field.name)) for field in fields(graph)))
-        program._for_device = cache(partial(compile_graph, kept, "cuda", None, prepare))
+        program._for_device = cache(partial(compile_graph, kept, "cuda", None, typed))
     return program
-
-
-def _host_program(
-    graph: Graph, backend: str, threads: int | None, prepare: Callable[[Graph], Graph]
-) -> Program:
-    if backend == "numpy":
-        return numpy_program(lowered(prepare(graph), None, "numpy"))
-    find_compiler()
-    return cached_program(
-        graph,
-        repr((threads, prepare.__name__)),
-        lambda: native_program(lowered(prepare(graph), None, "c"), threads),
-    )
 
 
 def lowered(graph: Graph, passes: Sequence[str] | None, target: str = "ir") -> Graph:

@@ -27,7 +27,10 @@ class Slots:
     """Where the values that stay inside a stretch live."""
 
     of: dict[Value, int] = field(default_factory=dict)
-    count: int = 0
+
+    @property
+    def count(self) -> int:
+        return len(set(self.of.values()))
 
     @property
     def bytes(self) -> Dim:
@@ -38,8 +41,7 @@ class Slots:
 
 
 def assign_slots(stretch: Stretch) -> Slots:
-    last_reader = {value: node for node in stretch.nodes for value in node.reads()}
-    slots, results = Slots(), set(stretch.results)
+    slots, results, ended = Slots(), set(stretch.results), stretch.endings()
     capacity: list[int] = []
     free: list[int] = []
     for node in stretch.nodes:
@@ -53,9 +55,7 @@ def assign_slots(stretch: Stretch) -> Slots:
             else:
                 free.remove(slot)
             slots.of[value], capacity[slot] = slot, max(capacity[slot], wanted)
-        ended = (value for value in dict.fromkeys(node.reads()) if last_reader[value] is node)
-        free[:0] = [slots.of[value] for value in ended if value in slots.of]
-    slots.count = len(capacity)
+        free[:0] = [slots.of[value] for value in ended[node] if value in slots.of]
     return slots
 
 

@@ -23,6 +23,14 @@ class Stretch:
     operands: list[Value]  # made before it, at run time
     results: list[Value]  # read after it
 
+    def endings(self) -> dict[Node, list[Value]]:
+        """For each node, the values that nothing in the stretch needs after it."""
+        needed, ended = set(self.results), {}
+        for node in reversed(self.nodes):
+            ended[node] = [value for value in node.reads() if value not in needed]
+            needed.update(ended[node])
+        return ended
+
 
 @dataclass(frozen=True)
 class Context:

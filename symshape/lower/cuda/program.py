@@ -60,15 +60,13 @@ class CudaModule:
             # True and 1 are one key, but only 1 can be part of a shape.
             return positions.setdefault(int(dim) if isinstance(dim, bool) else dim, len(positions))
 
-        last_reader = {value: node for node in stretch.nodes for value in node.reads()}
-        steps = []
+        ended, steps = stretch.endings(), []
         for node in stretch.nodes:
             # A result of the stretch may be an output, which must not share memory.
             if _only_reshapes(node) and node.output not in stretch.results:
                 tasks: list[Task] = [View(array(node.reads()[0]), array(node.output))]
             else:
                 tasks = self._tasks(node, context, array, size)
-            ended = [v for v in node.reads() if last_reader[v] is node and v not in stretch.results]
             steps.append(
                 Step(
                     describe(node, "cuda"),
@@ -76,7 +74,7 @@ class CudaModule:
                     size(context.condition(node)),
                     [Result(array(v), v.dtype, tuple(map(size, v.dims))) for v in node.outputs],
                     tasks,
-                    list(map(array, ended)),
+                    list(map(array, ended[node])),
                 )
             )
         weights = {

@@ -19,7 +19,7 @@ from symshape.runtime.native.packing import Weight
 from symshape.runtime.program import Kernel, Timing
 from symshape.runtime.recycling import LEAST_BYTES, aligned_bytes
 
-_DONE, _NEEDS_MEMORY, _BAD_INDEX = range(3)  # what `ss_run` returns
+_NEEDS_MEMORY, _BAD_INDEX = 1, 2  # what `ss_run` returns, in place of 0
 _REPLY_BYTES = 64
 # NumPy's C interface fixes where an array keeps its address: right after the object header.
 # Reading it there saves a microsecond for each array, which is most of a small call.
@@ -96,9 +96,8 @@ class NativeCall:
                     raise self._fault(status, *arena.reply())
                 needed = arena.reply()[0]
                 del arena
-                arena = _Arena(
-                    needed + needed // 8
-                )  # a cache that grows need not move it each time
+                # Room to spare, so that a growing KV cache need not move it at each step.
+                arena = _Arena(needed + needed // 8)
             idle.append(arena)
             if log is not None:
                 timed = zip(self.kernels, seconds.tolist(), strict=True)

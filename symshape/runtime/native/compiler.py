@@ -49,8 +49,8 @@ class Compiler:
             raise Error(f"the C compiler {self.command[0]!r} failed: {done.stderr.strip()[:2000]}")
         return done.stdout
 
-    def compile(self, source: str, target: Path, *flags: str) -> None:
-        self.run(*flags, "-x", "c", "-c", "-", "-o", target, source=source)
+    def compile(self, source: str, target: Path) -> None:
+        self.run("-x", "c", "-c", "-", "-o", target, source=source)
 
     def link(self, objects: list[Path], target: Path) -> None:
         self.run("-shared", *objects, "-lm", "-o", target)
