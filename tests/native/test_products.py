@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from support import assert_same, oracle
+from written import parsed, written
 
 import symshape as ss
 
@@ -111,3 +112,37 @@ def test_convolutions_and_pools_run_natively(tmp_path, rank, nodes):
     for batch, *sides in [(1, 2, 2, 1), (2, 7, 12, 5), (3, 301, 19, 2)]:
         feed = {"x": normal(batch, 4, *sides[:rank])}
         assert_same(program.run(feed), truth(feed), 1e-4)
+
+
+@pytest.mark.parametrize("odd", [np.inf, np.nan])
+@pytest.mark.parametrize("holder", ["x", "w", "a constant w"])
+@pytest.mark.parametrize(("shape", "strides"), [((1, 1, 3), [2]), ((2, 3, 4, 2), [2, 1])])
+def test_a_transposed_convolution_spreads_no_nan_through_padding(
+    tmp_path, shape, strides, holder, odd
+):
+    feed = {"x": normal(1, shape[0], *[3] * len(strides)), "w": normal(*shape)}
+    feed[holder[-1]].flat[0] = odd
+    model = parsed(f"""
+        g (float[1,{shape[0]},{",".join("pq"[: len(strides)])}] x, float{list(shape)} w) => (y) {{
+            y = ConvTranspose<strides={strides}>(x, w)
+        }}
+    """)
+    if holder == "a constant w":
+        del model.graph.input[1]
+        model.graph.initializer.append(onnx.numpy_helper.from_array(feed.pop("w"), "w"))
+    program = ss.compile(ss.load(written(tmp_path, model)), "native")
+    assert {kernel.backend for kernel in program.kernels} == {"native"}
+    assert_same(program.run(feed), oracle(model)(feed))
+
+
+def test_the_average_of_a_window_that_is_all_padding_is_0(tmp_path, backend):
+    model = parsed("""
+        g (float[1,1,n] x) => (y) {
+            y = AveragePool<kernel_shape=[2], dilations=[3], pads=[1,1]>(x)
+        }
+    """)
+    model.opset_import[0].version = 19
+    program = ss.compile(ss.load(written(tmp_path, model)), backend)
+    feed = {"x": normal(1, 1, 2)}
+    assert_same(program.run(feed), [np.zeros((1, 1, 1), "float32")])
+    assert_same(program.run(feed), oracle(model)(feed))

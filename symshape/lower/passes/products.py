@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from symshape.infer.composites.reduce import mean, peak, total, widened
 from symshape.infer.composites.registry import W
@@ -13,6 +16,8 @@ from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.windows import WindowAxis, counted_axes, transposed_window_axes, window_axes
+
+_MOST_OVERLAPS = 64  # each is a term of a sum that is written out
 
 
 def products(graph: Graph) -> Graph:
@@ -93,19 +98,41 @@ def _conv(w: W, node: Node, x: Value, weight: Value, bias: Value | None = None) 
 def _conv_transpose(
     w: W, node: Node, x: Value, weight: Value, bias: Value | None = None
 ) -> Value | None:
-    """Outputs that lie a stride apart use the same taps, so each phase is a plain convolution."""
+    """Outputs that lie a stride apart use the same taps, so each such phase is computed as one."""
     if not all(isinstance(size, int) for size in weight.dims):
         return None
     axes = transposed_window_axes(x.dims[2:], weight.dims[2:], node.attrs)
     if any(axis.dilation != 1 for axis in axes):
         return None
-    groups, rank = node.attrs["group"], len(axes)
-    sources, each = weight.dims[0] // groups, weight.dims[1]
+    # Padding must meet no infinity in a product, as 0 * inf is nan.
+    if _is_finite(weight) and all(axis.kernel % axis.stride == 0 for axis in axes):
+        phases = _phases_by_convolution(w, x, weight, node.attrs["group"], axes)
+    elif all(axis.kernel <= _MOST_OVERLAPS * axis.stride for axis in axes):
+        phases = _phases_by_overlap_add(w, x, weight, node.attrs["group"], axes)
+    else:
+        return None
+    rank = len(axes)
+    order = [axis for i in range(rank) for axis in (2 + rank + i, 2 + i)]
+    lengths = list(map(d.mul, phases.dims[2 : 2 + rank], phases.dims[2 + rank :]))
+    full = w.reshape(w.Transpose(phases, perm=(0, 1, *order)), (*phases.dims[:2], *lengths))
+    after = [d.sub(d.add(a.before, a.output), n) for a, n in zip(axes, lengths, strict=True)]
+    return _with_bias(w, _padded(w, full, [d.neg(axis.before) for axis in axes], after), bias)
+
+
+def _is_finite(weight: Value) -> bool:
+    known = weight.tensor.constant
+    return known is not None and bool(np.isfinite(known.read()).all())
+
+
+def _phases_by_convolution(
+    w: W, x: Value, weight: Value, groups: int, axes: Sequence[WindowAxis]
+) -> Value:
+    """[N, filters, *phases, *positions], as a plain convolution of the padded input."""
+    sources, each, rank = weight.dims[0] // groups, weight.dims[1], len(axes)
     strides = [axis.stride for axis in axes]
-    taps = [d.ceildiv(axis.kernel, axis.stride) for axis in axes]
-    spare = [n * axis.stride - axis.kernel for n, axis in zip(taps, axes, strict=True)]
+    taps = [axis.kernel // axis.stride for axis in axes]
     pairs = [size for pair in zip(taps, strides, strict=True) for size in pair]
-    phased = w.reshape(_padded(w, weight, [0] * rank, spare), (groups, sources, each, *pairs))
+    phased = w.reshape(weight, (groups, sources, each, *pairs))
     tap_axes, phase_axes = list(range(3, 3 + 2 * rank, 2)), range(4, 4 + 2 * rank, 2)
     flipped = w.Slice(phased, [-1] * rank, [-n - 1 for n in taps], tap_axes, [-1] * rank)
     filters = w.reshape(
@@ -116,13 +143,31 @@ def _conv_transpose(
         WindowAxis(axis.size, n, 1, 1, n - 1, n - 1, d.add(axis.size, n - 1))
         for n, axis in zip(taps, axes, strict=True)
     ]
-    leading, counts = node.output.dims[:2], [axis.output for axis in plain]
-    phases = w.reshape(_correlate(w, x, filters, plain), (*leading, *strides, *counts))
-    order = [axis for i in range(rank) for axis in (2 + rank + i, 2 + i)]
-    lengths = list(map(d.mul, counts, strides))
-    full = w.reshape(w.Transpose(phases, perm=(0, 1, *order)), (*leading, *lengths))
-    after = [d.sub(d.add(a.before, a.output), n) for a, n in zip(axes, lengths, strict=True)]
-    return _with_bias(w, _padded(w, full, [d.neg(axis.before) for axis in axes], after), bias)
+    shape = x.dims[0], groups * each, *strides, *(axis.output for axis in plain)
+    return w.reshape(_correlate(w, x, filters, plain), shape)
+
+
+def _phases_by_overlap_add(
+    w: W, x: Value, weight: Value, groups: int, axes: Sequence[WindowAxis]
+) -> Value:
+    """The same, by multiplying each pixel by every tap and adding the products that overlap."""
+    sources = weight.dims[0] // groups
+    filters = w.Transpose(
+        w.reshape(weight, (groups, sources, d.prod(weight.dims[1:]))), perm=(0, 2, 1)
+    )
+    pixels = w.reshape(x, (x.dims[0], groups, sources, d.prod(x.dims[2:])))
+    multiply = w.Mul if sources == 1 else w.MatMul
+    shape = x.dims[0], groups * weight.dims[1], *weight.dims[2:], *x.dims[2:]
+    parts = w.reshape(multiply(widened(w, filters), widened(w, pixels)), shape)
+    for index, axis in enumerate(axes, start=2):
+        count, shifted = d.ceildiv(axis.kernel, axis.stride), []
+        for shift in range(count):
+            first, end = shift * axis.stride, (shift + 1) * axis.stride
+            pads = [0, shift, max(end - axis.kernel, 0), count - 1 - shift]
+            taps = w.slice(parts, index, first, end)
+            shifted.append(w.Pad(taps, pads, None, [index, index + len(axes)]))
+        parts = functools.reduce(w.Add, shifted)
+    return w.cast(parts, x.dtype)
 
 
 def _pool(w: W, node: Node, x: Value) -> Value:
@@ -135,7 +180,8 @@ def _pool(w: W, node: Node, x: Value) -> Value:
     count: Any = math.prod(node.attrs["kernel_shape"])
     if any(axis.before != 0 or _overhang(w, axis) != 0 for axis in counted):
         ones = w.fill((1, 1, *(axis.size for axis in counted)), 1, wide.dtype)
-        count = total(w, _windows(w, ones, counted), taps)
+        # A window that is all padding has the average 0.
+        count = w.Max(total(w, _windows(w, ones, counted), taps), 1)
     result = w.Div(total(w, _windows(w, wide, axes), taps), count)
     return w.reshape(w.cast(result, x.dtype), node.output.dims)
 
