@@ -12,6 +12,7 @@ import pytest
 import symshape as ss
 from symshape.lower import backends
 from symshape.runtime.native import cache
+from symshape.runtime.native.compiler import find_compiler
 
 (n,) = ss.dims("n")
 SCRIPT = """
@@ -67,6 +68,20 @@ def test_without_a_compiler_auto_says_once_that_it_uses_numpy(tmp_path, monkeypa
     assert len(notices) == 1 and "no C compiler" in str(notices[0].message)
     with pytest.raises(ss.Error, match="no C compiler"):
         ss.compile(graph, "native")
+
+
+def test_auto_uses_numpy_if_the_compiler_cannot_link(tmp_path, monkeypatch):
+    line = 'case "$*" in *-shared*) echo "cannot find crti.o" >&2; exit 1;; esac'
+    monkeypatch.setenv("CC", compiler_that(tmp_path, line))
+    with pytest.warns(ss.Notice, match="cannot find crti.o"):
+        assert ss.compile(ss.trace(lambda x: x + 1, [n])).backend == "numpy"
+
+
+@pytest.mark.parametrize("machine", ["x86_64", "AMD64"])
+def test_both_names_of_x86_get_its_flags(tmp_path, monkeypatch, machine):
+    monkeypatch.setenv("CC", compiler_that(tmp_path, "exit 0"))
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    assert "-march=native" in find_compiler().command
 
 
 def test_the_cache_drops_the_least_recently_used_past_its_bound(tmp_path, monkeypatch):

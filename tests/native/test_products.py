@@ -146,3 +146,17 @@ def test_the_average_of_a_window_that_is_all_padding_is_0(tmp_path, backend):
     feed = {"x": normal(1, 1, 2)}
     assert_same(program.run(feed), [np.zeros((1, 1, 1), "float32")])
     assert_same(program.run(feed), oracle(model)(feed))
+
+
+def test_an_inner_size_that_is_a_sum():
+    """LeNet's head: the flattened size is 4*(h - 2)*(w - 2), multiplied out."""
+    filters, weight = normal(4, 1, 3, 3), normal(4 * 6 * 6, 250)
+
+    def head(x):
+        y = ss.conv(x, filters)
+        return ss.reshape(y, (y.shape[0], -1)) @ weight
+
+    graph = ss.trace(head, [b, 1, m, n])
+    native, reference = ss.compile(graph, "native", 2), ss.compile(graph, "numpy")
+    for x in (normal(1, 1, 8, 8), normal(3, 1, 6, 11)):
+        assert_same([native(x)], [reference(x)], 1e-4)

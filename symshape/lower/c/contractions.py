@@ -177,7 +177,7 @@ class _Tiles:
         if _is_packed(right):
             panel = d.mul(product.depth.extent, PANEL)
             matrix = d.prod([right.dims[0], d.ceildiv(product.column.extent, PANEL), panel])
-            skipped = f"{columns.first}*{size(product.depth.extent)} + {depth.first}*{PANEL}"
+            skipped = f"{columns.first}*({size(product.depth.extent)}) + {depth.first}*{PANEL}"
             start = f"{self.item.index(matrix, right, scope)} + {skipped}"
             data = f"{self.function.buffer(right.detail)} + {start}"
             return f"{data}, {PANEL}, {size(panel)}"

@@ -17,6 +17,7 @@ from symshape.lower.support import Role, data_operands
 
 _MOST_NODES = 160  # lowering recurses through a kernel's nodes
 _MOST_REDUCTIONS = 6  # each is another pass over its row
+_MOST_DIVISIONS = 2  # in the index of one read: each triples its formula
 _LONGEST_SEARCH = 256
 _SMALL = 4096  # elements that are not worth a second thread
 
@@ -44,6 +45,12 @@ class Use(NamedTuple):
     group: Group | None  # None for a graph output or a NumPy kernel
     access: Access = Access.REPEATED
     route: tuple[Node | int, ...] = ()  # what changed the index on the way
+    divisions: int = 0  # how often the index was moved and then split along other axes
+    moved: bool = False  # since the last such split
+
+    def has_room_for(self, node: Node) -> bool:
+        divides = self.moved and _regroups(node)
+        return _has_room(self.group) and self.divisions + divides <= _MOST_DIVISIONS
 
 
 class Grouping:
@@ -81,7 +88,7 @@ class Grouping:
             self._join(node, {Use(self._planned[node], Access.SCRAMBLED)})
         elif role is Role.VIEW:
             reads_nothing = not data_operands(node)
-            joining = {u for u in uses if u.group and (reads_nothing or _has_room(u.group))}
+            joining = {u for u in uses if u.group and (reads_nothing or u.has_room_for(node))}
             self._join(node, joining)
             if joining != uses and not reads_nothing:
                 self._start(node)
@@ -132,19 +139,22 @@ class Grouping:
 
     def _onward(self, node: Node, use: Use, position: int, operand: Value) -> Use:
         """How the kernel reads an operand of a node that it reads as `use` says."""
-        group, access, route = use
+        _, access, route, divisions, moved = use
+        if moved and _regroups(node):
+            return use._replace(divisions=divisions + 1, moved=False)
         if node.op in ("Reshape", "Conform"):
             return use
         if node.op in ("MatMul", "Windows") or (node.op.startswith("Gather") and position == 0):
-            return Use(group, Access.REPEATED)
+            return use._replace(access=Access.REPEATED, route=(), moved=True)
         if self.roles[node] is Role.REDUCE:
             in_rows = _trailing(operand.dims, reduced_axes(node) or ()) and access <= Access.PER_ROW
-            return Use(group, Access.IN_ROWS if in_rows else max(access, Access.SCRAMBLED), route)
+            return use._replace(access=Access.IN_ROWS if in_rows else max(access, Access.SCRAMBLED))
         if OPS[node.op].elementwise or node.op == "Expand":
-            return Use(group, max(access, _broadcast(operand.dims, node.output.dims)), route)
+            return use._replace(access=max(access, _broadcast(operand.dims, node.output.dims)))
         access = max(access, Access.SCRAMBLED)
         # Routes are bounded, or a chain of views with two readers each would double them.
-        return Use(group, access, () if access is Access.REPEATED else (*route, node, position))
+        route = () if access is Access.REPEATED else (*route, node, position)
+        return use._replace(access=access, route=route, moved=True)
 
     def _after_merging(self, uses: set[Use]) -> set[Use]:
         """Kernels that need the same value in step become one kernel with several results."""
@@ -195,8 +205,19 @@ class Grouping:
         ]
 
 
-def _has_room(group: Group) -> bool:
-    return len(group.nodes) < _MOST_NODES
+def _has_room(group: Group | None) -> bool:
+    return group is not None and len(group.nodes) < _MOST_NODES
+
+
+def _regroups(node: Node) -> bool:
+    """Whether a reshape's operand has an axis that is no run of whole axes of the result."""
+    if node.op != "Reshape":
+        return False
+    before, after = (
+        {d.prod(shape[:end]) for end in range(len(shape) + 1)}
+        for shape in (data_operands(node)[0].dims, node.output.dims)
+    )
+    return not before <= after
 
 
 def _trailing(shape: Shape, axes: Iterable[int]) -> bool:

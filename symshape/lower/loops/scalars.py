@@ -32,9 +32,10 @@ FORMULAS: dict[str, str | tuple[str | None, str | None, str | None]] = {
     "Add": ("{0} + {1}", "{0} + {1}", "{0} | {1}"),
     "Sub": ("{0} - {1}", "{0} - {1}", None),
     "Mul": "{0} * {1}",
-    "Div": ("{0} / {1}", "{0} / {1}", None),
-    "Mod": (None, "{0} % {1} + ({0} % {1} < 0 ? {1} : 0)", None),
-    "Fmod": ("fmod{f}({0}, {1})", "{0} % {1}", None),
+    # A divisor is known to be positive, but a load whose guard fails gives 0.
+    "Div": ("{0} / {1}", "{1} ? {0} / {1} : 0", None),
+    "Mod": (None, "{1} ? {0} % {1} + ({0} % {1} < 0 ? {1} : 0) : 0", None),
+    "Fmod": ("fmod{f}({0}, {1})", "{1} ? {0} % {1} : 0", None),
     "Neg": ("-{0}", "-{0}", None),
     "Abs": ("fabs{f}({0})", "{0} < 0 ? -{0} : {0}", None),
     "Sign": ("{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}", "({0} > 0) - ({0} < 0)", None),

@@ -7,6 +7,7 @@ import platform
 import shlex
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,8 +20,10 @@ _FLAGS = (
     *("-std=gnu11", "-O3", "-fPIC", "-fwrapv", "-ffp-contract=off"),
     *("-fno-math-errno", "-fno-trapping-math", "-fno-semantic-interposition"),
 )
-_HOST = {"x86_64": ("-march=native", "-mprefer-vector-width=512")}
-_PROBE = """#include <stdatomic.h>
+_HOST = dict.fromkeys(("x86_64", "amd64"), ("-march=native", "-mprefer-vector-width=512"))
+_PROBE = """#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #ifdef _OPENMP
 #include <omp.h>
 int probe(void) { return omp_pause_resource_all(omp_pause_soft); }
@@ -67,15 +70,20 @@ def _probed(name: str, extra: str) -> Compiler:
         program, flags = shlex.split(name), shlex.split(extra)
     except ValueError as error:
         raise Error(f"cannot read CC or SYMSHAPE_CFLAGS: {error}") from None
-    command = (*program, *_FLAGS, *_HOST.get(platform.machine(), ("-mcpu=native",)), *flags)
+    host = _HOST.get(platform.machine().lower(), ("-mcpu=native",))
+    command = (*program, *_FLAGS, *host, *flags)
     macros = Compiler(command, "").run("-dM", "-E", "-x", "c", "-")
     identity = disk.key_of(*command, *sorted(macros.splitlines()))
-    threaded = Compiler((*command, "-fopenmp"), f"{identity} threaded")
-    if disk.read(key := disk.key_of(threaded.identity)) is None:
+    with suppress(Error):
+        return _linking(Compiler((*command, "-fopenmp"), f"{identity} threaded"))
+    return _linking(Compiler(command, identity))
+
+
+def _linking(compiler: Compiler) -> Compiler:
+    """The compiler, if it can build a library: one without the C library's files still runs."""
+    if disk.read(key := disk.key_of(compiler.identity)) is None:
         with tempfile.TemporaryDirectory() as scratch:
-            try:
-                threaded.run("-shared", "-x", "c", "-", "-o", Path(scratch, "probe"), source=_PROBE)
-            except Error:
-                return Compiler(command, identity)
-        disk.write(key, [b"OpenMP works"])
-    return threaded
+            target = Path(scratch, "probe")
+            compiler.run("-shared", "-x", "c", "-", "-lm", "-o", target, source=_PROBE)
+        disk.write(key, [b"It links"])
+    return compiler
