@@ -5,8 +5,9 @@ Each module of this package defines one family, and has a twin in `infer.rules` 
 """
 
 from symshape.ir.families import import_families
-from symshape.ir.ops.registry import OPS, Op
+from symshape.ir.ops.registry import OPS, Op, data_operands, has_trait, static_operands
+from symshape.ir.ops.traits import Trait
 
 import_families(__name__)
 
-__all__ = ["OPS", "Op"]
+__all__ = ["OPS", "Op", "Trait", "data_operands", "has_trait", "static_operands"]

@@ -2,6 +2,7 @@
 
 from symshape.ir.ops.empty import computes
 from symshape.ir.ops.registry import INTS, STRS, Attribute, define, required
+from symshape.ir.ops.traits import Trait
 
 # Inference fills these in, since a run of no trips has nothing else to tell it the stacked results'
 # types: for each its dtype and the rank of one trip's part, and all of those parts' dims in a row.
@@ -13,12 +14,14 @@ define(
     "condition:bool -> results*:any",
     computes("The condition must have one element."),
     bodies=("then_branch", "else_branch"),
+    traits=Trait.CONTROL_FLOW,
 )
 define(
     "Loop",
     "most?:int64 condition?:bool carried*?:any -> results*:any",
     _NO_TRIPS,
     bodies=("body",),
+    traits=Trait.CONTROL_FLOW,
     **STACKED,  # type: ignore[arg-type]
 )
 define(
@@ -31,6 +34,7 @@ define(
     scan_input_directions=INTS,
     scan_output_axes=INTS,
     scan_output_directions=INTS,
+    traits=Trait.CONTROL_FLOW,
     **STACKED,  # type: ignore[arg-type]
 )
 define(
@@ -38,4 +42,5 @@ define(
     "items:seq others*?:any -> results*:seq",
     computes("An empty sequence gives empty sequences."),
     bodies=("body",),
+    traits=Trait.CONTROL_FLOW,
 )

@@ -5,8 +5,9 @@ from functools import partial
 from symshape.ir.ops import registry
 from symshape.ir.ops.empty import PROPAGATES
 from symshape.ir.ops.registry import choice, required
+from symshape.ir.ops.traits import Trait
 
-define = partial(registry.define, elementwise=True)
+define = partial(registry.define, traits=Trait.ELEMENTWISE)
 
 define("Abs Neg Sign Relu Erf", "x -> y", PROPAGATES)
 define("Ceil Floor Round Reciprocal Sqrt Exp Expm1 Log Log1p", "x:F -> y:F", PROPAGATES)

@@ -2,24 +2,25 @@
 
 from symshape.ir.ops.empty import DROPS, PROPAGATES, bias, fills
 from symshape.ir.ops.registry import INT, INTS, choice, define, required
+from symshape.ir.ops.traits import Trait
 
-define("Identity", "x:any -> y:any", PROPAGATES)
-define("Reshape", "x shape:int64 -> y", PROPAGATES, allowzero=0)
-define("Flatten", "x -> y", PROPAGATES, axis=1)
-define("Squeeze", "x axes?:int64 -> y", PROPAGATES)
-define("Unsqueeze", "x axes:int64 -> y", PROPAGATES)
-define("Transpose", "x -> y", PROPAGATES, perm=INTS)
-define("Expand", "x shape:int64 -> y", PROPAGATES)
-define("Tile", "x repeats:int64 -> y", PROPAGATES)
+define("Identity", "x:any -> y:any", PROPAGATES, traits=Trait.VIEW)
+define("Reshape", "x shape!:int64 -> y", PROPAGATES, allowzero=0, traits=Trait.VIEW)
+define("Flatten", "x -> y", PROPAGATES, axis=1, traits=Trait.VIEW)
+define("Squeeze", "x axes?!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
+define("Unsqueeze", "x axes!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
+define("Transpose", "x -> y", PROPAGATES, perm=INTS, traits=Trait.VIEW)
+define("Expand", "x shape!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
+define("Tile", "x repeats!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
 define("Concat", "parts* -> y", DROPS, axis=required("int"))
-define("Split", "x sizes?:int64 -> parts*", PROPAGATES, axis=0, num_outputs=INT)
-define("Slice", "x starts:I ends:I axes?:J steps?:I -> y", PROPAGATES)
+define("Split", "x sizes?!:int64 -> parts*", PROPAGATES, axis=0, num_outputs=INT, traits=Trait.VIEW)
+define("Slice", "x starts!:I ends!:I axes?!:J steps?!:I -> y", PROPAGATES, traits=Trait.VIEW)
 define(
     "Pad",
-    "x pads:int64 value? axes?:I -> y",
+    "x pads!:int64 value? axes?!:I -> y",
     bias(2, (0,), "The constant. The other modes cannot pad an empty axis."),
     mode=choice("constant", "reflect", "edge", "wrap"),
 )
 
 # Ours: `x` if it has this shape; otherwise one of the two is empty, and the result is zeros.
-define("Conform", "x -> y", fills(0), shape=required("dims"))
+define("Conform", "x -> y", fills(0), shape=required("dims"), traits=Trait.VIEW)

@@ -4,6 +4,7 @@ import math
 
 from symshape.ir.ops.empty import PROPAGATES, fills, refuses
 from symshape.ir.ops.registry import define
+from symshape.ir.ops.traits import Trait
 
 for _names, _empty in {
     "ReduceSum ReduceSumSquare ReduceL1 ReduceL2": fills(0),
@@ -13,7 +14,14 @@ for _names, _empty in {
     "ReduceMin": fills("highest"),
     "ReduceLogSum ReduceLogSumExp": fills("lowest"),
 }.items():
-    define(_names, "x axes?:int64 -> y", _empty, keepdims=1, noop_with_empty_axes=0)
+    define(
+        _names,
+        "x axes?!:int64 -> y",
+        _empty,
+        keepdims=1,
+        noop_with_empty_axes=0,
+        traits=Trait.REDUCTION,
+    )
 
 define(
     "ArgMax ArgMin",
@@ -23,5 +31,5 @@ define(
     keepdims=1,
     select_last_index=0,
 )
-define("CumSum CumProd", "x axis:I -> y", PROPAGATES, exclusive=0, reverse=0)
+define("CumSum CumProd", "x axis!:I -> y", PROPAGATES, exclusive=0, reverse=0)
 define("LogCumSumExp", "x:F -> y:F", PROPAGATES, axis=0)

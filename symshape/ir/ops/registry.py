@@ -1,7 +1,8 @@
 """Op definitions: operands, dtypes, attributes, and what the op does on empty input.
 
 A signature reads `"x:F bias?:F -> y:F"`. `?` marks an optional operand or result and `*` any number
-of them. After the colon comes a dtype or a variable, `T` if none is given:
+of them. `!` marks a static operand, which says how to index: compiled code needs its elements as
+formulas, and never loads it. After the colon comes a dtype or a variable, `T` if none is given:
 
     T U V W   any dtype      F G   a float      I J   an integer      _   any, with no agreement
     seq       a sequence     any   a value of any kind
@@ -22,8 +23,9 @@ from typing import Any, NamedTuple
 from symshape.ir import dims as d
 from symshape.ir import limits
 from symshape.ir.errors import Error
-from symshape.ir.graph import Dims
+from symshape.ir.graph import Dims, Node, Value
 from symshape.ir.ops.empty import Empty, computes
+from symshape.ir.ops.traits import Trait
 from symshape.ir.types import DTYPES, UNKNOWN_DTYPE, Tensor, TensorType, Type, is_float, is_integer
 
 REQUIRED: Any = object()
@@ -91,11 +93,15 @@ class Slot(NamedTuple):
     dtype: str
     optional: bool
     variadic: bool
+    static: bool
 
 
 def _slots(text: str) -> tuple[Slot, ...]:
     pairs = (word.partition(":")[::2] for word in text.split())
-    return tuple(Slot(n.rstrip("?*"), dtype or "T", "?" in n, "*" in n) for n, dtype in pairs)
+    return tuple(
+        Slot(name.rstrip("?*!"), dtype or "T", "?" in name, "*" in name, "!" in name)
+        for name, dtype in pairs
+    )
 
 
 def slot_at(slots: Sequence[Slot], index: int) -> Slot:
@@ -122,8 +128,15 @@ class Op:
     attributes: Mapping[str, Attribute]
     empty: Empty
     bodies: tuple[str, ...] = ()
-    random: bool = False  # two runs may differ, so it is neither folded nor merged
-    elementwise: bool = False  # each result element depends on the same, broadcast, position
+    traits: Trait = Trait.NONE
+
+    @property
+    def random(self) -> bool:
+        return Trait.RANDOM in self.traits
+
+    @property
+    def elementwise(self) -> bool:
+        return Trait.ELEMENTWISE in self.traits
 
     @property
     def is_custom(self) -> bool:
@@ -170,7 +183,7 @@ class Op:
         """Check the operands' kinds and dtypes, and give those of the results."""
         bound: dict[str, str] = {}
         for index, operand in enumerate(operands):
-            name, wanted, _, _ = slot_at(self.operands, index)
+            name, wanted = slot_at(self.operands, index)[:2]
             if operand is None or operand.dtype == UNKNOWN_DTYPE or wanted == "any":
                 continue
             if isinstance(operand, TensorType) == (wanted == "seq"):
@@ -201,6 +214,26 @@ def _first_dtype(options: str, bound: Mapping[str, str], attrs: Mapping[str, Any
 OPS: dict[str, Op] = {}
 
 
+def has_trait(node: Node, traits: Trait) -> bool:
+    """Whether the node's op has any of these. An unknown op has none."""
+    return node.op in OPS and bool(OPS[node.op].traits & traits)
+
+
+def data_operands(node: Node) -> list[Value]:
+    """The operands that are given, and not static."""
+    return _operands(node, static=False)
+
+
+def static_operands(node: Node) -> list[Value]:
+    return _operands(node, static=True)
+
+
+def _operands(node: Node, static: bool) -> list[Value]:
+    slots = OPS[node.op].operands
+    given = ((i, value) for i, value in enumerate(node.inputs) if value is not None)
+    return [value for i, value in given if slot_at(slots, i).static == static]
+
+
 def define(
     names: str,
     signature: str,
@@ -208,8 +241,7 @@ def define(
     /,
     *,
     bodies: tuple[str, ...] = (),
-    random: bool = False,
-    elementwise: bool = False,
+    traits: Trait = Trait.NONE,
     **attributes: Any,
 ) -> None:
     """Define one op for each word of `names`. Outside ONNX's own domain, a name is `domain.Op`."""
@@ -218,7 +250,7 @@ def define(
     for name in names.split():
         if name in OPS:
             raise Error(f"the op {name} is already defined")
-        OPS[name] = Op(name, operands, results, specs, empty, bodies, random, elementwise)
+        OPS[name] = Op(name, operands, results, specs, empty, bodies, traits)
 
 
 def open_op(name: str, attributes: Mapping[str, Attribute]) -> Op:

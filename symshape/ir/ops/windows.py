@@ -2,6 +2,7 @@
 
 from symshape.ir.ops.empty import PROPAGATES
 from symshape.ir.ops.registry import define, required
+from symshape.ir.ops.traits import Trait
 
 # Ours: [N, C, *image] seen as [N, C, *kernel, *counts]. Every window lies inside the image.
 define(
@@ -12,4 +13,5 @@ define(
     strides=required("ints"),
     dilations=required("ints"),
     counts=required("dims"),
+    traits=Trait.VIEW,
 )
