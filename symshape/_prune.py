@@ -24,6 +24,7 @@ from symshape.ir.errors import Notice
 from symshape.ir.requirements import Origin
 from symshape.ir.types import TensorType, bits_of, is_float
 from symshape.ir.wording import counted, printable
+from symshape.lower.passes.prune import CANNOT_RUN, cannot_run
 from symshape.lower.specialize import specialize
 
 _UNNEEDED = "no output needs it, or it was folded"
@@ -108,6 +109,12 @@ def prune(
             notices.append(
                 f"{node.origin} is a mean of nothing, folded to {value}; onnxruntime gives 0"
             )
+        notices.extend(
+            f"{node.origin} loses its {key}, which cannot run at these sizes: "
+            "data that led there no longer fails"
+            for key, body in node.bodies.items()
+            if reason == CANNOT_RUN and body.path is None and cannot_run(body)
+        )
 
     def infer_given(graph: ir.Graph) -> ir.Graph:
         typed = options.infer(graph)

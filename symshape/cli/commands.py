@@ -185,9 +185,11 @@ def lower(
 ) -> None:
     """Print the program after some or all passes."""
     with terminal.progress(f"Lowering {model.name}"):
-        from symshape.cli.lowering import lowered
+        from symshape.cli.lowering import check_target, lowered
         from symshape.formats.atomic import write_atomically
 
+        if target:
+            check_target(target, emit)
         source = lowered(model, sizes(dim, input_, assume), passes, emit)
         if target:
             write_atomically(target, source.encode())

@@ -8,10 +8,19 @@ from typing import Any
 from symshape._checking import advising
 from symshape._files import load
 from symshape._options import inferred
+from symshape.ir.errors import Error
 from symshape.ir.text import print_graph
 from symshape.ir.verify import verify
 from symshape.lower import backends
 from symshape.lower.pipeline import run_passes
+
+
+def check_target(target: Path, emit: str) -> None:
+    """Refuse a name under which the text would be taken for a model, and fail to load."""
+    suffix = target.suffix.lower()
+    if suffix in (".onnx", ".onnxtxt") or (suffix == ".ssir" and emit != "ir"):
+        what = "symshape's text form: name it .ssir" if emit == "ir" else "source code"
+        raise Error(f"cannot write {target}: `lower` writes {what}")
 
 
 def lowered(model: Path, sizes: dict[str, Any], passes: str | None, emit: str) -> str:

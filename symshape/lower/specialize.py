@@ -17,16 +17,16 @@ from symshape.ir.types import UNKNOWN_DTYPE, symbols_of
 from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
 from symshape.lower.passes.fold import fold
-from symshape.lower.passes.prune import Listener, prune_empty
+from symshape.lower.passes.prune import Listener, prune_empty, prune_failing_bodies
 
 
 def specialize(source: Graph, infer_given: Callable[[Graph], Graph], pruned: Listener) -> Graph:
     """`infer_given` infers a graph with the sizes that it is to be specialised to."""
-    graph = infer_given(_with_reshapes_resolved(source))
+    graph = prune_failing_bodies(infer_given(_with_reshapes_resolved(source)), pruned)
     graph = dce(prune_empty(cse(fold(graph, keep_weights=True)), pruned))
     # What pruning uncovers, such as a constant condition, folds and prunes in its turn.
     with warnings.catch_warnings(action="ignore", category=Notice):
-        graph = infer(graph)
+        graph = prune_failing_bodies(infer(graph), pruned)
     graph = dce(cse(prune_empty(fold(graph, keep_weights=True), pruned)))
     return _without_unread_inputs(_with_empty_outputs_filled(graph))
 

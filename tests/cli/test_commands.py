@@ -118,6 +118,8 @@ def test_lower_prints_a_program_that_loads_again(cli, tmp_path):
     assert cli("lower", model, "--passes", "fold, dce", "-o", tmp_path / "m.ssir").status == 0
     assert ss.analyze(tmp_path / "m.ssir").summary.dims == ss.analyze(model).summary.dims
     compile(cli("lower", model, "--emit", "NumPy").out, "emitted", "exec")
+    cli("lower", model, "-o", tmp_path / "m.ONNX").refuses(2, "name it .ssir")
+    cli("lower", model, "--emit", "c", "-o", tmp_path / "m.ssir").refuses(2, "source code")
     cli("lower", model, "--passes", "flod").refuses(2, "'flod'", "fold")
 
 

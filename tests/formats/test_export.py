@@ -203,6 +203,82 @@ def test_an_unknown_op_is_written_as_it_came(tmp_path):
         saved(ss.load(written(tmp_path, with_body)), tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:no shape rule")
+@pytest.mark.parametrize("through", ["copy.onnx", "copy.ssir"])
+def test_what_only_the_file_says_is_kept(through, tmp_path):
+    model = parsed("""
+        g (map(int64, float) table, float[2,16] x, uint8[1,1,8] w, float[1] s)
+        => (float[?,?] y, float[2,1] z) {
+            t = x.Mine<a: floats = [], b: strings = [], c: ints = []>(table)
+            y = Cast<to=1>(t)
+            z = com.microsoft.MatMulNBits<K=16, N=1, bits=4, block_size=16>(x, w, s)
+        }""")
+    ss.save(ss.load(written(tmp_path, model)), tmp_path / through)
+    copy = saved(ss.load(tmp_path / through), tmp_path)
+    assert (copy.graph.input, copy.graph.output) == (model.graph.input, model.graph.output)
+    for ours, theirs in zip(copy.graph.node, model.graph.node, strict=True):
+        assert sorted(map(str, ours.attribute)) == sorted(map(str, theirs.attribute))
+
+
+@pytest.mark.filterwarnings("ignore:no shape rule")
+def test_the_opsets_of_a_function_become_the_models(tmp_path):
+    model = parsed("""
+        g (int64[3] a) => (int64[3] y) { y = x.F(a) }
+        <domain: "x", opset_import: ["": 18, "ai.onnx.ml": 4]>
+        F(a) => (y) { y = ai.onnx.ml.LabelEncoder<keys_int64s=[1,2], values_int64s=[5,6]>(a) }""")
+    copy = saved(ss.load(written(tmp_path, model)), tmp_path)
+    assert_same(oracle(copy)({"a": np.arange(3)}), [np.array([-1, 5, 6])])
+
+
+def test_a_resize_mode_that_left_the_spec(tmp_path):
+    model = parsed("""g (float[3] x) => (float[4] y) <float[1] by = {1.5}> {
+        y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, "", by) }""")
+    copy, feed = saved(ss.load(written(tmp_path, model)), tmp_path), {"x": np.float32([1, 2, 3])}
+    assert_same(oracle(copy)(feed), oracle(model)(feed))
+
+
+@pytest.mark.parametrize(
+    ("trip", "going", "start"),
+    [("[1]", "[1]", "[1]"), ("[1]", "", ""), ("", "[1]", "[1]"), ("", "[]", "[1]"), ("", "[]", "")],
+)
+def test_a_loop_may_count_in_vectors(trip, going, start, tmp_path):
+    model = parsed(f"""
+        g (int64[1] most, bool{start} start)
+        => (int64[?{trip and ",?"}] trips, bool[?{start and ",?"}] y) {{
+            trips, y = Loop<body = b (int64{trip} i, bool{going} go) => (again, j, went) {{
+                again = Identity(go)  j = Neg(i)  went = Identity(go)
+            }}>(most, start)
+        }}""")
+    path, feed = (
+        written(tmp_path, model),
+        {"most": np.array([3]), "start": np.ones(len(start) // 3 * [1], bool)},
+    )
+    want = [-np.arange(3).reshape([3] + [1] * bool(trip)), np.ones([3] + [1] * bool(start), bool)]
+    assert_same(ss.compile(ss.load(path), "numpy").run(feed), want)
+    ss.analyze(path).annotate(tmp_path / "annotated.onnx")
+    copies = [saved(graph, tmp_path) for graph in (ss.load(path), ss.prune(ss.load(path)).graph)]
+    if going != "[]":  # onnxruntime wants a rank
+        copies += [model, onnx.load(tmp_path / "annotated.onnx")]
+    for copy in copies:
+        assert_same(oracle(copy)(feed), want)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint64", "bool"])
+def test_the_text_syntax_keeps_every_digit(dtype, tmp_path):
+    weight, g = np.array([1 / 3, 1e-42, 0, 101.2345678901]).astype(dtype), ss.Graph()
+    g.output(ss.concat([g.input("x", [a], dtype), weight]), "y")
+    ss.save(g, tmp_path / "a.onnxtxt")
+    assert_same(oracle(read_model(tmp_path / "a.onnxtxt"))({"x": weight[:0]}), [weight], 0)
+
+
+def test_a_weight_that_the_text_syntax_lacks_is_refused(tmp_path):
+    model = parsed("g () => (int4[2] y) { y = Identity(w) }")
+    model.graph.initializer.append(onnx.helper.make_tensor("w", onnx.TensorProto.INT4, [2], [1, 2]))
+    with pytest.raises(ss.Error, match="4-bit"):
+        ss.save(ss.load(written(tmp_path, model)), tmp_path / "a.onnxtxt")
+    assert not (tmp_path / "a.onnxtxt").exists()
+
+
 @pytest.mark.parametrize("metadata", ['{"opsets": 3}', '{"opsets": {"": 1e99}}', '{"domain": [1]}'])
 def test_bad_metadata_is_named(metadata, tmp_path):
     (tmp_path / "a.ssir").write_text(f"ssir 1\ngraph {{\nmetadata {metadata}\n}}")

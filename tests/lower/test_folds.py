@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from samples import SIZES, Model, feed_for, samples_of
-from support import DATA, assert_same, feeds_of, oracle
+from support import DATA, assert_same, feeds_of, oracle, saved
+from written import parsed, written
 
 import symshape as ss
 from symshape.dsl.graph import wrap
@@ -134,6 +135,24 @@ def test_a_shape_error_inside_deleted_work_is_still_an_error(backend):
         ss.compile(pruned, backend)(x, y)
     with pytest.raises(ss.ShapeError, match=r"matmul at test_folds.py.* n = 3"):
         ss.compile(graph, backend)(x, y, np.ones(0, "float32"))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "If<then_branch = t () => (float[?] u) { u = Add(x, w) }, "
+        "else_branch = e () => (float[?] v) { v = Neg(x) }>(go)",
+        "Loop<body = b (int64 i, bool c, float[?] s) => (bool d, float[?] u) "
+        "{ d = Not(c)  u = Add(x, w) }>(, go, x)",
+    ],
+    ids=["If", "Loop"],
+)
+def test_a_body_that_cannot_run_goes_with_a_warning(node, tmp_path):
+    model = parsed(f"g (float[n] x, float[3] w, bool go) => (float[?] y) {{ y = {node} }}")
+    with pytest.warns(ss.Notice, match="cannot run at these sizes"):
+        pruned = ss.prune(ss.load(written(tmp_path, model)), dims={"n": 2})
+    feed = {"x": np.float32([1, 2]), "w": np.ones(3, "float32"), "go": np.array(False)}
+    assert_same(oracle(saved(pruned.graph, tmp_path))(feed), oracle(model)(feed))
 
 
 def test_a_mean_of_nothing_is_folded_with_a_warning():

@@ -174,8 +174,6 @@ def _resize(spelling: Spelling) -> None:
         spelling.inputs += [None] * (3 - len(spelling.inputs))
         for index in (1, 2):
             spelling.inputs[index] = spelling.inputs[index] or Tensor.of([], "float32")
-    elif spelling.attrs["coordinate_transformation_mode"] == "tf_half_pixel_for_nn":
-        raise _UnfitError("only opset 11 has tf_half_pixel_for_nn")
 
 
 def _grid_sample(spelling: Spelling) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from symshape.formats.onnx.downgrade import schema_of
@@ -46,6 +47,8 @@ def _standard_form(w: W, node: Node, opset: int) -> Replacement:
         return w.Cast(x, to=node.output.dtype, **node.attrs)
     if x and node.op == "GroupNormalization":
         return _group_norm(w, node, x)
+    if node.op == "Loop" and (condition := node.operand(1)) and condition.shape:
+        return _with_scalar_condition(w, node, condition)
     if x and node.attrs.get("trailing") and opset >= 13:
         return _over_trailing_axes(w, node, x)
     if schema_of(node.op, opset) is not None:
@@ -56,6 +59,14 @@ def _standard_form(w: W, node: Node, opset: int) -> Replacement:
         half = node.output.dims[-1]
         return w.Swiglu(w.slice(x, -1, 0, half), w.slice(x, -1, half, x.dims[-1]))
     return None if "." in node.op else expand(w, node)
+
+
+def _with_scalar_condition(w: W, node: Node, condition: Value) -> Replacement:
+    """The body takes a scalar, and ONNX wants the operand to agree."""
+    operands = node.inputs[0], w.Squeeze(condition), *node.inputs[2:]
+    results = tuple(Value("", value.type) for value in node.outputs)
+    w.builder.graph.nodes.append(replace(node, inputs=operands, outputs=results, binds=()))
+    return results
 
 
 def _group_norm(w: W, node: Node, x: Value) -> Replacement:

@@ -13,6 +13,7 @@ from onnx import AttributeProto, helper, numpy_helper
 from symshape.formats.onnx.downgrade import OpsetTooOldError, schema_of, spell
 from symshape.formats.onnx.export_sizes import SizeWriter
 from symshape.formats.onnx.importer import INCOMPLETE, OLDEST_OPSET
+from symshape.formats.onnx.metadata import Original
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.type_protos import TypeWriter
 from symshape.infer.numbering import attribute_key
@@ -20,7 +21,7 @@ from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
-from symshape.ir.types import UNKNOWN_DTYPE, Tensor, Type
+from symshape.ir.types import UNKNOWN_DTYPE, Tensor, TensorType, Type
 
 _RUNTIME_ONLY = ("SimplifiedLayerNormalization",)  # onnxruntime's, though in ONNX's domain
 
@@ -44,8 +45,8 @@ class _Names:
 class ModelState:
     """What the graph and the bodies of one model share while they are written."""
 
-    def __init__(self, graph: Graph, opsets: dict[str, int]) -> None:
-        self.graph, self.opsets = graph, opsets
+    def __init__(self, graph: Graph, opsets: dict[str, int], original: Original) -> None:
+        self.graph, self.opsets, self.original = graph, opsets, original
         self.types = TypeWriter(graph)
         self.values = _Names([*(value.name for value in graph.inputs), *graph.output_names])
         self.nodes = _Names()
@@ -59,14 +60,20 @@ class ModelState:
         warnings.warn(message, Notice, stacklevel=2)
         return other
 
-    def output_info(self, name: str, type_: Type) -> onnx.ValueInfoProto:
-        """Where an unknown op hides the type, it is the one that the original file stated."""
-        stated = self.graph.metadata.get("outputs", {}).get(name)
-        if stated and type_.dtype == UNKNOWN_DTYPE:
-            return onnx.ValueInfoProto(
-                name=name, type=onnx.TypeProto.FromString(bytes.fromhex(stated))
-            )
+    def input_info(self, name: str, type_: Type) -> onnx.ValueInfoProto:
+        """A type that we do not have, such as a map, is the one that the original file stated."""
+        if type_.dtype == UNKNOWN_DTYPE and name in self.original.inputs:
+            return onnx.ValueInfoProto(name=name, type=self.original.inputs[name])
         return self.types.value_info(name, type_)
+
+    def output_info(self, name: str, type_: Type) -> onnx.ValueInfoProto:
+        """ONNX's checker wants a dtype and a rank. The original's stand in for unknown ones."""
+        if type_.dtype == UNKNOWN_DTYPE and name in self.original.outputs:
+            return onnx.ValueInfoProto(name=name, type=self.original.outputs[name])
+        info, rank = self.types.value_info(name, type_), self.original.output_ranks.get(name)
+        if isinstance(type_, TensorType) and type_.shape is None and rank is not None:
+            info.type.tensor_type.shape.CopyFrom(onnx.TensorShapeProto(dim=[{}] * rank))
+        return info
 
 
 class _Step(NamedTuple):
@@ -92,7 +99,7 @@ class GraphWriter:
         for value in graph.inputs:
             name = value.name if self.is_main else self.model.values.new(value.name or "input")
             self.names[value] = name
-            proto.input.append(self.model.types.value_info(name, value.declared or value.type))
+            proto.input.append(self.model.input_info(name, value.declared or value.type))
         if self.is_main:
             self._offer_input_sizes(graph.inputs)
         self._bind(graph.binds, graph.inputs)
@@ -217,11 +224,12 @@ class GraphWriter:
             spelling = spell(node, self.opset)
             operands, attrs = spelling.inputs, spelling.attrs
         elif node.op in OPS:
-            specs = OPS[node.op].attributes
+            # An older runtime may lack an attribute, or require one that now has a default.
+            specs, stated = OPS[node.op].attributes, self.model.original.attributes
             attrs = {
                 key: DTYPE_CODES[value] if specs[key].kind == "dtype" else value
                 for key, value in attrs.items()
-                if value != specs[key].default
+                if value != specs[key].default or (value is not None and (node.op, key) in stated)
             }
         inputs = [
             self.constant(x) if isinstance(x, Tensor) else self.names[x] if x else ""
@@ -258,7 +266,7 @@ class GraphWriter:
         if schema is not None and key in schema.attributes:
             kind = int(cast(SupportsInt, schema.attributes[key].type))
         elif value == ():
-            kind = AttributeProto.INTS
+            kind = self.model.original.empty_lists.get((op, key), AttributeProto.INTS)
         if isinstance(value, Tensor):
             value = numpy_helper.from_array(value.read())
         elif isinstance(value, Type):

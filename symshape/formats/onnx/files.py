@@ -6,6 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
@@ -117,6 +118,18 @@ def _move_out(tensors: Sequence[onnx.TensorProto], path: Path) -> None:
 
 def _serialized(model: onnx.ModelProto, path: Path) -> bytes:
     try:
-        return onnx.printer.to_text(model).encode() if is_text(path) else model.SerializeToString()
+        return _as_text(model).encode() if is_text(path) else model.SerializeToString()
     except (EncodeError, ValueError, RuntimeError) as error:
         raise Error(f"cannot write {path}: {error}") from None
+
+
+def _as_text(model: onnx.ModelProto) -> str:
+    """ONNX's printer leaves out what it has no syntax for, so the text is read back."""
+    text = onnx.printer.to_text(model)
+    with suppress(onnx.parser.ParseError):
+        if len([*tensors_in(onnx.parser.parse_model(text))]) == len([*tensors_in(model)]):
+            return text
+    raise ValueError(
+        "ONNX's text syntax cannot hold this model, and no sparse, complex, 4-bit or 2-bit weight: "
+        "name the file .onnx"
+    )

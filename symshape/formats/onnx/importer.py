@@ -13,7 +13,8 @@ from onnx import AttributeProto
 
 from symshape.formats.onnx.declared import input_types, type_of
 from symshape.formats.onnx.functions import functions_of
-from symshape.formats.onnx.names import domain_of, text_of
+from symshape.formats.onnx.metadata import metadata_of, opsets_of
+from symshape.formats.onnx.names import domain_of, op_of, text_of
 from symshape.formats.onnx.order import in_run_order
 from symshape.formats.onnx.tensors import dtype_of, sparse_tensor_of, tensor_of
 from symshape.formats.onnx.upgrade import upgraded
@@ -50,7 +51,7 @@ def import_model(
     model: onnx.ModelProto, file: Path = Path("model.onnx"), weights: Weights | None = None
 ) -> Graph:
     """External data lies beside `file`, and `weights` are those cut out of `model`."""
-    opsets = _opsets(model.opset_import)
+    opsets = opsets_of(model.opset_import)
     if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
         raise Error(f"opset {opsets['']} is too old: convert the model to {OLDEST_OPSET} or later")
     opset = opsets.get("", onnx.defs.onnx_opset_version())
@@ -58,28 +59,8 @@ def import_model(
         graph = _Importer(model, file, weights or {}, sort=False).graph(model.graph, None, opset)
     except _UndefinedError:
         graph = _Importer(model, file, weights or {}, sort=True).graph(model.graph, None, opset)
-    graph.metadata = {
-        "opsets": opsets,
-        "ir_version": model.ir_version,
-        "properties": {text_of(entry.key): text_of(entry.value) for entry in model.metadata_props},
-        **{key: _plain(getattr(model, key)) for key in MODEL_FIELDS},
-    }
-    if any(node.op not in OPS for node in graph.walk()):  # inference may not reach the outputs
-        graph.metadata["outputs"] = {
-            text_of(info.name): info.type.SerializeToString().hex() for info in model.graph.output
-        }
+    graph.metadata = metadata_of(model, graph)
     return graph
-
-
-MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
-
-
-def _plain(field: str | bytes | int) -> str | int:
-    return field if isinstance(field, int) else text_of(field)
-
-
-def _opsets(imports: Sequence[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {domain_of(entry.domain): entry.version for entry in imports}
 
 
 class _Importer:
@@ -131,8 +112,7 @@ class _Importer:
             self.node(proto, scope)
 
     def node(self, proto: onnx.NodeProto, scope: _Scope) -> None:
-        domain, names = domain_of(proto.domain), list(proto.output)
-        op = f"{domain}.{text_of(proto.op_type)}" if domain else text_of(proto.op_type)
+        op, domain, names = op_of(proto), domain_of(proto.domain), list(proto.output)
         origin = Origin(scope.prefix + text_of(proto.name or next(filter(None, names), "")), op)
         try:
             inputs = [scope.values[name] if name else None for name in proto.input]
@@ -182,7 +162,7 @@ class _Importer:
         arguments = {default.name: default for default in function.attribute_proto} | dict(
             attributes
         )
-        opset = _opsets(function.opset_import).get("", outer.opset)
+        opset = opsets_of(function.opset_import).get("", outer.opset)
         scope = _Scope(
             outer.graph, values, set(values), opset, outer.depth, arguments, f"{origin.name}/"
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import onnx
+
 
 def text_of(name: str | bytes) -> str:
     """Protobuf gives bytes for a string that is not UTF-8; such bytes are spelled `\\xe9`."""
@@ -10,3 +12,8 @@ def text_of(name: str | bytes) -> str:
 
 def domain_of(name: str | bytes) -> str:
     return "" if name == "ai.onnx" else text_of(name)
+
+
+def op_of(node: onnx.NodeProto) -> str:
+    domain = domain_of(node.domain)
+    return f"{domain}.{text_of(node.op_type)}" if domain else text_of(node.op_type)

@@ -194,6 +194,24 @@ def _scan_for_each_of_a_batch(draft: Draft) -> None:
         draft.finish(index, "Identity")
 
 
+@before(ALWAYS, "Loop")
+def _scalar_counters(draft: Draft) -> None:
+    """A body may take its trip number and its condition as vectors. In the IR they are scalars."""
+    body = draft.bodies.get("body", Graph())
+    nodes: list[Node] = []
+    add = partial(_add, nodes, draft.origin)
+    for index, counter in enumerate(body.inputs[:2]):
+        if counter.shape == (1,):
+            shape = add("Constant", value=Tensor.of([1], "int64"))
+        elif counter.shape is None and index == 1 and any(draft.inputs[1:2]):
+            shape = add("Shape", draft.inputs[1])
+        else:
+            continue
+        body.inputs[index], counter.declared = Value(""), None
+        nodes.append(Node("Reshape", (body.inputs[index], shape), (counter,), {}, draft.origin))
+    body.nodes[:0] = nodes
+
+
 @before(21, "GroupNormalization")
 def _weights_for_each_channel(draft: Draft) -> None:
     x, *weights = draft.inputs

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from symshape.infer.rewriter import Replacement, rewrite
@@ -19,6 +19,7 @@ from symshape.lower.passes.uniform import W, filled_like, identical, is_plain, m
 EMPTY_RESULT = "its result is empty"
 EMPTY_OPERAND = "an operand is empty"
 NO_TRIPS = "it makes no trips"
+CANNOT_RUN = "a body cannot run"
 READS_A_FILL = "an operand holds one value throughout"
 
 Listener = Callable[[Node, str], None]
@@ -43,6 +44,33 @@ def prune_empty(graph: Graph, pruned: Listener = lambda node, reason: None) -> G
         return None
 
     return rewrite(graph, prune)
+
+
+def prune_failing_bodies(graph: Graph, pruned: Listener) -> Graph:
+    """Drop the bodies that fail whenever they run: a runtime may refuse to load one.
+
+    This is no pass, since a run whose data leads into such a body no longer fails.
+    """
+
+    def prune(w: W, node: Node) -> Replacement:
+        left = [body for body in node.bodies.values() if not cannot_run(body)]
+        replacement: Replacement = None
+        if node.op == "If" and len(left) == 1:
+            replacement = w.builder.inline(left[0])
+        elif node.op == "Loop" and not left:
+            replacement = _start_values(w, node, node.inputs[2:])
+        elif node.op == "Scan" and not left:
+            replacement = _start_values(w, node, node.inputs[: -node.attrs["num_scan_inputs"]])
+        if replacement is not None:
+            pruned(node, CANNOT_RUN)
+        return replacement
+
+    bodies = (body for node in graph.walk() for body in node.bodies.values())
+    return rewrite(graph, prune) if any(map(cannot_run, bodies)) else graph
+
+
+def cannot_run(body: Graph) -> bool:
+    return any(r.condition is False and r.kind != "exactness" for r in body.requirements)
 
 
 def is_empty(w: W, value: Value | None, think: bool = False) -> bool:
@@ -71,13 +99,20 @@ def _no_trips(w: W, node: Node) -> Replacement:
             return None
     else:
         return None
+    if any(value.shape is None for value in node.outputs[len(starts) :]):
+        return None
+    return _start_values(w, node, starts)
+
+
+def _start_values(w: W, node: Node, starts: Sequence[Value | None]) -> Replacement:
+    """The results of a Loop or Scan that makes no trips."""
     stacked = node.outputs[len(starts) :]
-    if any(value.shape is None or value.dtype == UNKNOWN_DTYPE for value in stacked):
+    if any(value.dtype == UNKNOWN_DTYPE for value in stacked):
         return None
     if any(binding.index >= len(starts) and binding.axis != 0 for binding in node.binds):
         return None
     untold = {binding.symbol: 0 for binding in node.binds if binding.index >= len(starts)}
-    shapes = [[d.substitute(dim, untold) for dim in value.dims] for value in stacked]
+    shapes = [[d.substitute(dim, untold) for dim in value.shape or (0,)] for value in stacked]
     nothing = [w.fill(shape, 0, v.dtype) for shape, v in zip(shapes, stacked, strict=True)]
     return [*filter(None, starts), *nothing][: len(node.outputs)]
 
