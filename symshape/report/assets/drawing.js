@@ -207,24 +207,24 @@ function startDrawing() {
   const canvas = byId("canvas");
   const fitting = () =>
     Math.min(canvas.clientWidth / drawing.width, canvas.clientHeight / drawing.height);
-  byId("zoom-in").onclick = () => zoomTo(drawing.zoom * 1.25);
-  byId("zoom-out").onclick = () => zoomTo(drawing.zoom / 1.25);
-  byId("zoom-fit").onclick = () => zoomTo(Math.min(1, 0.98 * fitting()));
-  canvas.onwheel = (event) => {
+  byId("zoom-in").addEventListener("click", () => zoomTo(drawing.zoom * 1.25));
+  byId("zoom-out").addEventListener("click", () => zoomTo(drawing.zoom / 1.25));
+  byId("zoom-fit").addEventListener("click", () => zoomTo(Math.min(1, 0.98 * fitting())));
+  canvas.addEventListener("wheel", (event) => {
     if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
     zoomTo(drawing.zoom * 0.998 ** event.deltaY);
-  };
-  canvas.onmousemove = (event) => {
+  });
+  canvas.addEventListener("mousemove", (event) => {
     if (event.buttons === 1) canvas.scrollBy(-event.movementX, -event.movementY);
-  };
+  });
   byId("auxiliary").checked = model.nodes.every((node) => node.auxiliary);
-  byId("auxiliary").onchange = () => {
+  byId("auxiliary").addEventListener("change", () => {
     const anchor =
       drawing.scope.parent && drawing.scope.children.find((c) => !c.children && !c.auxiliary);
     plantTree();
     openScope(anchor?.parent ?? drawing.root);
-  };
+  });
   plantTree();
   openScope(drawing.root);
 }

@@ -55,10 +55,12 @@ byId("counts").textContent =
     "tensor",
   )}: ` +
   counts.map(([status, count]) => `${count.toLocaleString("en")} ${status}`).join(", ");
-byId("example").onclick = () => fillFields((dim) => dim.example);
-byId("clear").onclick = () => fillFields(() => null);
-window.onhashchange = readAddress;
-window.onkeydown = (event) => event.key === "Escape" && select(null);
+byId("example").addEventListener("click", () => fillFields((dim) => dim.example));
+byId("clear").addEventListener("click", () => fillFields(() => null));
+window.addEventListener("hashchange", readAddress);
+window.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") select(null);
+});
 buildFields();
 startTensors();
 startDrawing();

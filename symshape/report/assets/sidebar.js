@@ -9,13 +9,13 @@ function buildFields() {
       autocomplete: "off",
       placeholder: "any",
     });
-    dim.field.oninput = update;
-    dim.field.onkeydown = (event) => {
+    dim.field.addEventListener("input", update);
+    dim.field.addEventListener("keydown", (event) => {
       const step = { ArrowUp: 1n, ArrowDown: -1n }[event.key];
       if (!step) return;
       event.preventDefault();
       setSize(dim, greatest(0n, (state.sizes.given.get(dim.symbol) ?? 0n) + step));
-    };
+    });
     dim.hint = html("small", {}, dim.words);
     const source = dim.node && html("small", {}, nodeLink(dim.node));
     const label = html("div", {}, html("label", { for: id }, dim.name), dim.hint, source);

@@ -106,12 +106,12 @@ function startTensors() {
     table.shown += PAGE;
     updateTensors();
   };
-  byId("search").oninput = search;
-  byId("more").onclick = showMore;
-  byId("rows").onscroll = ({ target }) => {
+  byId("search").addEventListener("input", search);
+  byId("more").addEventListener("click", showMore);
+  byId("rows").addEventListener("scroll", ({ target }) => {
     const isAtEnd = target.scrollTop + 2 * target.clientHeight > target.scrollHeight;
     if (isAtEnd && !byId("more").hidden) showMore();
-  };
+  });
   replaceIn(
     "definitions",
     model.definitions.length > 0 && html("h2", {}, "Where"),
