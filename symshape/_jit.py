@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from symshape._compile import compile
-from symshape.dsl.arguments import DType, listed
+from symshape.dsl.arguments import DTypeLike, listed
 from symshape.dsl.graph import Graph
 from symshape.ir.dims import Dim
 from symshape.ir.errors import Error
@@ -16,7 +16,9 @@ from symshape.runtime.program import Program
 
 
 def trace(
-    function: Callable[..., Any], *shapes: Sequence[Dim], dtype: DType | Sequence[DType] = "float32"
+    function: Callable[..., Any],
+    *shapes: Sequence[Dim],
+    dtype: DTypeLike | Sequence[DTypeLike] = "float32",
 ) -> Graph:
     """The graph of a function, with an input for each shape, named after its parameter.
 
@@ -52,7 +54,7 @@ def _input_names(function: Callable[..., Any], count: int) -> list[str]:
 
 def jit(
     *shapes: Sequence[Dim],
-    dtype: DType | Sequence[DType] = "float32",
+    dtype: DTypeLike | Sequence[DTypeLike] = "float32",
     backend: str = "auto",
     threads: int | None = None,
 ) -> Callable[[Callable[..., Any]], Program]:

@@ -15,7 +15,7 @@ from symshape.ir.types import NUMPY_DTYPES, Shape
 
 Axes: TypeAlias = int | Sequence[int]
 ShapeLike: TypeAlias = Dim | Sequence[Dim]
-DType: TypeAlias = str | type | np.dtype[Any]
+DTypeLike: TypeAlias = str | type | np.dtype[Any]
 
 
 def listed(items: Any) -> list[Any]:
@@ -29,6 +29,12 @@ def as_int(value: Any, what: str) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise Error(f"{what} must be an integer, not {value!r}")
     return int(value)
+
+
+def as_flag(value: Any, what: str) -> bool:
+    if value is not None and not isinstance(value, numbers.Integral | np.bool_):
+        raise Error(f"{what} must be True or False, not {value!r:.60}")
+    return bool(value)
 
 
 def as_dim(value: Any) -> Dim:

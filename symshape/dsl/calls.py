@@ -7,42 +7,31 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
+from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
 from symshape.dsl.draft import Draft
+from symshape.dsl.registry import FUNCTIONS, OPERATIONS
+from symshape.dsl.value import Value
 from symshape.infer.writer import Writer
 from symshape.ir import graph as ir
 from symshape.ir.dims import Cond, Dim
 from symshape.ir.errors import Error, ShapeError
 from symshape.ir.requirements import Origin, Requirement, Size
 
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
-
 P = ParamSpec("P")
 R = TypeVar("R")
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _WRITER: ContextVar[Writer[Draft] | None] = ContextVar("writer", default=None)
 
 
-class Handle:
-    """The state of a `Value`, which is defined after the functions that its operators call."""
-
-    __slots__ = ("_draft", "_ir")
-
-    def __init__(self, draft: Draft, value: ir.Value) -> None:
-        self._draft, self._ir = draft, value
-
-
-def _handles(arguments: Iterable[Any]) -> Iterator[Handle]:
+def _values(arguments: Iterable[Any]) -> Iterator[Value]:
     for argument in arguments:
-        if isinstance(argument, Handle):
+        if isinstance(argument, Value):
             yield argument
         elif isinstance(argument, list | tuple):
-            yield from _handles(argument)
+            yield from _values(argument)
         elif isinstance(argument, slice):
-            yield from _handles((argument.start, argument.stop))
+            yield from _values((argument.start, argument.stop))
 
 
 def _callers_line() -> str:
@@ -59,7 +48,7 @@ def traced(body: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if _WRITER.get() is not None:
             return body(*args, **kwargs)
-        drafts = [handle._draft for handle in _handles((*args, *kwargs.values()))]
+        drafts = [value._draft for value in _values((*args, *kwargs.values()))]
         draft = min(drafts, key=lambda draft: draft.loose, default=None) or Draft(loose=True)
         origin = Origin("", body.__name__, _callers_line())
         token = _WRITER.set(Writer(draft, origin))
@@ -72,10 +61,11 @@ def traced(body: Callable[P, R]) -> Callable[P, R]:
             raise type(error)(named) from None
         finally:
             _WRITER.reset(token)
-        for handle in _handles([results]):
-            draft.name(handle._ir, origin.op)
+        for value in _values([results]):
+            draft.name(value._ir, origin.op)
         return results
 
+    OPERATIONS[body.__name__] = call
     return call
 
 
@@ -91,18 +81,16 @@ def writer() -> Writer[Draft]:
 
 
 def wrapped(value: ir.Value) -> Value:
-    from symshape.dsl.value import Value
-
     return Value(writer().builder, value)
 
 
-def unwrapped(value: Handle) -> ir.Value:
+def unwrapped(value: Value) -> ir.Value:
     return writer().builder.adopt(value._draft, value._ir)
 
 
 def results(count: int, op: str, /, *operands: Any, **attrs: Any) -> tuple[Value, ...]:
     """Add an IR op. Operands are values, or the numbers and lists that a `Writer` takes."""
-    inputs = [unwrapped(x) if isinstance(x, Handle) else x for x in operands]
+    inputs = [unwrapped(x) if isinstance(x, Value) else x for x in operands]
     return tuple(map(wrapped, writer().results(count, op, *inputs, **attrs)))
 
 

@@ -6,17 +6,18 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from symshape.dsl.arguments import DType, as_dtype, as_shape
+from symshape.dsl.arguments import DTypeLike, as_dtype, as_shape
 from symshape.dsl.draft import Draft
 from symshape.dsl.functions.create import asarray
-from symshape.dsl.operands import Operand
-from symshape.dsl.value import Value
+from symshape.dsl.sizes import Sizes
+from symshape.dsl.value import Operand, Value
 from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir import graph as ir
 from symshape.ir import limits
 from symshape.ir.dims import Dim, Symbol
 from symshape.ir.errors import Error, LimitError, ShapeError
+from symshape.ir.text import print_graph
 from symshape.ir.types import TensorType
 
 
@@ -28,7 +29,7 @@ def dims(names: str) -> tuple[Symbol, ...]:
     for word in words:
         if not word.isidentifier():
             raise Error(f"{word!r} cannot name a size: use letters, digits and underscores")
-    return tuple(map(d.symbol, words))
+    return Sizes.of(map(d.symbol, words))
 
 
 class Graph:
@@ -61,7 +62,7 @@ class Graph:
         named = zip(draft.graph.output_names, draft.graph.outputs, strict=True)
         return MappingProxyType({name: Value(draft, x) for name, x in named})
 
-    def input(self, name: str, shape: Sequence[Dim], dtype: DType = "float32") -> Value:
+    def input(self, name: str, shape: Sequence[Dim], dtype: DTypeLike = "float32") -> Value:
         """Add an input. Its sizes are integers, symbols from `dims` or formulas in them."""
         draft = self._typed
         _check_name(name, "input", [x.name for x in draft.graph.inputs])
@@ -92,8 +93,6 @@ class Graph:
         draft.output(result, name)
 
     def __str__(self) -> str:
-        from symshape.ir.text import print_graph
-
         return print_graph(self._ir, elide=True)
 
     def __repr__(self) -> str:

@@ -3,36 +3,45 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import sympy
 
 from symshape.dsl.arguments import as_dtype
-from symshape.dsl.calls import Handle, node, unwrapped, wrapped, writer
+from symshape.dsl.branching import as_formula, is_comparison
+from symshape.dsl.calls import node, unwrapped, wrapped, writer
+from symshape.dsl.registry import OPERATIONS
+from symshape.dsl.value import Value
 from symshape.ir import dims as d
 from symshape.ir.errors import Error, ShapeError
 from symshape.ir.types import Array, is_float
 
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
-
-Operand: TypeAlias = "Value | Array | np.generic | float | sympy.Expr | list[Any] | tuple[Any, ...]"
-
-
-def _dim(formula: sympy.Basic) -> d.Dim | None:
-    try:
-        return d.normalize(formula)
-    except Error:
-        return None
+_RELATIONS = {
+    "==": "equal",
+    "!=": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+_OPS = {
+    sympy.Add: "Add",
+    sympy.Mul: "Mul",
+    sympy.Pow: "Pow",
+    sympy.And: "And",
+    sympy.Or: "Or",
+}
 
 
 def kind_of(x: Any) -> Any:
     """The NumPy dtype of an operand; `int` or `float` for one that takes the others' width."""
-    if isinstance(x, Handle):
+    if isinstance(x, Value):
         return np.dtype(as_dtype(x._ir.dtype))
+    if is_comparison(x):
+        return np.dtype(bool)
     if isinstance(x, sympy.Basic):
-        dim = _dim(x)
+        dim = as_formula(x)
         return float if dim is None else np.dtype(bool) if d.is_condition(dim) else int
     if type(x) in (int, float):
         return type(x)
@@ -49,7 +58,7 @@ def common_dtype(*operands: Any) -> str:
 def _is_symbolic(x: Any) -> bool:
     if isinstance(x, list | tuple):
         return any(map(_is_symbolic, x))
-    return isinstance(x, Handle | sympy.Basic)
+    return isinstance(x, Value | sympy.Basic)
 
 
 def _as_array(x: Any, dtype: str | None = None) -> Array:
@@ -65,10 +74,10 @@ def _as_array(x: Any, dtype: str | None = None) -> Array:
 
 def lift(x: Any, dtype: str | None = None) -> Value:
     """An operand as a value of the current graph, cast to `dtype` if one is given."""
-    if isinstance(x, Handle):
+    if isinstance(x, Value):
         value = wrapped(unwrapped(x))
     elif isinstance(x, sympy.Basic):
-        value = _formula(x)
+        value = _formula(sympy.sympify(x))
     elif isinstance(x, list | tuple) and _is_symbolic(x):
         parts = [lift(part, dtype or common_dtype(*x)) for part in x]
         if len({part.ndim for part in parts}) > 1:
@@ -82,16 +91,21 @@ def lift(x: Any, dtype: str | None = None) -> Value:
 
 
 def _formula(x: sympy.Basic) -> Value:
-    """A dim, or real arithmetic on dims such as `n ** -0.5`."""
-    if (dim := _dim(x)) is not None:
+    """A dim, real arithmetic on dims such as `n ** -0.5`, or a comparison of either."""
+    if (dim := as_formula(x)) is not None:
         dtype = "bool" if d.is_condition(dim) else "int64"
         return wrapped(writer().scalar(dim, dtype))
     if x.is_number and x.is_extended_real:
         return lift(float(x))
-    if not (x.is_Add or x.is_Mul or x.is_Pow):
+    if x.is_Relational:
+        sides = (lift(side, "float64") for side in x.args)
+        return lift(OPERATIONS[_RELATIONS[x.rel_op]](*sides))
+    if isinstance(x, sympy.Not):
+        return node("Not", lift(x.args[0]))
+    if x.func not in _OPS:
         raise Error(f"{x} cannot be an operand: only sums, products and powers of dims can")
-    op = "Add" if x.is_Add else "Mul" if x.is_Mul else "Pow"
-    return reduce(lambda a, b: node(op, a, b), [lift(part, "float64") for part in x.args])
+    parts = [lift(part, "bool" if is_comparison(x) else "float64") for part in x.args]
+    return reduce(lambda a, b: node(_OPS[x.func], a, b), parts)
 
 
 def promoted(*operands: Any) -> list[Value]:

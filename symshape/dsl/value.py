@@ -3,113 +3,127 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
-from symshape.dsl.arguments import DType, ShapeLike, as_shape
-from symshape.dsl.calls import Handle
-from symshape.dsl.functions import arithmetic, create, index, layout, linalg, logic
-from symshape.dsl.operands import Operand
+import numpy as np
+import sympy
+
+from symshape.dsl.arguments import DTypeLike, ShapeLike
+from symshape.dsl.draft import Draft
+from symshape.dsl.registry import OPERATIONS
+from symshape.dsl.sizes import Sizes, view
 from symshape.ir import dims as d
+from symshape.ir import graph as ir
 from symshape.ir.dims import Dim
+from symshape.ir.dtypes import DType
 from symshape.ir.errors import Error, ShapeError
-from symshape.ir.types import Shape, TensorType
+from symshape.ir.types import Array, Shape, TensorType
 
+Operand: TypeAlias = "Value | Array | np.generic | float | sympy.Expr | list[Any] | tuple[Any, ...]"
 Operator: TypeAlias = Callable[["Value", Operand], "Value"]
 
 
-def _reflected(function: Callable[[Operand, Operand], Value]) -> Operator:
-    return lambda self, other: function(other, self)
+def _call(function: str, *arguments: Any) -> Value:
+    return cast(Value, OPERATIONS[function](*arguments))
 
 
-class _Shape(tuple[Dim, ...]):
-    """Compares in our normal form, since sympy's own `n // 2` is another expression than ours."""
-
-    __slots__ = ()
-    __hash__ = tuple.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        try:
-            return isinstance(other, tuple) and tuple(self) == as_shape(other)
-        except Error:
-            return False
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __repr__(self) -> str:
-        return f"({', '.join(map(d.show, self))}{',' if len(self) == 1 else ''})"
+def _unary(function: str) -> Callable[[Value], Value]:
+    return lambda self: _call(function, self)
 
 
-class Value(Handle):
+def _binary(function: str) -> Operator:
+    return lambda self, other: _call(function, self, other)
+
+
+def _reflected(function: str) -> Operator:
+    return lambda self, other: _call(function, other, self)
+
+
+class Value:
     """A tensor of a graph: a dtype and a symbolic shape, with NumPy's operators and indexing."""
 
-    __slots__ = ()
+    __slots__ = ("_draft", "_ir")
     __array_ufunc__ = None  # so that `array + value` comes here
+
+    def __init__(self, draft: Draft, value: ir.Value) -> None:
+        self._draft, self._ir = draft, value
+
+    @property
+    def _shape(self) -> Shape:
+        """Plain dims, as the dim algebra and the IR take them."""
+        type_ = self._draft.type_of(self._ir)
+        if not isinstance(type_, TensorType) or type_.shape is None:
+            raise ShapeError(f"{self!r} is not a tensor of known rank")
+        return type_.shape
+
+    @property
+    def _size(self) -> Dim:
+        return d.prod(self._shape)
 
     @property
     def dtype(self) -> str:
-        """The name of the dtype, such as "float32"."""
-        return self._ir.dtype
+        """The name of the dtype, such as "float32". It also equals `np.float32`."""
+        return DType(self._ir.dtype)
 
     @property
     def shape(self) -> Shape:
         """Integers and formulas, simplified by all that the graph requires so far."""
-        type_ = self._draft.type_of(self._ir)
-        if not isinstance(type_, TensorType) or type_.shape is None:
-            raise ShapeError(f"{self!r} is not a tensor of known rank")
-        return _Shape(type_.shape)
+        return Sizes.of(self._shape, self._draft)
 
     @property
     def ndim(self) -> int:
         """The rank."""
-        return len(self.shape)
+        return len(self._shape)
 
     @property
     def size(self) -> Dim:
         """The number of elements."""
-        return d.prod(self.shape)
+        return view(self._size, self._draft)
 
     @property
     def T(self) -> Value:
         """The axes reversed."""
-        return layout.permute_dims(self, range(self.ndim)[::-1])
+        return _call("permute_dims", self, range(self.ndim)[::-1])
 
     @property
     def mT(self) -> Value:
         """The last two axes swapped."""
-        return layout.matrix_transpose(self)
+        return _call("matrix_transpose", self)
 
-    def astype(self, dtype: DType) -> Value:
+    def astype(self, dtype: DTypeLike) -> Value:
         """The value in another dtype."""
-        return create.astype(self, dtype)
+        return _call("astype", self, dtype)
 
     def reshape(self, *shape: ShapeLike) -> Value:
         """The value in another shape, given as one sequence or as separate sizes."""
-        return layout.reshape(self, shape[0] if len(shape) == 1 else shape)
+        return _call("reshape", self, shape[0] if len(shape) == 1 else shape)
 
-    __add__, __radd__ = arithmetic.add, _reflected(arithmetic.add)
-    __sub__, __rsub__ = arithmetic.subtract, _reflected(arithmetic.subtract)
-    __mul__, __rmul__ = arithmetic.multiply, _reflected(arithmetic.multiply)
-    __truediv__, __rtruediv__ = arithmetic.divide, _reflected(arithmetic.divide)
-    __floordiv__, __rfloordiv__ = arithmetic.floor_divide, _reflected(arithmetic.floor_divide)
-    __mod__, __rmod__ = arithmetic.remainder, _reflected(arithmetic.remainder)
-    __pow__, __rpow__ = arithmetic.pow, _reflected(arithmetic.pow)
-    __matmul__, __rmatmul__ = linalg.matmul, _reflected(linalg.matmul)
-    __and__, __rand__ = logic.bitwise_and, _reflected(logic.bitwise_and)
-    __or__, __ror__ = logic.bitwise_or, _reflected(logic.bitwise_or)
-    __xor__, __rxor__ = logic.bitwise_xor, _reflected(logic.bitwise_xor)
-    __lshift__, __rlshift__ = logic.bitwise_left_shift, _reflected(logic.bitwise_left_shift)
-    __rshift__, __rrshift__ = logic.bitwise_right_shift, _reflected(logic.bitwise_right_shift)
-    __neg__, __pos__, __abs__ = arithmetic.negative, arithmetic.positive, arithmetic.abs
-    __invert__ = logic.bitwise_invert
-    __lt__, __le__ = logic.less, logic.less_equal
-    __gt__, __ge__ = logic.greater, logic.greater_equal
-    __eq__, __ne__ = logic.equal, logic.not_equal  # type: ignore[assignment]
-    __hash__ = Handle.__hash__
-    __getitem__ = index.index
+    __add__, __radd__ = _binary("add"), _reflected("add")
+    __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _binary("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _binary("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _binary("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _binary("pow"), _reflected("pow")
+    __matmul__, __rmatmul__ = _binary("matmul"), _reflected("matmul")
+    __and__, __rand__ = _binary("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _binary("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _binary("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("bitwise_left_shift"), _reflected("bitwise_left_shift")
+    __rshift__, __rrshift__ = _binary("bitwise_right_shift"), _reflected("bitwise_right_shift")
+    __neg__, __pos__, __abs__ = _unary("negative"), _unary("positive"), _unary("abs")
+    __invert__ = _unary("bitwise_invert")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __getitem__(self, key: Any) -> Value:
+        return _call("index", self, key)
 
     def __iter__(self) -> Iterator[Value]:
-        return iter(layout.unstack(self))
+        rows: tuple[Value, ...] = OPERATIONS["unstack"](self)
+        return iter(rows)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise Error("a value cannot be changed in place: use where() or scatter_add()")

@@ -35,7 +35,9 @@ def test_dims_are_a_tuple_of_sympy_symbols():
 
 def test_shapes_compare_with_formulas_as_users_write_them():
     x = ss.Graph().input("x", [batch, n])
-    assert x[::2].shape == ((batch + 1) // 2, n) != x.shape
+    assert x[::2].shape == ((batch + 1) // 2, n)
+    with pytest.warns(ss.Notice):  # they are equal at a batch of 0 or 1
+        assert x[::2].shape != x.shape
     assert ss.pad(x, 1).reshape(-1).shape == ((batch + 2) * (n + 2),)
     assert x[:, :512].shape == (batch, sympy.Min(n, 512))
     assert x.shape != [batch, n] and x.shape != ("batch", "n")

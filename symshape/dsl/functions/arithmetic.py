@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from symshape.dsl.calls import function, node
-from symshape.dsl.operands import Operand, lift, like_ufunc, promoted
+from symshape.dsl.operands import lift, like_ufunc, promoted
+from symshape.dsl.value import Operand, Value
 from symshape.ir.types import is_float
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
 
 
 def _binary(op: str, on_bools: str, ufunc: np.ufunc, x1: Operand, x2: Operand) -> Value:

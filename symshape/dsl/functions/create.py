@@ -4,34 +4,39 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import TYPE_CHECKING
 
-from symshape.dsl.arguments import DType, ShapeLike, as_choice, as_dim, as_dtype, as_shape
+from symshape.dsl.arguments import (
+    DTypeLike,
+    ShapeLike,
+    as_choice,
+    as_dim,
+    as_dtype,
+    as_flag,
+    as_shape,
+)
 from symshape.dsl.calls import fail, function, node, require
 from symshape.dsl.functions.layout import broadcast_to, reshape
-from symshape.dsl.operands import Operand, common_dtype, lift
+from symshape.dsl.operands import common_dtype, lift
+from symshape.dsl.value import Operand, Value
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.errors import Error
 
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
-
 
 @function
-def asarray(obj: Operand, /, dtype: DType | None = None) -> Value:
+def asarray(obj: Operand, /, dtype: DTypeLike | None = None) -> Value:
     """An array, a number, a dim or a list of them, as a value."""
     return lift(obj, None if dtype is None else as_dtype(dtype))
 
 
 @function
-def astype(x: Operand, dtype: DType, /) -> Value:
+def astype(x: Operand, dtype: DTypeLike, /) -> Value:
     """`x` in another dtype."""
     return lift(x, as_dtype(dtype))
 
 
 @function
-def full(shape: ShapeLike, fill_value: Operand, dtype: DType | None = None) -> Value:
+def full(shape: ShapeLike, fill_value: Operand, dtype: DTypeLike | None = None) -> Value:
     """A tensor filled with one value."""
     element = asarray(fill_value, dtype)
     known = element._ir.tensor.constant
@@ -41,39 +46,43 @@ def full(shape: ShapeLike, fill_value: Operand, dtype: DType | None = None) -> V
 
 
 @function
-def zeros(shape: ShapeLike, dtype: DType = "float64") -> Value:
+def zeros(shape: ShapeLike, dtype: DTypeLike = "float64") -> Value:
     """A tensor of zeros."""
     return full(shape, 0.0, dtype)
 
 
 @function
-def ones(shape: ShapeLike, dtype: DType = "float64") -> Value:
+def ones(shape: ShapeLike, dtype: DTypeLike = "float64") -> Value:
     """A tensor of ones."""
     return full(shape, 1.0, dtype)
 
 
 @function
-def full_like(x: Operand, /, fill_value: Operand, dtype: DType | None = None) -> Value:
+def full_like(x: Operand, /, fill_value: Operand, dtype: DTypeLike | None = None) -> Value:
     """One value, in the shape and dtype of `x`."""
     like = lift(x)
-    return full(like.shape, fill_value, like.dtype if dtype is None else dtype)
+    return full(like._shape, fill_value, like.dtype if dtype is None else dtype)
 
 
 @function
-def zeros_like(x: Operand, /, dtype: DType | None = None) -> Value:
+def zeros_like(x: Operand, /, dtype: DTypeLike | None = None) -> Value:
     """Zeros in the shape and dtype of `x`."""
     return full_like(x, 0, dtype)
 
 
 @function
-def ones_like(x: Operand, /, dtype: DType | None = None) -> Value:
+def ones_like(x: Operand, /, dtype: DTypeLike | None = None) -> Value:
     """Ones in the shape and dtype of `x`."""
     return full_like(x, 1, dtype)
 
 
 @function
 def arange(
-    start: Operand, /, stop: Operand | None = None, step: Operand = 1, dtype: DType | None = None
+    start: Operand,
+    /,
+    stop: Operand | None = None,
+    step: Operand = 1,
+    dtype: DTypeLike | None = None,
 ) -> Value:
     """From `start` up to `stop`, which is left out; or from 0 up to a single bound."""
     bounds = (0, start, step) if stop is None else (start, stop, step)
@@ -89,14 +98,14 @@ def arange(
 
 @function
 def linspace(
-    start: Operand, stop: Operand, /, num: Dim, dtype: DType = "float64", endpoint: bool = True
+    start: Operand, stop: Operand, /, num: Dim, dtype: DTypeLike = "float64", endpoint: bool = True
 ) -> Value:
     """`num` evenly spaced numbers from `start` to `stop`."""
     count, first, last = as_dim(num), lift(start, "float64"), lift(stop, "float64")
     if first.ndim or last.ndim:
         fail("start and stop must be single numbers")
     require(d.ge(count, 0), "the count must not be negative", count)
-    steps, index = d.maximum(d.sub(count, 1 if endpoint else 0), 1), arange(count)
+    steps, index = d.maximum(d.sub(count, int(as_flag(endpoint, "endpoint"))), 1), arange(count)
     points = node("Where", index == steps, last, first + index * ((last - first) / steps))
     return asarray(node("Floor", points) if "int" in as_dtype(dtype) else points, dtype)
 
@@ -107,7 +116,9 @@ def _diagonals(rows: Dim, columns: Dim) -> Value:
 
 
 @function
-def eye(n_rows: Dim, n_cols: Dim | None = None, /, k: Dim = 0, dtype: DType = "float64") -> Value:
+def eye(
+    n_rows: Dim, n_cols: Dim | None = None, /, k: Dim = 0, dtype: DTypeLike = "float64"
+) -> Value:
     """A matrix with ones on diagonal `k`."""
     shape = as_shape([n_rows, n_rows if n_cols is None else n_cols])
     require(d.all_of(d.ge(dim, 0) for dim in shape), "a size must not be negative", *shape)
@@ -125,14 +136,14 @@ def _matrices(x: Operand) -> Value:
 def tril(x: Operand, /, k: Dim = 0) -> Value:
     """The matrices of `x`, zeroed above diagonal `k`."""
     value = _matrices(x)
-    return node("Where", _diagonals(*value.shape[-2:]) <= as_dim(k), value, 0)
+    return node("Where", _diagonals(*value._shape[-2:]) <= as_dim(k), value, 0)
 
 
 @function
 def triu(x: Operand, /, k: Dim = 0) -> Value:
     """The matrices of `x`, zeroed below diagonal `k`."""
     value = _matrices(x)
-    return node("Where", _diagonals(*value.shape[-2:]) >= as_dim(k), value, 0)
+    return node("Where", _diagonals(*value._shape[-2:]) >= as_dim(k), value, 0)
 
 
 @function
@@ -141,8 +152,8 @@ def meshgrid(*arrays: Operand, indexing: str = "xy") -> tuple[Value, ...]:
     vectors, axes = [reshape(x, -1) for x in arrays], list(range(len(arrays)))
     if as_choice(indexing, "indexing", "xy", "ij") == "xy":
         axes[:2] = axes[:2][::-1]
-    shape = [vectors[axis].size for axis in axes]
+    shape = [vectors[axis]._size for axis in axes]
     return tuple(
-        broadcast_to(reshape(x, [x.size, *[1] * (len(axes) - 1 - axis)]), shape)
+        broadcast_to(reshape(x, [x._size, *[1] * (len(axes) - 1 - axis)]), shape)
         for x, axis in zip(vectors, axes, strict=True)
     )

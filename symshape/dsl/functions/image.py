@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from symshape.dsl.arguments import as_choice, as_int, listed
+from symshape.dsl.arguments import as_choice, as_flag, as_int, listed
 from symshape.dsl.calls import fail, function, node
-from symshape.dsl.operands import Operand, floating, lift, optional
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
+from symshape.dsl.operands import floating, lift, optional
+from symshape.dsl.value import Operand, Value
 
 PerAxis: TypeAlias = int | Sequence[int]
 
@@ -92,5 +90,5 @@ def grid_sample(
         lift(grid),
         mode="nearest" if nearest else "linear",
         padding_mode=as_choice(padding_mode, "padding_mode", "zeros", "border", "reflection"),
-        align_corners=int(bool(align_corners)),
+        align_corners=int(as_flag(align_corners, "align_corners")),
     )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import numbers
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy
 
 from symshape.dsl.arguments import as_axis, as_dim
-from symshape.dsl.calls import Handle, fail, function, node, require, traced, writer
+from symshape.dsl.branching import is_comparison
+from symshape.dsl.calls import fail, function, node, require, traced, writer
 from symshape.dsl.functions.layout import (
     broadcast_arrays,
     broadcast_to,
@@ -19,21 +20,19 @@ from symshape.dsl.functions.layout import (
     stack,
 )
 from symshape.dsl.functions.select import nonzero
-from symshape.dsl.operands import Operand, lift
+from symshape.dsl.operands import lift
+from symshape.dsl.value import Operand, Value
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.errors import Error
 from symshape.ir.types import is_integer
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
 
 _END = np.iinfo(np.int64).max
 
 
 def _positions(indices: Any) -> Value:
     value = lift(indices)
-    if not is_integer(value.dtype) and not (isinstance(indices, list) and value.size == 0):
+    if not is_integer(value.dtype) and not (isinstance(indices, list) and value._size == 0):
         raise Error(f"indices must be integers, not {value.dtype}")
     return value if value.dtype == "int32" else lift(value, "int64")
 
@@ -54,8 +53,8 @@ def take_along_axis(x: Operand, indices: Operand, /, axis: int = -1) -> Value:
         fail(f"the indices must have rank {value.ndim}, not {positions.ndim}")
 
     def spread(a: Value, over: Value) -> Value:
-        shape = tuple(a.shape[i] if i == axis else dim for i, dim in enumerate(over.shape))
-        return a if shape == a.shape else node("Expand", a, shape)
+        shape = tuple(a._shape[i] if i == axis else dim for i, dim in enumerate(over._shape))
+        return a if shape == a._shape else node("Expand", a, shape)
 
     positions = spread(positions, value)
     return node("GatherElements", spread(value, positions), positions, axis=axis)
@@ -66,13 +65,13 @@ def scatter_add(x: Operand, indices: Operand, updates: Operand, /, axis: int = 0
     """`x` with `updates` added to the slices that `take` would read. Repeated indices add up."""
     value, positions = lift(x), _positions(indices)
     axis = as_axis(axis, value.ndim)
-    before, after = value.shape[:axis], value.shape[axis + 1 :]
+    before, after = value._shape[:axis], value._shape[axis + 1 :]
     added = lift(updates)
     if not np.can_cast(added.dtype, value.dtype, "same_kind"):
         raise Error(f"updates of dtype {added.dtype} cannot be added to {value.dtype}")
-    added = broadcast_to(lift(added, value.dtype), (*before, *positions.shape, *after))
-    shape = (*before, positions.size, *after)
-    column = reshape(positions, (positions.size, *[1] * len(after)))
+    added = broadcast_to(lift(added, value.dtype), (*before, *positions._shape, *after))
+    shape = (*before, positions._size, *after)
+    column = reshape(positions, (positions._size, *[1] * len(after)))
     return node(
         "ScatterElements",
         value,
@@ -94,11 +93,11 @@ def _sliced(x: Value, axis: int, key: slice) -> Value:
     require(d.ne(step, 0), "a step must not be 0")
     if not isinstance(step, int):
         require(d.ge(step, 1), "a step that is a formula must be positive", step)
-    forward, size = not isinstance(step, int) or step > 0, x.shape[axis]
+    forward, size = not isinstance(step, int) or step > 0, x._shape[axis]
     start = (0 if forward else -1) if key.start is None else key.start
     stop = (_END if forward else -_END) if key.stop is None else key.stop
     # Going backwards from before the first element, NumPy takes nothing where Slice takes one.
-    if isinstance(start, Handle) or isinstance(stop, Handle):
+    if isinstance(start, Value) or isinstance(stop, Value):
         first, last = _bound(start), _bound(stop)
         last = last if forward else node("Where", first < d.neg(size), size, last)
         return node("Slice", x, first, last, [axis], [step])
@@ -117,10 +116,12 @@ def _entry(item: Any) -> Any:
     """One part of a key: None, an ellipsis, a slice, or a value of integers or bools."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
+    if is_comparison(item):
+        return lift(item)
     if isinstance(item, numbers.Integral | sympy.Basic) and not isinstance(item, bool):
         return lift(as_dim(item), "int64")
     value = lift(item)
-    return value if value.dtype == "bool" else _positions(item if value.size == 0 else value)
+    return value if value.dtype == "bool" else _positions(item if value._size == 0 else value)
 
 
 def _axes_taken(entry: Any) -> int:
@@ -130,7 +131,7 @@ def _axes_taken(entry: Any) -> int:
 
 
 def _masked(shape: tuple[Dim, ...], mask: Value) -> tuple[Value, ...]:
-    for own, size in zip(mask.shape, shape, strict=False):
+    for own, size in zip(mask._shape, shape, strict=False):
         require(d.eq(own, size), "a mask must have the shape of the axes it covers", own, size)
     return nonzero(mask)
 
@@ -156,9 +157,9 @@ def index(x: Value, key: Any) -> Value:
         else:
             if entry.dtype == "bool" and entry.ndim == 0:
                 x, entry = expand_dims(x, axis), expand_dims(entry, 0)
-            for positions in _masked(x.shape[axis:], entry) if entry.dtype == "bool" else [entry]:
+            for positions in _masked(x._shape[axis:], entry) if entry.dtype == "bool" else [entry]:
                 arrays[axis], axis = positions, axis + 1
-    places = [place for place, entry in enumerate(entries) if isinstance(entry, Handle)]
+    places = [place for place, entry in enumerate(entries) if isinstance(entry, Value)]
     return _gathered(x, arrays, together=places[-1] - places[0] < len(places)) if arrays else x
 
 

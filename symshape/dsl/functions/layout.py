@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from symshape.dsl.arguments import (
     Axes,
@@ -18,13 +18,11 @@ from symshape.dsl.arguments import (
     listed,
 )
 from symshape.dsl.calls import fail, function, node, require, results
-from symshape.dsl.operands import Operand, lift, promoted
+from symshape.dsl.operands import lift, promoted
+from symshape.dsl.value import Operand, Value
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.errors import Error
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
 
 
 @function
@@ -84,10 +82,10 @@ def broadcast_to(x: Operand, /, shape: ShapeLike) -> Value:
     value, dims = lift(x), as_shape(shape)
     if value.ndim > len(dims):
         fail(f"rank {value.ndim} cannot be broadcast to rank {len(dims)}")
-    for own, wanted in zip(reversed(value.shape), reversed(dims), strict=False):
+    for own, wanted in zip(reversed(value._shape), reversed(dims), strict=False):
         fits = d.any_of([d.eq(own, wanted), d.eq(own, 1)])
         require(fits, "the sizes must be equal, or the first 1", own, wanted)
-    return value if value.shape == dims else node("Expand", value, dims)
+    return value if value._shape == dims else node("Expand", value, dims)
 
 
 @function
@@ -96,8 +94,10 @@ def broadcast_arrays(*arrays: Operand) -> tuple[Value, ...]:
     values = [lift(x) for x in arrays]
     common = lift(0)
     for value in values:
-        common = node("Expand", common, value.shape)
-    return tuple(x if x.shape == common.shape else node("Expand", x, common.shape) for x in values)
+        common = node("Expand", common, value._shape)
+    return tuple(
+        x if x._shape == common._shape else node("Expand", x, common._shape) for x in values
+    )
 
 
 def _parts(arrays: Any) -> list[Value]:
@@ -131,7 +131,7 @@ def split(
     if isinstance(indices_or_sections, Sequence):
         cuts = [None, *indices_or_sections, None]
         return tuple(value[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise(cuts))
-    count, size = as_int(indices_or_sections, "the number of parts"), value.shape[axis]
+    count, size = as_int(indices_or_sections, "the number of parts"), value._shape[axis]
     if count < 1:
         fail(f"the number of parts must be positive, not {count}")
     require(d.eq(d.mod(size, count), 0), f"the axis must split {count} ways", size)
@@ -143,7 +143,7 @@ def unstack(x: Operand, /, axis: int = 0) -> tuple[Value, ...]:
     """The slices along an axis, whose size must be a number."""
     value = lift(x)
     axis = as_axis(axis, value.ndim)
-    count = as_int(value.shape[axis], "the size of the axis")
+    count = as_int(value._shape[axis], "the size of the axis")
     return tuple(node("Gather", value, index, axis=axis) for index in range(count))
 
 
@@ -160,12 +160,12 @@ def roll(x: Operand, /, shift: ShapeLike, axis: Axes | None = None) -> Value:
     """Shifted along axes; what leaves one end enters at the other."""
     value, shifts = lift(x), as_shape(shift)
     if axis is None:
-        return reshape(roll(reshape(value, -1), d.total(shifts), 0), value.shape)
+        return reshape(roll(reshape(value, -1), d.total(shifts), 0), value._shape)
     axes = [as_axis(item, value.ndim) for item in listed(axis)]
     if len(shifts) not in (1, len(axes)):
         fail("there must be one shift, or one for each axis")
     for along, amount in zip(axes, shifts * len(axes), strict=False):
-        size = value.shape[along]
+        size = value._shape[along]
         positions = (node("Range", lift(0), size, 1) - amount) % d.maximum(size, 1)
         value = node("Gather", value, positions, axis=along)
     return value
@@ -184,7 +184,7 @@ def repeat(x: Operand, repeats: Dim, /, axis: int | None = None) -> Value:
     """Each element repeated, all the same number of times; with no axis, flattened first."""
     value, count = reshape(x, -1) if axis is None else lift(x), as_dim(repeats)
     axis = as_axis(axis or 0, value.ndim)
-    before, size, after = value.shape[:axis], value.shape[axis], value.shape[axis + 1 :]
+    before, size, after = value._shape[:axis], value._shape[axis], value._shape[axis + 1 :]
     copies = broadcast_to(expand_dims(value, axis + 1), (*before, size, count, *after))
     return reshape(copies, (*before, d.mul(size, count), *after))
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from symshape.dsl.arguments import Axes, as_axes, as_int, listed
 from symshape.dsl.calls import fail, function, node, require
 from symshape.dsl.functions.layout import permute_dims, reshape
 from symshape.dsl.functions.reduce import sum
-from symshape.dsl.operands import Operand, lift, promoted
+from symshape.dsl.operands import lift, promoted
+from symshape.dsl.value import Operand, Value
 from symshape.ir import dims as d
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
 
 
 @function
@@ -40,12 +36,12 @@ def tensordot(x1: Operand, x2: Operand, /, axes: int | tuple[Axes, Axes] = 2) ->
     if len(pair) != 2 or len(listed(pair[0])) != len(listed(pair[1])):
         fail("axes must be a count, or two lists of the same length")
     left, right = as_axes(pair[0], a.ndim), as_axes(pair[1], b.ndim)
-    for sizes in ((a.shape[i], b.shape[j]) for i, j in zip(left, right, strict=True)):
+    for sizes in ((a._shape[i], b._shape[j]) for i, j in zip(left, right, strict=True)):
         require(d.eq(*sizes), "the contracted sizes must be equal", *sizes)
     a = permute_dims(a, [i for i in range(a.ndim) if i not in left] + left)
     b = permute_dims(b, right + [i for i in range(b.ndim) if i not in right])
-    rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
-    inner = d.prod(b.shape[: len(right)])
+    rows, columns = a._shape[: a.ndim - len(left)], b._shape[len(right) :]
+    inner = d.prod(b._shape[: len(right)])
     product = reshape(a, (d.prod(rows), inner)) @ reshape(b, (inner, d.prod(columns)))
     return reshape(product, (*rows, *columns))
 

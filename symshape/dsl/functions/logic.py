@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from symshape.dsl.calls import function, node
 from symshape.dsl.operands import (
-    Operand,
     common_dtype,
     floating,
     kind_of,
@@ -16,9 +13,7 @@ from symshape.dsl.operands import (
     like_ufunc,
     promoted,
 )
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
+from symshape.dsl.value import Operand, Value
 
 
 def _compare(op: str, x1: Operand, x2: Operand) -> Value:

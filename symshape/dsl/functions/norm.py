@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from symshape.dsl.arguments import as_axis, as_int
+from symshape.dsl.arguments import as_axis, as_flag, as_int
 from symshape.dsl.calls import function, node
 from symshape.dsl.functions.create import ones
-from symshape.dsl.operands import Operand, floating, lift, optional
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
+from symshape.dsl.operands import floating, lift, optional
+from symshape.dsl.value import Operand, Value
 
 
 @function
@@ -72,7 +68,7 @@ def _normalized(
     op: str, x: Value, scale: Operand | None, *bias: Value, axis: int, epsilon: float
 ) -> Value:
     axis = as_axis(axis, x.ndim)
-    weight = ones(x.shape[axis:], x.dtype) if scale is None else lift(scale, x.dtype)
+    weight = ones(x._shape[axis:], x.dtype) if scale is None else lift(scale, x.dtype)
     return node(op, x, weight, *bias, axis=axis, epsilon=epsilon, stash_type=_precision(x))
 
 
@@ -118,5 +114,5 @@ def group_norm(
         num_groups=as_int(groups, "groups"),
         epsilon=epsilon,
         stash_type=_precision(value),
-        channels_last=int(bool(channels_last)),
+        channels_last=int(as_flag(channels_last, "channels_last")),
     )

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from symshape.dsl.arguments import Axes, DType, as_axes, as_axis, as_dtype, as_int
+from symshape.dsl.arguments import Axes, DTypeLike, as_axes, as_axis, as_dtype, as_flag, as_int
 from symshape.dsl.calls import fail, function, node, require
 from symshape.dsl.functions.layout import pad, reshape
-from symshape.dsl.operands import Operand, floating, lift
+from symshape.dsl.operands import floating, lift
+from symshape.dsl.value import Operand, Value
 from symshape.ir import dims as d
 from symshape.ir.errors import Error
 from symshape.ir.types import is_float
 
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
-
 
 def _reduce(op: str, x: Value, axis: Axes | None, keepdims: bool) -> Value:
-    axes = as_axes(axis, x.ndim)
+    axes, keepdims = as_axes(axis, x.ndim), as_flag(keepdims, "keepdims")
     if not axes:
         return x
     numbers = lift(x, "int64") if x.dtype == "bool" else x
-    return lift(node(op, numbers, axes, keepdims=int(bool(keepdims))), x.dtype)
+    return lift(node(op, numbers, axes, keepdims=int(keepdims)), x.dtype)
 
 
-def _accumulated(x: Operand, dtype: DType | None) -> Value:
+def _accumulated(x: Operand, dtype: DTypeLike | None) -> Value:
     value = lift(x)
     if dtype is not None:
         return lift(value, as_dtype(dtype))
@@ -34,7 +30,7 @@ def _accumulated(x: Operand, dtype: DType | None) -> Value:
 
 @function
 def sum(
-    x: Operand, axis: Axes | None = None, keepdims: bool = False, dtype: DType | None = None
+    x: Operand, axis: Axes | None = None, keepdims: bool = False, dtype: DTypeLike | None = None
 ) -> Value:
     """The sum; 0 over nothing. `x` is first cast to `dtype`, by default 64 bits for integers."""
     return _reduce("ReduceSum", _accumulated(x, dtype), axis, keepdims)
@@ -42,7 +38,7 @@ def sum(
 
 @function
 def prod(
-    x: Operand, /, axis: Axes | None = None, keepdims: bool = False, dtype: DType | None = None
+    x: Operand, /, axis: Axes | None = None, keepdims: bool = False, dtype: DTypeLike | None = None
 ) -> Value:
     """The product; 1 over nothing."""
     return _reduce("ReduceProd", _accumulated(x, dtype), axis, keepdims)
@@ -67,7 +63,7 @@ def var(
     """The variance, divided by the count less `correction`; NaN over nothing."""
     given = floating(x)
     value = lift(given, "float32") if given.dtype == "float16" else given
-    count = d.prod(value.shape[i] for i in as_axes(axis, value.ndim))
+    count = d.prod(value._shape[i] for i in as_axes(axis, value.ndim))
     freedom = node("Max", lift(count, value.dtype) - lift(correction, value.dtype), 0)
     squares = (value - mean(value, axis, keepdims=True)) ** 2
     return lift(sum(squares, axis, keepdims) / freedom, given.dtype)
@@ -83,7 +79,7 @@ def std(
 
 def _extreme(op: str, x: Operand, axis: Axes | None, keepdims: bool) -> Value:
     value = lift(x)
-    for size in (value.shape[i] for i in as_axes(axis, value.ndim)):
+    for size in (value._shape[i] for i in as_axes(axis, value.ndim)):
         require(d.ge(size, 1), "an empty axis has no extreme", size)
     return _reduce(op, value, axis, keepdims)
 
@@ -101,10 +97,10 @@ def min(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Valu
 
 
 def _position(op: str, x: Operand, axis: int | None, keepdims: bool) -> Value:
-    value = lift(x)
+    value, keepdims = lift(x), as_flag(keepdims, "keepdims")
     value = lift(value, "int32") if value.dtype == "bool" else value
     if axis is not None:
-        return node(op, value, axis=as_axis(axis, value.ndim), keepdims=int(bool(keepdims)))
+        return node(op, value, axis=as_axis(axis, value.ndim), keepdims=int(keepdims))
     found = node(op, reshape(value, -1), keepdims=0)
     return reshape(found, [1] * value.ndim) if keepdims else found
 
@@ -139,13 +135,13 @@ def all(x: Operand, /, axis: Axes | None = None, keepdims: bool = False) -> Valu
     return count_nonzero(~lift(x, "bool"), axis, keepdims) == 0
 
 
-def _running(op: str, x: Value, axis: int | None, initial: int | None) -> Value:
+def _running(op: str, x: Value, axis: int | None, initial: int, include_initial: bool) -> Value:
     if axis is None and x.ndim > 1:
         fail(f"rank {x.ndim} needs an axis")
     value = lift(x, "int64") if x.dtype == "bool" else x
     value = value if value.ndim else reshape(value, 1)
     axis = as_axis(axis or 0, value.ndim)
-    if initial is not None:
+    if as_flag(include_initial, "include_initial"):
         widths = [(int(i == axis), 0) for i in range(value.ndim)]
         value = pad(value, widths, constant_values=initial)
     return lift(node(op, value, axis), x.dtype)
@@ -156,11 +152,11 @@ def cumulative_sum(
     x: Operand,
     /,
     axis: int | None = None,
-    dtype: DType | None = None,
+    dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Value:
     """The running sum along an axis, which a vector need not name."""
-    return _running("CumSum", _accumulated(x, dtype), axis, 0 if include_initial else None)
+    return _running("CumSum", _accumulated(x, dtype), axis, 0, include_initial)
 
 
 @function
@@ -168,11 +164,11 @@ def cumulative_prod(
     x: Operand,
     /,
     axis: int | None = None,
-    dtype: DType | None = None,
+    dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Value:
     """The running product along an axis, which a vector need not name."""
-    return _running("CumProd", _accumulated(x, dtype), axis, 1 if include_initial else None)
+    return _running("CumProd", _accumulated(x, dtype), axis, 1, include_initial)
 
 
 @function

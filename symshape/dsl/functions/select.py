@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from symshape.dsl.arguments import as_axis, as_dim
+from symshape.dsl.arguments import as_axis, as_dim, as_flag
 from symshape.dsl.calls import fail, function, node, results
 from symshape.dsl.functions.layout import unstack
-from symshape.dsl.operands import Operand, lift
+from symshape.dsl.operands import lift
+from symshape.dsl.value import Operand, Value
 from symshape.ir.dims import Dim
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
 
 
 @function
@@ -30,26 +26,27 @@ def top_k(x: Operand, k: Dim, /, axis: int = -1, largest: bool = True) -> tuple[
     ordered = lift(value, "int32") if value.dtype == "bool" else value
     axis = as_axis(axis, value.ndim)
     best, positions = results(
-        2, "TopK", ordered, [as_dim(k)], axis=axis, largest=int(bool(largest))
+        2, "TopK", ordered, [as_dim(k)], axis=axis, largest=int(as_flag(largest, "largest"))
     )
     return lift(best, value.dtype), positions
 
 
-def _sorted(x: Operand, axis: int, descending: bool) -> tuple[Value, Value]:
-    value = lift(x)
-    return top_k(value, value.shape[as_axis(axis, value.ndim)], axis, largest=descending)
+def _sorted(x: Operand, axis: int, descending: bool, stable: bool) -> tuple[Value, Value]:
+    value, descending = lift(x), as_flag(descending, "descending")
+    as_flag(stable, "stable")
+    return top_k(value, value._shape[as_axis(axis, value.ndim)], axis, largest=descending)
 
 
 @function
 def sort(x: Operand, /, axis: int = -1, descending: bool = False, stable: bool = True) -> Value:
     """Sorted along an axis."""
-    return _sorted(x, axis, descending)[0]
+    return _sorted(x, axis, descending, stable)[0]
 
 
 @function
 def argsort(x: Operand, /, axis: int = -1, descending: bool = False, stable: bool = True) -> Value:
     """The positions that would sort an axis. The sort is always stable."""
-    return _sorted(x, axis, descending)[1]
+    return _sorted(x, axis, descending, stable)[1]
 
 
 @function

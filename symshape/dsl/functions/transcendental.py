@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symshape.dsl.calls import function, node
-from symshape.dsl.operands import Operand, like_ufunc
-
-if TYPE_CHECKING:
-    from symshape.dsl.value import Value
+from symshape.dsl.operands import like_ufunc
+from symshape.dsl.value import Operand, Value
 
 
 def _real(op: str, x: Operand) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from symshape.dsl.arguments import listed
+from symshape.dsl.arguments import as_flag, listed
 from symshape.dsl.gradients.tape import Tape
 from symshape.dsl.graph import Graph, unwrap, wrap
 from symshape.infer import infer
@@ -57,7 +57,7 @@ def _differentiated(
         given = seed(w, name, value)
         totals[value] = w.Add(totals[value], given) if value in totals else given
     tape.pull_back(forward, totals, sources.values())
-    if not keep_outputs:
+    if not as_flag(keep_outputs, "keep_outputs"):
         typed.outputs, typed.output_names = [], []
     for name, value in sources.items():
         label = f"{name}_grad"

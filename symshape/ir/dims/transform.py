@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
+from sympy.logic.boolalg import BooleanAtom
 
 from symshape.ir import limits
 from symshape.ir.dims import algebra, conditions, nodes
@@ -38,6 +39,9 @@ _SYMPY_FUNCTIONS: dict[type, Callable[..., Dim]] = {
     sympy.Gt: conditions.gt,
     sympy.Le: conditions.le,
     sympy.Lt: conditions.lt,
+    sympy.And: lambda *parts: conditions.all_of(parts),
+    sympy.Or: lambda *parts: conditions.any_of(parts),
+    sympy.Not: conditions.negate,
     sympy.Add: lambda *parts: algebra.total(parts),
     sympy.Mul: lambda *parts: algebra.prod(parts),
 }
@@ -97,6 +101,8 @@ def normalize(value: Any) -> Dim:
             return operator.index(value)
         except TypeError:
             raise Error(f"{value!r} is not a size: use an integer or symbols from dims()") from None
+    if isinstance(value, BooleanAtom):
+        return bool(value)
     if value.is_Integer:
         return int(value)
     if value.is_Symbol:
@@ -108,7 +114,7 @@ def normalize(value: Any) -> Dim:
         return (algebra.floordiv if isinstance(value, sympy.floor) else algebra.ceildiv)(
             top, bottom
         )
-    if build := CONSTRUCTORS.get(type(value)) or _SYMPY_FUNCTIONS.get(type(value)):
+    if build := CONSTRUCTORS.get(value.func) or _SYMPY_FUNCTIONS.get(value.func):
         return build(*map(normalize, value.args))
-    hint = "" if symbols_in(value) else "; divide with //"
+    hint = "" if symbols_in(sympy.sympify(value)) else "; divide with //"
     raise Error(f"{value} is not an integer formula{hint}")

@@ -1,0 +1,70 @@
+"""What Python gets when it must branch on a comparison of sizes."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from types import FrameType
+from typing import Any
+
+import sympy
+from sympy.logic.boolalg import BooleanAtom
+
+from symshape.dsl.draft import Draft
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.errors import Error, Notice
+
+_ADVICE = "To choose when the program runs, pass the comparison to where()"
+
+
+class UndecidedError(Error, TypeError):
+    """Python needs an order of sizes that only a run knows. sympy raises TypeError for this."""
+
+
+def is_comparison(x: Any) -> bool:
+    return isinstance(x, sympy.Basic) and bool(x.is_Relational or x.is_Boolean)
+
+
+def as_formula(x: sympy.Basic) -> Dim | None:
+    """A dim or a condition on dims; None for real arithmetic, such as `n ** -0.5`."""
+    try:
+        return d.normalize(x)
+    except Error:
+        return None
+
+
+def decided(comparison: sympy.Basic, draft: Draft | None) -> bool:
+    """The truth at every valid size. Without one, sizes count as unequal, and the user is told."""
+    condition = as_formula(comparison)
+    if condition is not None:
+        truth = draft.facts.decide(condition) if draft else condition
+        if isinstance(truth, int):
+            return bool(truth)
+    frame, level = _asker()
+    line = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    text = comparison if condition is None else d.show(condition)
+    problem = f"{line}: Python needs to know whether {text}, which depends on the sizes of a run"
+    equalities = comparison.atoms(sympy.Eq, sympy.Ne)
+    usual = comparison.xreplace({part: isinstance(part, sympy.Ne) for part in equalities})
+    if not isinstance(usual, bool | BooleanAtom):
+        raise UndecidedError(f"{problem}. {_ADVICE}")
+    if _package(frame) != "sympy":  # which does mean the spelling
+        notice = f"{problem}. It is taken as {usual} at every size. {_ADVICE}"
+        warnings.warn(notice, Notice, stacklevel=level)
+    return bool(usual)
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def _asker() -> tuple[FrameType, int]:
+    """The nearest caller that is not a library acting for its own, and how far up it is."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and (
+        _package(frame) in ("symshape", "numpy") or _package(frame) in sys.stdlib_module_names
+    ):
+        frame, level = frame.f_back, level + 1
+    return frame, level

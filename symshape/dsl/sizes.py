@@ -1,0 +1,210 @@
+"""Sizes as array code sees them: sympy formulas that compare as the numbers they stand for.
+
+On a plain formula `==` compares the spelling, which sympy and the dim algebra rely on. So users get
+a view of the formula, of a subclass of its class, and `sympify` gives the plain formula back.
+"""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+import sympy
+
+from symshape.dsl.branching import as_formula, decided, is_comparison
+from symshape.dsl.draft import Draft
+from symshape.dsl.registry import OPERATIONS
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.errors import Error
+
+Method = Callable[[Any, Any], Any]
+
+
+def view(formula: Any, draft: Draft | None = None) -> Any:
+    """A formula as a `Size`, unless it is a constant. `draft` may know what it compares to."""
+    if isinstance(formula, int) or formula.is_number:
+        return formula
+    if is_comparison(formula) and isinstance(truth := as_formula(formula), int):
+        return bool(truth)
+    size: Size = object.__new__(_view_class(formula.func))
+    size._formula, size._draft = formula, draft
+    return size
+
+
+@functools.cache
+def _view_class(base: type) -> type:
+    return type(base.__name__, (Size, base), {})
+
+
+def _number(x: Any) -> Any:
+    """A number or a formula as sympy's, with a comparison as 0 or 1. None for anything else."""
+    if isinstance(x, np.generic):
+        x = x.item()
+    if not isinstance(x, numbers.Real | sympy.Basic):
+        return None
+    formula = sympy.sympify(int(x) if isinstance(x, bool) else x)
+    return sympy.sympify(
+        d.select(d.normalize(formula), 1, 0) if is_comparison(formula) else formula
+    )
+
+
+def _draft_of(*operands: Any) -> Draft | None:
+    return next((x._draft for x in operands if isinstance(x, Size) and x._draft), None)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    """Ours where it applies, since sympy's rewrites some nested remainders wrongly."""
+    top, bottom = as_formula(a), as_formula(b)
+    return a % b if top is None or bottom in (None, 0) else d.mod(top, bottom)
+
+
+def _relation(kind: type) -> Method:
+    def relate(a: Any, b: Any) -> Any:
+        if as_formula(a) is not None and as_formula(b) is not None:
+            return kind(a, b, evaluate=False)
+        top, bottom = (a - b).as_numer_denom()  # in floats, `n / 49` is not 1 at 49
+        return kind(a, b) if as_formula(top * bottom) is None else kind(top * bottom, 0)
+
+    return relate
+
+
+def _binary(function: str, on_formulas: Method, on_arrays: bool = False) -> tuple[Method, Method]:
+    """An operator and its reflection. With an array, it may be the array function instead."""
+
+    def apply(a: Any, b: Any) -> Any:
+        if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+            if on_arrays or is_comparison(a) or is_comparison(b):
+                return OPERATIONS[function](a, b)
+            return np.frompyfunc(apply, 2, 1)(np.asarray(a, object), np.asarray(b, object))
+        left, right = _number(a), _number(b)
+        if left is None or right is None:
+            return NotImplemented
+        return view(on_formulas(left, right), _draft_of(a, b))
+
+    return apply, lambda a, b: apply(b, a)
+
+
+def _comparison(function: str, kind: type) -> Method:
+    return _binary(function, _relation(kind), on_arrays=True)[0]
+
+
+def _bitwise(function: str, on_comparisons: Method | None = None) -> tuple[Method, Method]:
+    """Comparisons combine into a comparison. The bits of a size have no formula, but a value."""
+
+    def apply(a: Any, b: Any) -> Any:
+        if on_comparisons and all(isinstance(x, bool) or is_comparison(x) for x in (a, b)):
+            return view(on_comparisons(sympy.sympify(a), sympy.sympify(b)), _draft_of(a, b))
+        return OPERATIONS[function](a, b)
+
+    return apply, lambda a, b: apply(b, a)
+
+
+class Size:
+    """A size that is not a number, arithmetic on such sizes, or a comparison of them."""
+
+    _formula: sympy.Basic
+    _draft: Draft | None
+
+    __sympy__ = None  # so that `sympify` asks `_sympy_`
+    _op_priority = __array_priority__ = 100.0  # so that sympy's and NumPy's operators come here
+
+    def _sympy_(self) -> sympy.Basic:
+        return self._formula
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in vars(Size) or name in ("_formula", "_draft"):
+            return object.__getattribute__(self, name)
+        return getattr(self._formula, name)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return view, (self._formula,)
+
+    def __hash__(self) -> int:
+        return hash(self._formula)
+
+    def __repr__(self) -> str:
+        return str(self._formula)
+
+    __str__ = __repr__
+
+    def __bool__(self) -> bool:
+        formula = self._formula
+        condition = formula if is_comparison(formula) else sympy.Ne(formula, 0, evaluate=False)
+        return decided(condition, self._draft)
+
+    def __int__(self) -> int:
+        return int(bool(self) if is_comparison(self) else self._formula)
+
+    def __float__(self) -> float:
+        return float(bool(self) if is_comparison(self) else self._formula)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __pos__(self) -> Any:
+        return 0 + self
+
+    def __abs__(self) -> Any:
+        return view(abs(_number(self)), self._draft)
+
+    def __invert__(self) -> Any:
+        return view(~self._formula, self._draft) if is_comparison(self) else -1 - self
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    __add__, __radd__ = _binary("add", operator.add)
+    __sub__, __rsub__ = _binary("subtract", operator.sub)
+    __mul__, __rmul__ = _binary("multiply", operator.mul)
+    __truediv__, __rtruediv__ = _binary("divide", operator.truediv)
+    __floordiv__, __rfloordiv__ = _binary("floor_divide", operator.floordiv)
+    __mod__, __rmod__ = _binary("remainder", _remainder)
+    __pow__, __rpow__ = _binary("pow", operator.pow)
+    __and__, __rand__ = _bitwise("bitwise_and", operator.and_)
+    __or__, __ror__ = _bitwise("bitwise_or", operator.or_)
+    __xor__, __rxor__ = _bitwise("bitwise_xor", lambda a, b: (a & ~b) | (~a & b))
+    __lshift__, __rlshift__ = _bitwise("bitwise_left_shift")
+    __rshift__, __rrshift__ = _bitwise("bitwise_right_shift")
+    __eq__, __ne__ = _comparison("equal", sympy.Eq), _comparison("not_equal", sympy.Ne)
+    __lt__, __le__ = _comparison("less", sympy.Lt), _comparison("less_equal", sympy.Le)
+    __gt__, __ge__ = _comparison("greater", sympy.Gt), _comparison("greater_equal", sympy.Ge)
+
+
+class Sizes(tuple[Dim, ...]):
+    """A shape. Comparing it gives one comparison for all its axes, with no branch in Python."""
+
+    __slots__ = ()
+    __hash__ = tuple.__hash__
+
+    @classmethod
+    def of(cls, dims: Iterable[Dim], draft: Draft | None = None) -> Self:
+        return cls(view(dim, draft) for dim in dims)
+
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, tuple) or len(self) != len(other):
+            return False
+        try:
+            pairs = [(d.normalize(a), d.normalize(b)) for a, b in zip(self, other, strict=True)]
+        except Error:
+            return tuple(self) == tuple(other)
+        equal = sympy.And(*(sympy.Eq(a, b, evaluate=False) for a, b in pairs if a != b))
+        return view(equal, _draft_of(*self, *other))
+
+    def __ne__(self, other: object) -> Any:
+        return (self == other) ^ True
+
+    def __getitem__(self, key: Any) -> Any:
+        found = super().__getitem__(key)
+        return Sizes(found) if isinstance(key, slice) else found
+
+    def __repr__(self) -> str:
+        texts = [d.show(d.normalize(size)) for size in self]
+        return f"({', '.join(texts)}{',' if len(self) == 1 else ''})"
