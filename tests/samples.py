@@ -14,6 +14,7 @@ from symshape.formats.onnx.importer import import_model
 from symshape.infer import Builder
 from symshape.infer.writer import Writer
 from symshape.ir import dims as d
+from symshape.ir.errors import Error
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
 from symshape.ir.types import DTYPES, Tensor, TensorType
@@ -39,6 +40,14 @@ class Sample:
             builder.output(value, f"y{index}")
         return builder.graph
 
+    def takes(self, floats):
+        """False if the op, or a constant of the sample, is float32 only."""
+        try:
+            self.graph(floats)
+        except Error:
+            return False
+        return True
+
 
 class Model:
     """A graph in ONNX's text form, for the ops that have bodies."""
@@ -48,6 +57,9 @@ class Model:
 
     def graph(self, floats="float32"):
         return import_model(onnx.parser.parse_model(self.text))
+
+    def takes(self, floats):
+        return floats == "float32"
 
 
 def _operand(w, name, operand, floats):

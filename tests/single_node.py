@@ -6,6 +6,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from support import assert_same, oracle
 
+from symshape.dsl.graph import wrap
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
 from symshape.ir import dims as d
@@ -63,6 +64,9 @@ class Node:
         shown = [x if x is None or np.ndim(x) < 2 else np.shape(x) for x in self.operands]
         opset = self.model.opset_import[0].version
         return f"{self.op}-{opset} {shown} {self.attrs}, {len(self.feed)} inputs"
+
+    def graph(self):
+        return wrap(infer(import_model(self.model)))
 
     def run(self, backend="numpy"):
         """The results, which must have the inferred types."""

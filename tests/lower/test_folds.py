@@ -9,6 +9,8 @@ from written import parsed, written
 
 import symshape as ss
 from symshape.dsl.graph import wrap
+from symshape.ir.ops import OPS
+from symshape.runtime.kernels import KERNELS
 
 n, m, k = ss.dims("n m k")
 WEIGHT = np.arange(3, dtype="float32")
@@ -235,3 +237,18 @@ def test_a_pruned_model_runs_in_onnxruntime(name, dim, tmp_path):
         assert node.op in ("Fill", "Constant") or not empty
     if dim == "past":
         assert not any("past" in name for name in pruned.inputs)
+
+
+@pytest.mark.parametrize("op", sorted(op for op in OPS if op.startswith("Reduce")))
+def test_a_reduction_of_a_fill_depends_on_its_length(op):
+    fills = ["int64[1]{0}", "int64[1]{1}", "int64[1]{-1}", "float[1]{0}", "float[1]{1}"]
+    for fill in (fill for fill in fills if "Log" not in op or "float" in fill):
+        graph = Model(f"""(float[n] x) => (y) <int64[1] one = {{1}}> {{
+            s = Shape(x)  t = Add(s, one)
+            c = ConstantOfShape<value = {fill}>(t)  y = {op}(c) }}""")
+        program = ss.compile(wrap(graph.graph()), "numpy")
+        element = np.dtype("float32" if "float" in fill else "int64").type(fill.split("{")[1][:-1])
+        for size in (0, 1, 99):
+            with np.errstate(all="ignore"):
+                want = KERNELS[op].call(np.full(size + 1, element))
+            assert_same([program(np.zeros(size, "float32"))], [want])

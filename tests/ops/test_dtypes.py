@@ -6,7 +6,6 @@ from samples import SIZES, feed_for, samples_of
 from single_node import Node, floats
 from support import assert_same
 
-import symshape as ss
 from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir.ops import OPS
@@ -32,13 +31,17 @@ def test_other_floats_agree_with_float32(op):
     for sample in samples_of(op):
         want = results_in(sample, "float32")
         for dtype, tolerance in [("float16", 3e-2), ("float64", 1e-4)]:
-            try:
-                sample.graph(dtype)
-            except ss.Error:  # the op, or a constant of the sample, is float32 only
+            if not sample.takes(dtype):
                 continue
             for got, expected in zip(results_in(sample, dtype), want, strict=True):
                 if got.dtype.kind == "f" and not OPS[op].random:
                     np.testing.assert_allclose(got, expected, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_nearly_all_samples_take_other_floats(dtype):
+    taken = [sample.takes(dtype) for op in OPS for sample in samples_of(op)]
+    assert sum(taken) >= 0.9 * len(taken)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -47,17 +47,23 @@ def is_repeatable(case):
     return not random and "training_dropout" not in case.name
 
 
-def check_value(got, want, tolerance):
+def asks_for_lost_digits(case):
+    """It spells out `log(sum(exp(x)))`, which cannot give the digits near 0 that it expects."""
+    return is_expanded(case) and "_small_lo" in case.name
+
+
+def check_value(got, want, rtol, atol):
     if isinstance(want, list):
         for pair in zip(got, want, strict=True):
-            check_value(*pair, tolerance)
+            check_value(*pair, rtol, atol)
     elif want is None:
         assert got is None
     else:
         assert (got.shape, dtype_name(got.dtype)) == (want.shape, dtype_name(want.dtype))
         if want.dtype.kind in "fc":
-            tolerance = max(tolerance, 1e-2 if want.dtype == np.float16 else 0)
-            np.testing.assert_allclose(got, want, tolerance, tolerance)
+            # What is expected in float16 was summed in float16, so a better sum is a few steps off.
+            least = 1e-2 if want.dtype == np.float16 else 0
+            np.testing.assert_allclose(got, want, max(rtol, least), max(atol, least))
         else:
             np.testing.assert_array_equal(got, want)
 
@@ -71,7 +77,7 @@ def check_run(case):
         raise
     for inputs, outputs in case.data_sets:
         got = prepared.run(as_value(list(inputs)))
-        check_value(list(got), as_value(list(outputs)), max(case.rtol, case.atol))
+        check_value(list(got), as_value(list(outputs)), case.rtol, case.atol)
     return "passed"
 
 
@@ -130,7 +136,8 @@ def tally(check, chosen):
 
 def test_values():
     chosen = [c for i, c in enumerate(cases()) if not is_expanded(c) or i % 7 == 0]
-    assert len(tally(check_run, filter(is_repeatable, chosen))["passed"]) >= 1450
+    chosen = [case for case in chosen if is_repeatable(case) and not asks_for_lost_digits(case)]
+    assert len(tally(check_run, chosen)["passed"]) >= 1450
 
 
 @pytest.mark.parametrize(

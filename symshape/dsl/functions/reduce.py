@@ -65,7 +65,8 @@ def var(
     value = lift(given, "float32") if given.dtype == "float16" else given
     count = d.prod(value._shape[i] for i in as_axes(axis, value.ndim))
     freedom = node("Max", lift(count, value.dtype) - lift(correction, value.dtype), 0)
-    squares = (value - mean(value, axis, keepdims=True)) ** 2
+    offset = value - mean(value, axis, keepdims=True)
+    squares = (offset - mean(offset, axis, keepdims=True)) ** 2  # less the first mean's error
     return lift(sum(squares, axis, keepdims) / freedom, given.dtype)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from symshape.dsl.gradients.registry import Gradients, Step, along, gradient
-from symshape.infer.composites.reduce import mean, total, widened
+from symshape.infer.composites.reduce import centred, mean, total
+from symshape.infer.composites.registry import widened
 from symshape.ir import dims as d
 from symshape.ir.graph import Value
 
@@ -32,7 +33,7 @@ def layer_norm(
 ) -> Gradients:
     s.only_first_result()
     axes, g, x = range(len(x.dims))[axis:], widened(s, g), widened(s, x)
-    deviation = s.Sub(x, mean(s, x, axes))
+    deviation = centred(s, x, axes)[0]
     inverse = s.Reciprocal(s.Sqrt(s.Add(mean(s, s.Mul(deviation, deviation), axes), epsilon)))
     standard, scaled = s.Mul(deviation, inverse), s.Mul(g, widened(s, scale))
     common = s.Add(mean(s, scaled, axes), s.Mul(standard, mean(s, s.Mul(scaled, standard), axes)))
@@ -56,10 +57,10 @@ def group_norm(
     channels_last: int = 0,
     **_: Any,
 ) -> Gradients:
-    """Four sums over the pixels of each channel, then one pass that writes the gradient of `x`.
+    """Five sums over the pixels of each channel, then one pass that writes the gradient of `x`.
 
-    The deviation from the mean is spelt in three ways, so that each of its readers works it out
-    afresh: as a common subexpression it would be stored, and read back three times.
+    The deviation from the mean is spelt in four ways, so that each of its readers works it out
+    afresh: as a common subexpression it would be stored, and read back each time.
     """
     s.only_first_result()
     batch, *spatial = x.dims
@@ -79,14 +80,16 @@ def group_norm(
         return s.Div(shared, d.mul(groups[1], count))
 
     centre = group_mean(summed(x))
-    deviation = s.Sub(x, centre)
+    excess = group_mean(summed(s.Add(s.Neg(x), centre)))  # what rounding added to the mean
+    deviation = s.Add(s.Sub(x, centre), excess)
     variance = group_mean(summed(s.Mul(deviation, deviation)))
     inverse = factor = s.Reciprocal(s.Sqrt(s.Add(variance, epsilon)))
     if scale is not None:
         factor = s.Mul(inverse, s.reshape(widened(s, scale), along(3, 3 - pixels, channels)))
     shifts = summed(g)
     # Without pixels `inverse` is nan, so the scale's gradient is too, as in Paddle and torch.
-    scales = s.Mul(summed(s.Mul(g, s.Sub(centre, x))), s.Neg(inverse))
+    scales = s.Mul(summed(s.Mul(g, s.Sub(s.Sub(centre, x), excess))), s.Neg(inverse))
     slope = s.Mul(group_mean(s.Mul(scales, factor)), inverse)
-    common = s.Add(s.Mul(s.Add(x, s.Neg(centre)), slope), group_mean(s.Mul(shifts, factor)))
+    sloped = s.Mul(s.Add(s.Add(x, s.Neg(centre)), excess), slope)
+    common = s.Add(sloped, group_mean(s.Mul(shifts, factor)))
     return s.Sub(s.Mul(g, factor), common), total(s, scales, [0]), total(s, shifts, [0])

@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 from symshape.formats.onnx.downgrade import NEWEST_OPSET, schema_of, type_name
 from symshape.infer.composites import expand
-from symshape.infer.composites.reduce import mean, reduced_axes, widened
+from symshape.infer.composites.reduce import mean, reduced_axes
+from symshape.infer.composites.registry import widened
 from symshape.infer.rewriter import Replacement, Rewriter
 from symshape.infer.writer import Writer
 from symshape.ir import dims as d

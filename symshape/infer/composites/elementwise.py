@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from symshape.infer.composites.registry import W, composite
+from symshape.infer.composites.registry import W, composite, rounds_once
 from symshape.ir import dims as d
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import is_float
@@ -34,7 +34,6 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "SwiGLU": lambda w, a, b, alpha: w.Mul(w.Swish(a, alpha=alpha), b),
     "GeGLU": lambda w, a, b, approximate: w.Mul(w.Gelu(a, approximate=approximate), b),
     "Sum": lambda w, *xs: reduce(w.Add, xs),
-    "CastLike": lambda w, x, like, **_: w.cast(x, like.dtype),
 }
 
 
@@ -43,15 +42,22 @@ def _apply(formula: Callable[..., Value], w: W, node: Node, /, *xs: Value, **att
 
 
 for _op, _formula in _FORMULAS.items():
-    composite(_op)(partial(_apply, _formula))
+    composite(_op)(rounds_once(partial(_apply, _formula)))
+
+
+@composite("CastLike")
+def cast_like(w: W, node: Node, x: Value, like: Value, **_: Any) -> Value:
+    return w.cast(x, like.dtype)
 
 
 @composite("Mean")
+@rounds_once
 def mean(w: W, node: Node, *xs: Value) -> Value | None:
     return w.Div(w.Sum(*xs), len(xs)) if is_float(xs[0].dtype) else None
 
 
 @composite("Shrink")
+@rounds_once
 def shrink(w: W, node: Node, x: Value, *, bias: float, lambd: float) -> Value | None:
     if not is_float(x.dtype):
         return None
@@ -66,6 +72,7 @@ def clip(w: W, node: Node, x: Value, low: Value | None = None, high: Value | Non
 
 
 @composite("Gelu")
+@rounds_once
 def gelu(w: W, node: Node, x: Value, *, approximate: str) -> Value:
     if approximate == "tanh":
         cubic = w.Mul(x, w.Add(w.Mul(w.Mul(x, x), 0.044715), 1))
@@ -76,6 +83,7 @@ def gelu(w: W, node: Node, x: Value, *, approximate: str) -> Value:
 
 
 @composite("Swiglu")
+@rounds_once
 def swiglu(w: W, node: Node, x: Value, y: Value | None = None) -> Value:
     shape = node.output.dims
     if y is None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from symshape.infer.composites.registry import W, composite
+from symshape.infer.composites.registry import W, composite, rounds_once
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import is_float
 
 
 @composite("Gemm")
+@rounds_once
 def gemm(
     w: W,
     node: Node,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from symshape.infer.composites.reduce import mean, peak, total, widened
-from symshape.infer.composites.registry import W, composite
+from symshape.infer.composites.reduce import centred, log_total_exp, mean, peak, total
+from symshape.infer.composites.registry import W, composite, rounds_once, widened
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.graph import Node, Value
@@ -21,17 +21,15 @@ def _axes(x: Value, axis: int, trailing: int = 1) -> range:
 def softmax(w: W, node: Node, x: Value, *, axis: int, trailing: int) -> Value:
     axes, wide = _axes(x, axis, trailing), widened(w, x)
     shifted = w.Sub(wide, peak(w, wide, axes))
-    weights = w.Exp(shifted)
     if node.op == "Softmax":
+        weights = w.Exp(shifted)
         return w.cast(w.Mul(weights, w.Reciprocal(total(w, weights, axes))), x.dtype)
-    return w.cast(w.Sub(shifted, w.Log(total(w, weights, axes))), x.dtype)
+    return w.cast(w.Sub(shifted, log_total_exp(w, shifted, axes)), x.dtype)
 
 
 def _moments(w: W, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
     """The deviations from the mean, the mean and the variance."""
-    wide = widened(w, x)
-    centre = mean(w, wide, axes)
-    deviation = w.Sub(wide, centre)
+    deviation, centre = centred(w, widened(w, x), axes)
     return deviation, centre, mean(w, w.Mul(deviation, deviation), axes)
 
 
@@ -133,6 +131,7 @@ def batch_norm(
 
 
 @composite("LpNormalization")
+@rounds_once
 def lp_norm(w: W, node: Node, x: Value, *, axis: int, p: int) -> Value:
     norm = (w.ReduceL1 if p == 1 else w.ReduceL2)(x, [axis])
     vanishes = w.Equal(norm, 0)

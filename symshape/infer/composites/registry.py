@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 from symshape.infer.builder import Builder
 from symshape.infer.writer import Writer
@@ -27,6 +28,22 @@ def composite(ops: str) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def widened(w: W, x: Value) -> Value:
+    """float16 has too few digits to accumulate in."""
+    return w.cast(x, "float32") if x.dtype == "float16" else x
+
+
+def rounds_once(function: Function) -> Function:
+    """Have a composite with one float16 result take its steps in float32."""
+
+    @wraps(function)
+    def call(w: W, node: Node, /, *operands: Value | None, **attrs: Any) -> Any:
+        result = function(w, node, *(x and widened(w, x) for x in operands), **attrs)
+        return w.cast(result, node.output.dtype) if isinstance(result, Value) else result
+
+    return cast(Function, call)
 
 
 def expand(w: W, node: Node) -> list[Value] | None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import math
 from functools import reduce
 from typing import NamedTuple
 
-from symshape.infer.composites.reduce import widened
-from symshape.infer.composites.registry import W, composite
+from symshape.infer.composites.registry import W, composite, widened
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
 from symshape.ir.graph import Node, Value
@@ -75,12 +75,14 @@ def grid_sample(
         image = w.Conform(image, shape=(batch, channels, d.maximum(pixels, 1)))
     listed = w.reshape(widened(w, grid), (batch, 1, points, len(sizes)))
     corners = list(itertools.product((False, True)[: 1 + (mode == "linear")], repeat=len(sizes)))
-    taps = []
+    taps, undefined = [], []
     for axis, size in enumerate(sizes):
         column = len(sizes) - 1 - axis  # a point lists the last axis first
         at = w.reshape(w.slice(listed, 3, column, column + 1), (batch, 1, 1, points))
         beyond = [[corner[axis]] for corner in corners] if mode == "linear" else None
-        taps.append(_taps(w, _coordinates(w, at, size, padding_mode, align_corners), size, beyond))
+        at = _coordinates(w, at, size, padding_mode, align_corners)
+        taps.append(_taps(w, at, size, beyond))
+        undefined.append(w.IsNaN(at))
     position = taps[0].position
     for size, tap in zip(sizes[1:], taps[1:], strict=True):
         position = w.Add(w.Mul(position, size), tap.position)
@@ -91,4 +93,6 @@ def grid_sample(
     terms = w.Where(inside, w.reshape(found, (batch, channels, len(corners), points)), 0)
     if weights := [tap.weight for tap in taps if tap.weight is not None]:
         terms = w.ReduceSum(w.Mul(terms, w.cast(reduce(w.Mul, weights), terms.dtype)), [2])
+    has_pixels = w.Sizes(values=[d.ge(pixels, 1)], shape=(), dtype="bool")
+    terms = w.Where(w.And(reduce(w.Or, undefined), has_pixels), math.nan, terms)
     return w.reshape(w.cast(terms, x.dtype), node.output.dims)

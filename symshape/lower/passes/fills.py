@@ -100,9 +100,8 @@ def _reduced(w: W, node: Node, element: Array) -> Replacement:
 
     if isinstance(count, int) and count <= _LONGEST_REDUCED:
         return None if (value := over(count)) is None else filled_like(w, result, value)
-    # What one element and two elements give alike, any number of them gives.
-    one = over(1)
-    if identical(one, over(2)) and (identical(one, over(0)) or w.facts.proves(d.ge(count, 1))):
+    one = over(1) if _ignores_repeats(node.op, element) else None
+    if one is not None and (identical(one, over(0)) or w.facts.proves(d.ge(count, 1))):
         return filled_like(w, result, one)
     if (
         node.op == "ReduceSum"
@@ -111,6 +110,17 @@ def _reduced(w: W, node: Node, element: Array) -> Replacement:
     ):
         return expanded_like(w, result, w.Mul(w.constant(element), count))
     return None
+
+
+def _ignores_repeats(op: str, element: Array) -> bool:
+    """Whether the reduction gives the same for any number of copies of the element, from one up."""
+    if op in ("ReduceMax", "ReduceMin"):
+        return True
+    if op == "ReduceMean" and element.dtype.kind == "f":  # a sum of integers may wrap
+        return True
+    if op == "ReduceLogSumExp":
+        return bool(element == -np.inf)
+    return bool(element == 0 or (op == "ReduceProd" and element == 1))
 
 
 def _product_with_zeros(w: W, node: Node, scalars: list[Array | None]) -> Replacement:

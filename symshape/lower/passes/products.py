@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from symshape.infer.composites.reduce import mean, peak, total, widened
-from symshape.infer.composites.registry import W
+from symshape.infer.composites.reduce import mean, peak, total
+from symshape.infer.composites.registry import W, rounds_once, widened
 from symshape.infer.rewriter import Replacement, rewrite
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -85,6 +85,7 @@ def _with_bias(w: W, x: Value, bias: Value | None) -> Value:
     return x if bias is None else w.Add(x, w.reshape(bias, (*bias.dims, *[1] * (len(x.dims) - 2))))
 
 
+@rounds_once
 def _conv(w: W, node: Node, x: Value, weight: Value, bias: Value | None = None) -> Value | None:
     if not all(isinstance(taps, int) for taps in weight.dims[2:]):
         return None
@@ -95,6 +96,7 @@ def _conv(w: W, node: Node, x: Value, weight: Value, bias: Value | None = None) 
     return _with_bias(w, w.reshape(result, node.output.dims), bias)
 
 
+@rounds_once
 def _conv_transpose(
     w: W, node: Node, x: Value, weight: Value, bias: Value | None = None
 ) -> Value | None:

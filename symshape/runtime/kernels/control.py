@@ -35,6 +35,12 @@ def _stacked(
         yield np.empty(shape, np.float32 if dtype == UNKNOWN_DTYPE else numpy_dtype(dtype))
 
 
+def _keep(rows: list[list[Array]], row: Sequence[Array]) -> None:
+    """Hold a trip's results that are to be stacked. A view would hold all that it is part of."""
+    if row:
+        rows.append([y if y.base is None else y.copy() for y in row])
+
+
 @kernel("Loop")
 def loop(
     most: Array | None = None,
@@ -43,13 +49,13 @@ def loop(
     body: Body,
     **stacked: Any,
 ) -> tuple[Any, ...]:
-    rows = []
+    rows: list[list[Array]] = []
     for trip in itertools.count() if most is None else range(most.item()):
         if condition is not None and not condition.item():
             break
         condition, *results = body(np.array(trip, np.int64), np.array(True), *carried)
         carried = tuple(results[: len(carried)])
-        rows.append(results[len(carried) :])
+        _keep(rows, results[len(carried) :])
     return *carried, *_stacked(rows, **stacked)
 
 
@@ -70,11 +76,11 @@ def scan(
     lines = [np.moveaxis(x, axis, 0)[:: -1 if back else 1] for x, axis, back in layouts]
     if len(set(map(len, lines))) > 1:
         raise ValueError("the scanned operands differ in length")
-    rows = []
+    rows: list[list[Array]] = []
     for trip in range(len(lines[0])):
         results = body(*state, *(line[trip, ...] for line in lines))
         state = results[: len(state)]
-        rows.append(results[len(state) :])
+        _keep(rows, results[len(state) :])
     columns = _stacked(rows, **stacked)
     layouts = zip(columns, scan_output_axes or zeros, scan_output_directions or zeros, strict=False)
     return *state, *(np.moveaxis(y[:: -1 if back else 1], 0, axis) for y, axis, back in layouts)

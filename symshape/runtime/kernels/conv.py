@@ -10,7 +10,7 @@ import numpy as np
 
 from symshape.ir.types import Array
 from symshape.ir.windows import WindowAxis, transposed_window_axes, window_axes
-from symshape.runtime.kernels.registry import integers, kernel, widened
+from symshape.runtime.kernels.registry import integers, kernel, rounds_once, widened
 from symshape.runtime.kernels.taps import interpolated, kernel_taps, taps_around, windows
 
 _UNFOLDED = 1 << 20  # elements copied out of the windows at a time
@@ -105,6 +105,7 @@ def deform_conv(
 
 
 @kernel("Col2Im")
+@rounds_once
 def col2im(x: Array, image_shape: Array, block_shape: Array, **attrs: Any) -> Array:
     image, block = integers(image_shape), integers(block_shape)
     axes, area = window_axes(image, block, attrs), math.prod(block)

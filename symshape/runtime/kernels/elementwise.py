@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from symshape.ir.types import Array, numpy_dtype
-from symshape.runtime.kernels.registry import kernel, widened
+from symshape.runtime.kernels.registry import kernel, rounds_once, widened
 from symshape.runtime.kernels.special import erf, sigmoid
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
@@ -39,7 +39,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "Acosh": np.arccosh,
     "Atanh": np.arctanh,
     "Erf": erf,
-    "Sigmoid": sigmoid,
     "IsNaN": np.isnan,
     "Not": np.logical_not,
     "BitwiseNot": np.invert,
@@ -60,10 +59,15 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "Where": np.where,
     "Min": lambda *xs: reduce(np.minimum, xs),
     "Max": lambda *xs: reduce(np.maximum, xs),
-    "Sum": lambda *xs: reduce(np.add, xs),
-    "Mean": lambda *xs: reduce(np.add, xs) / len(xs),
     "Relu": lambda x: np.maximum(x, 0),
     "Softplus": lambda x: np.logaddexp(x, 0),
+    "ThresholdedRelu": lambda x, alpha: np.where(x > alpha, x, 0),
+    "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
+    "BitCast": lambda x, to: np.asarray(x).view(numpy_dtype(to)),
+    "BitShift": lambda a, b, direction: a << b if direction == "LEFT" else a >> b,
+}
+_COMPOUND_FORMULAS: dict[str, Callable[..., Any]] = {
+    "Sigmoid": sigmoid,
     "Softsign": lambda x: x / (1 + np.abs(x)),
     "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
@@ -72,14 +76,14 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "Elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
     "Selu": lambda x, alpha, gamma: gamma * np.where(x > 0, x, alpha * np.expm1(x)),
     "Swish": lambda x, alpha: x * sigmoid(alpha * x),
-    "ThresholdedRelu": lambda x, alpha: np.where(x > alpha, x, 0),
-    "PRelu": lambda x, slope: np.where(x < 0, slope * x, x),
     "SwiGLU": lambda a, b, alpha: a * sigmoid(alpha * a) * b,
-    "BitCast": lambda x, to: np.asarray(x).view(numpy_dtype(to)),
-    "BitShift": lambda a, b, direction: a << b if direction == "LEFT" else a >> b,
+    "Sum": lambda *xs: reduce(np.add, xs),
+    "Mean": lambda *xs: reduce(np.add, xs) / len(xs),
 }
 for _op, _formula in _FORMULAS.items():
     kernel(_op)(_formula)
+for _op, _formula in _COMPOUND_FORMULAS.items():
+    kernel(_op)(rounds_once(_formula))
 
 
 @kernel("Gelu")
@@ -93,6 +97,7 @@ def gelu(x: Array, *, approximate: str) -> Array:
 
 
 @kernel("LeakyRelu")
+@rounds_once
 def leaky_relu(x: Array, *, alpha: float) -> Any:
     # `where` takes several times as long.
     return np.maximum(x, alpha * x) if 0 < alpha <= 1 else np.where(x < 0, alpha * x, x)
@@ -104,6 +109,7 @@ def geglu(a: Array, b: Array, *, approximate: str) -> Array:
 
 
 @kernel("Shrink")
+@rounds_once
 def shrink(x: Array, *, bias: float, lambd: float) -> Array:
     return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)).astype(x.dtype)
 
@@ -167,6 +173,7 @@ def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array
 
 
 @kernel("Swiglu")
+@rounds_once
 def swiglu(x: Array, y: Array | None = None) -> Array:
     if y is None:
         x, y = np.split(x, 2, axis=-1)

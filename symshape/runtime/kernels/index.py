@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symshape.ir.types import Array
-from symshape.runtime.kernels.registry import kernel
+from symshape.runtime.kernels.registry import kernel, widened
 
 _COMBINE: dict[str, np.ufunc] = {
     "add": np.add,
@@ -57,8 +57,9 @@ def _scatter(x: Array, index: Any, updates: Array, reduction: str) -> Array:
         np.add.at(counts, index, 1)
         result[...] = sums / counts if x.dtype.kind == "f" else sums // counts
     else:
-        _COMBINE[reduction].at(result, index, updates)
-    return result
+        result = widened(result)
+        _COMBINE[reduction].at(result, index, widened(updates))
+    return result.astype(x.dtype, copy=False)
 
 
 @kernel("ScatterElements")

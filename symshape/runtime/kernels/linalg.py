@@ -6,7 +6,7 @@ import numpy as np
 
 from symshape.ir.einsum import labels_of
 from symshape.ir.types import Array
-from symshape.runtime.kernels.registry import kernel, widened
+from symshape.runtime.kernels.registry import kernel, rounds_once, widened
 
 
 @kernel("MatMul")
@@ -17,6 +17,7 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 @kernel("Gemm")
+@rounds_once
 def gemm(
     a: Array,
     b: Array,
@@ -27,7 +28,7 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Array:
-    result = matmul(widened(a.mT if transA and a.ndim > 1 else a), b.T if transB else b)
+    result = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
     result = result if alpha == 1 else alpha * result
     if c is not None and beta != 0:
         result = result + np.broadcast_to(c if beta == 1 else beta * c, result.shape)

@@ -12,7 +12,14 @@ from symshape.ir.types import Array
 from symshape.runtime.kernels.elementwise import gelu
 from symshape.runtime.kernels.linalg import gemm, matmul
 from symshape.runtime.kernels.norm import group_norm, layer_norm, root_mean_square
-from symshape.runtime.kernels.registry import KERNELS, Function, UnsupportedError, kernel, widened
+from symshape.runtime.kernels.registry import (
+    KERNELS,
+    Function,
+    UnsupportedError,
+    kernel,
+    rounds_once,
+    widened,
+)
 from symshape.runtime.kernels.special import sigmoid
 
 
@@ -25,32 +32,38 @@ def plus(x: Array, bias: Array | None) -> Array:
 
 
 @contrib("Gelu BiasGelu")
+@rounds_once
 def bias_gelu(x: Array, bias: Array | None = None) -> Array:
     return gelu(plus(x, bias), approximate="none")
 
 
 @contrib("FastGelu")
+@rounds_once
 def fast_gelu(x: Array, bias: Array | None = None) -> Array:
     return gelu(plus(x, bias), approximate="tanh")
 
 
 @contrib("GemmFastGelu")
+@rounds_once
 def matmul_gelu(a: Array, b: Array, bias: Array | None = None) -> Array:
     return fast_gelu(matmul(a, b), bias)
 
 
 @contrib("QuickGelu")
+@rounds_once
 def quick_gelu(x: Array, *, alpha: float) -> Any:
     return x * sigmoid(alpha * x)
 
 
 @contrib("BiasSplitGelu")
+@rounds_once
 def split_gelu(x: Array, bias: Array) -> Any:
     values, gates = np.split(x + bias, 2, -1)
     return values * bias_gelu(gates)
 
 
 @contrib("BiasAdd")
+@rounds_once
 def bias_add(x: Array, bias: Array, skip: Array) -> Any:
     return x + bias + skip
 
@@ -77,12 +90,14 @@ def _activated(x: Array, op: str | None, *operands: Array, **attrs: float | None
 
 
 @contrib("FusedGemm")
+@rounds_once
 def fused_gemm(*operands: Any, activation: str | None, **attrs: Any) -> Any:
     parameters = {key: attrs.pop(f"activation_{key}") for key in ("alpha", "beta", "gamma")}
     return _activated(gemm(*operands, **attrs), activation, **parameters)
 
 
 @contrib("FusedConv")
+@rounds_once
 def fused_conv(
     x: Array,
     w: Array,
@@ -159,20 +174,23 @@ def embed_norm(
     **_: Any,
 ) -> tuple[Array, ...]:
     places = np.arange(ids.shape[1]) if position_ids is None else position_ids
-    total = rows_of(words, ids) + rows_of(positions, np.broadcast_to(places, ids.shape))
+    total = widened(rows_of(words, ids)) + rows_of(positions, np.broadcast_to(places, ids.shape))
     if segments is not None and segment_ids is not None:
         total += rows_of(segments, segment_ids)
     lengths = np.zeros(len(ids)) if mask is None else np.count_nonzero(mask == 1, 1)
-    return _normalized(total, scale, shift, epsilon)[0], np.asarray(lengths, np.int32), total
+    y = _normalized(total, scale, shift, epsilon)[0]
+    return np.asarray(y, words.dtype), np.asarray(lengths, np.int32), np.asarray(total, words.dtype)
 
 
 @contrib("GroupNorm")
+@rounds_once
 def activated_group_norm(*operands: Array, groups: int, activation: int, **attrs: Any) -> Any:
     y = group_norm(*operands, num_groups=groups, **attrs)[0]
     return y * sigmoid(y) if activation else y
 
 
 @contrib("SkipGroupNorm")
+@rounds_once
 def skip_group_norm(
     x: Array, scale: Array, shift: Array, skip: Array, bias: Array | None = None, **attrs: Any
 ) -> tuple[Array, ...]:

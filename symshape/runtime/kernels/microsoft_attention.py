@@ -18,7 +18,7 @@ from symshape.runtime.kernels.attention import (
 from symshape.runtime.kernels.linalg import matmul
 from symshape.runtime.kernels.microsoft import contrib, plus, rows_of
 from symshape.runtime.kernels.microsoft_quantize import scaled_product
-from symshape.runtime.kernels.registry import UnsupportedError, filled, refuse
+from symshape.runtime.kernels.registry import UnsupportedError, filled, refuse, rounds_once
 
 
 def _kept(mask: Array, batch: int, total: int) -> Any:
@@ -77,6 +77,7 @@ def _self_attention(
 
 
 @contrib("Attention")
+@rounds_once
 def attention(*operands: Any, results: int, **attrs: Any) -> tuple[Array, ...]:
     x, weights, bias, mask, past, attention_bias, _ = filled(operands, 7)
     projected = plus(matmul(x, weights), bias)

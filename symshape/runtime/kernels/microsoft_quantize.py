@@ -24,7 +24,7 @@ from symshape.runtime.kernels.quantize import (
     saturated,
     spread,
 )
-from symshape.runtime.kernels.registry import KERNELS, filled, refuse
+from symshape.runtime.kernels.registry import KERNELS, filled, refuse, rounds_once
 
 contrib("QuantizeLinear")(quantize)
 contrib("DequantizeLinear")(dequantize)
@@ -183,6 +183,7 @@ def _rounded(x: Array) -> Array:
 
 
 @contrib("DynamicQuantizeLSTM")
+@rounds_once
 def lstm(x: Array, *operands: Any, direction: str, **attrs: Any) -> tuple[Array, ...]:
     """LSTM a step at a time, since the state is quantised anew before each product."""
     w, r, bias, lengths, initial_h, initial_c, peepholes, *scaling = operands

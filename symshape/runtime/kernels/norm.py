@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from symshape.ir.types import Array
-from symshape.runtime.kernels.reduce import Axes, mean, total
+from symshape.runtime.kernels.reduce import Axes, log_total_exp, mean, total
 from symshape.runtime.kernels.registry import kernel, widened
 
 
@@ -32,7 +32,7 @@ def softmax(x: Array, *, axis: int, trailing: int = 0) -> Array:
 def log_softmax(x: Array, *, axis: int, trailing: int = 0) -> Array:
     axes = _axes(x, axis, trailing)
     shifted = _shifted(x, axes)
-    return np.asarray(shifted - np.log(total(np.exp(shifted), axes)), x.dtype)
+    return np.asarray(shifted - log_total_exp(shifted, axes), x.dtype)
 
 
 @kernel("Hardmax")
@@ -45,11 +45,22 @@ def hardmax(x: Array, *, axis: int, trailing: int) -> Array:
     return result.reshape(x.shape)
 
 
+def _moments(x: Array, axes: Axes) -> tuple[Array, Array, Array]:
+    """The deviations from the mean, the mean and the variance."""
+    rough = mean(widened(x), axes)
+    deviation = x - rough
+    error = mean(deviation, axes)  # of the rough mean, which may dwarf the true deviations
+    deviation -= error
+    return (
+        deviation,
+        np.where(np.isinf(rough), rough, rough + error),
+        mean(deviation * deviation, axes),
+    )
+
+
 def standardize(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Array]:
     """`x` with mean 0 and variance 1 over the axes, then the mean and the variance it had."""
-    centre = mean(widened(x), axes)
-    deviation = x - centre
-    variance = mean(deviation * deviation, axes)
+    deviation, centre, variance = _moments(x, axes)
     return deviation / np.sqrt(variance + epsilon), centre, variance
 
 
@@ -120,8 +131,10 @@ def batch_norm(
         axes = tuple(axis for axis in range(x.ndim) if axis != 1)
         centre, variance = (statistic.ravel() for statistic in standardize(x, axes, epsilon)[1:])
         running = (
-            np.asarray(running[0] * momentum + centre * (1 - momentum), running[0].dtype),
-            np.asarray(running[1] * momentum + variance * (1 - momentum), running[1].dtype),
+            np.asarray(widened(running[0]) * momentum + centre * (1 - momentum), running[0].dtype),
+            np.asarray(
+                widened(running[1]) * momentum + variance * (1 - momentum), running[1].dtype
+            ),
         )
     trailing = max(x.ndim - 2, 0)
     deviation = _affine(widened(x), None, -centre, trailing)
@@ -137,8 +150,8 @@ def lp_norm(x: Array, *, axis: int, p: int) -> Array:
 
 @kernel("MeanVarianceNormalization")
 def mean_variance_norm(x: Array, *, axes: Axes, epsilon: float) -> Array:
-    _, centre, variance = standardize(x, axes or tuple(range(x.ndim)), 0)
-    return np.asarray((x - centre) / (np.sqrt(variance) + epsilon), x.dtype)
+    deviation, _, variance = _moments(x, axes or tuple(range(x.ndim)))
+    return np.asarray(deviation / (np.sqrt(variance) + epsilon), x.dtype)
 
 
 @kernel("LRN")

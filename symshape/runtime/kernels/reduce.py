@@ -12,15 +12,16 @@ import numpy as np
 
 from symshape.ir.ops import OPS
 from symshape.ir.types import Array
-from symshape.runtime.kernels.registry import integers, kernel, widened
+from symshape.runtime.kernels.registry import integers, kernel, rounds_once, widened
 
 Axes = tuple[int, ...]
 _LONG_ROW = 128
 
 
 def total(x: Array, axes: Axes) -> Array:
-    """A sum that keeps its axes. NumPy adds pairwise only along the last, so others go wide."""
-    wide = x.dtype == np.float32 and any(axis % x.ndim < x.ndim - len(axes) for axis in axes)
+    """A sum that keeps its axes. NumPy adds pairwise only along memory, so others go wide."""
+    in_rows = x.flags.c_contiguous and all(axis % x.ndim >= x.ndim - len(axes) for axis in axes)
+    wide = x.dtype == np.float32 and not in_rows
     return np.asarray(np.sum(x, axes, np.float64 if wide else x.dtype, keepdims=True), x.dtype)
 
 
@@ -28,11 +29,18 @@ def mean(x: Array, axes: Axes) -> Array:
     return total(x, axes) / math.prod(x.shape[axis] for axis in axes)
 
 
+def log_total_exp(shifted: Array, axes: Axes) -> Any:
+    """`log(sum(exp(shifted)))` where the largest is 0. Its 1 would swamp the other terms."""
+    weights = np.exp(shifted)
+    ones = (shifted == 0).astype(weights.dtype)
+    return np.log1p(total(weights - ones, axes) + (total(ones, axes) - 1))
+
+
 def logsumexp(x: Array, axes: Axes) -> Any:
     x = x if x.dtype.kind == "f" else x.astype(np.float64)
     peak = np.max(x, axes, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(peak), peak, 0)
-    return np.log(total(np.exp(x - shift), axes)) + shift
+    return log_total_exp(x - shift, axes) + shift
 
 
 _REDUCERS: dict[str, Callable[[Array, Axes], Any]] = {
@@ -79,7 +87,8 @@ kernel("ArgMax")(partial(_arg_extreme, np.argmax))
 kernel("ArgMin")(partial(_arg_extreme, np.argmin))
 
 
-def _running(step: np.ufunc, x: Array, axis: Array, *, exclusive: int, reverse: int) -> Array:
+@rounds_once
+def _running(x: Array, axis: Array, *, step: np.ufunc, exclusive: int, reverse: int) -> Array:
     along = axis.item()
     lines = np.moveaxis(np.flip(x, along) if reverse else x, along, 0)
     if x.shape[-1] > _LONG_ROW and range(x.ndim)[along] < x.ndim - 1:
@@ -94,8 +103,8 @@ def _running(step: np.ufunc, x: Array, axis: Array, *, exclusive: int, reverse: 
     return np.flip(result, along) if reverse else result
 
 
-kernel("CumSum")(partial(_running, np.add))
-kernel("CumProd")(partial(_running, np.multiply))
+kernel("CumSum")(partial(_running, step=np.add))
+kernel("CumProd")(partial(_running, step=np.multiply))
 
 
 @kernel("LogCumSumExp")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from functools import partial, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -57,6 +57,21 @@ def attribute_name(op: str) -> str:
 def widened(x: Array) -> Array:
     """float16 has too few digits to accumulate in."""
     return x.astype(np.float32) if x.dtype == np.float16 else x
+
+
+def rounds_once(function: Function) -> Function:
+    """Have a kernel of several steps take them in float32, if its first operand is float16."""
+
+    @wraps(function)
+    def call(*operands: Any, **attrs: Any) -> Any:
+        if operands[0].dtype != np.float16:
+            return function(*operands, **attrs)
+        found = function(*(x if x is None else widened(x) for x in operands), **attrs)
+        if isinstance(found, tuple):
+            return tuple(np.asarray(result, np.float16) for result in found)
+        return np.asarray(found, np.float16)
+
+    return cast(Function, call)
 
 
 def integers(x: Array) -> list[int]:

@@ -36,7 +36,9 @@ def grid_taps(
     if mode != "cubic":
         positions = np.clip(positions, 0, size - 1)
     taps = taps_around(positions, size, mode)
-    if padding_mode == "reflection" and mode == "cubic":
+    if mode != "cubic":  # a tap that is outside has no weight
+        return taps
+    if padding_mode == "reflection":
         return [Tap(_reflected(i, size, align_corners).astype(np.intp), w) for i, w in taps]
     return [Tap(np.clip(index, 0, size - 1), weight) for index, weight in taps]
 

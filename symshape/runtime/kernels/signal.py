@@ -9,7 +9,7 @@ import numpy as np
 
 from symshape.ir.types import Array
 from symshape.ir.windows import window_axes
-from symshape.runtime.kernels.registry import kernel
+from symshape.runtime.kernels.registry import kernel, widened
 from symshape.runtime.kernels.taps import windows
 
 
@@ -20,7 +20,6 @@ def _precise(x: Array) -> Array:
 
 def _numbers(x: Array) -> Array:
     """A signal without its last axis, which holds a real part and perhaps an imaginary one."""
-    x = _precise(x)
     return x[..., 0] if x.shape[-1] == 1 else x[..., 0] + 1j * x[..., 1]
 
 
@@ -46,7 +45,7 @@ def dft(
 ) -> Array:
     along = range(x.ndim)[-2 if axis is None else axis.item()]
     length = None if dft_length is None else _count(dft_length, "dft_length", 1)
-    signal = _numbers(x)
+    signal = _numbers(widened(x) if inverse else _precise(x))
     if length is None:
         length = 2 * (x.shape[along] - 1) if inverse and onesided else x.shape[along]
     if not (length and x.shape[along]):  # sums over nothing
@@ -67,7 +66,7 @@ def stft(
     *,
     onesided: int,
 ) -> Array:
-    samples = _precise(signal) if signal.ndim == 2 else _numbers(signal)
+    samples = _precise(signal) if signal.ndim == 2 else _numbers(_precise(signal))
     length = samples.shape[1] if window is None else len(window)
     if frame_length is not None:
         length = _count(frame_length, "frame_length", 1)
