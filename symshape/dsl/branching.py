@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import os
 import sys
 import warnings
@@ -43,9 +44,8 @@ def decided(comparison: sympy.Basic, draft: Draft | None) -> bool:
         if isinstance(truth, int):
             return bool(truth)
     frame, level = _asker()
-    line = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
     text = comparison if condition is None else d.show(condition)
-    problem = f"{line}: Python needs to know whether {text}, which depends on the sizes of a run"
+    problem = f"{line_of(frame)}: Python needs to know whether {text}, which only a run can tell"
     equalities = comparison.atoms(sympy.Eq, sympy.Ne)
     usual = comparison.xreplace({part: isinstance(part, sympy.Ne) for part in equalities})
     if not isinstance(usual, bool | BooleanAtom):
@@ -54,6 +54,21 @@ def decided(comparison: sympy.Basic, draft: Draft | None) -> bool:
         notice = f"{problem}. It is taken as {usual} at every size. {_ADVICE}"
         warnings.warn(notice, Notice, stacklevel=level)
     return bool(usual)
+
+
+def check_set_lookup(formula: sympy.Basic, draft: Draft | None, frame: FrameType) -> None:
+    """`n in {1, 2}` only hashes `n` and finds nothing, so read the set from the calling code."""
+    if frame.f_code.co_code[frame.f_lasti] != dis.opmap["CONTAINS_OP"]:
+        return
+    *_, last = (step for step in dis.get_instructions(frame.f_code) if step.offset < frame.f_lasti)
+    if isinstance(last.argval, frozenset):
+        equal = [sympy.Eq(formula, k, evaluate=False) for k in last.argval if type(k) is int]
+        if decided(sympy.Or(*equal), draft):
+            raise Error(f"{line_of(frame)}: a set cannot find the size {formula}: use a tuple")
+
+
+def line_of(frame: FrameType) -> str:
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
 def _package(frame: FrameType) -> str:

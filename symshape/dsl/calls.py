@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
+from symshape.dsl.branching import line_of
 from symshape.dsl.draft import Draft
 from symshape.dsl.registry import FUNCTIONS, OPERATIONS
 from symshape.dsl.value import Value
@@ -38,7 +38,7 @@ def _callers_line() -> str:
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("symshape."):
         frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return line_of(frame)
 
 
 def traced(body: Callable[P, R]) -> Callable[P, R]:

@@ -11,24 +11,20 @@ import sympy
 from symshape.dsl.arguments import as_dtype
 from symshape.dsl.branching import as_formula, is_comparison
 from symshape.dsl.calls import node, unwrapped, wrapped, writer
-from symshape.dsl.registry import OPERATIONS
 from symshape.dsl.value import Value
 from symshape.ir import dims as d
 from symshape.ir.errors import Error, ShapeError
 from symshape.ir.types import Array, is_float
 
-_RELATIONS = {
-    "==": "equal",
-    "!=": "not_equal",
-    "<": "less",
-    "<=": "less_equal",
-    ">": "greater",
-    ">=": "greater_equal",
-}
 _OPS = {
     sympy.Add: "Add",
     sympy.Mul: "Mul",
     sympy.Pow: "Pow",
+    sympy.Eq: "Equal",
+    sympy.Lt: "Less",
+    sympy.Le: "LessOrEqual",
+    sympy.Gt: "Greater",
+    sympy.Ge: "GreaterOrEqual",
     sympy.And: "And",
     sympy.Or: "Or",
 }
@@ -97,14 +93,11 @@ def _formula(x: sympy.Basic) -> Value:
         return wrapped(writer().scalar(dim, dtype))
     if x.is_number and x.is_extended_real:
         return lift(float(x))
-    if x.is_Relational:
-        sides = (lift(side, "float64") for side in x.args)
-        return lift(OPERATIONS[_RELATIONS[x.rel_op]](*sides))
-    if isinstance(x, sympy.Not):
-        return node("Not", lift(x.args[0]))
+    if isinstance(x, sympy.Not | sympy.Ne):
+        return node("Not", lift(~x))
     if x.func not in _OPS:
         raise Error(f"{x} cannot be an operand: only sums, products and powers of dims can")
-    parts = [lift(part, "bool" if is_comparison(x) else "float64") for part in x.args]
+    parts = [lift(part, "bool" if x.is_Boolean else "float64") for part in x.args]
     return reduce(lambda a, b: node(_OPS[x.func], a, b), parts)
 
 

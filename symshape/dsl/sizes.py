@@ -9,18 +9,18 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
 import sympy
 
-from symshape.dsl.branching import as_formula, decided, is_comparison
+from symshape.dsl.branching import as_formula, check_set_lookup, decided, is_comparison
 from symshape.dsl.draft import Draft
 from symshape.dsl.registry import OPERATIONS
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
-from symshape.ir.errors import Error
 
 Method = Callable[[Any, Any], Any]
 
@@ -125,6 +125,8 @@ class Size:
         return view, (self._formula,)
 
     def __hash__(self) -> int:
+        if not is_comparison(self):
+            check_set_lookup(self._formula, self._draft, sys._getframe(1))
         return hash(self._formula)
 
     def __repr__(self) -> str:
@@ -150,7 +152,8 @@ class Size:
         return 0 + self
 
     def __abs__(self) -> Any:
-        return view(abs(_number(self)), self._draft)
+        dim = as_formula(number := _number(self))
+        return view(abs(number) if dim is None else d.maximum(dim, d.neg(dim)), self._draft)
 
     def __invert__(self) -> Any:
         return view(~self._formula, self._draft) if is_comparison(self) else -1 - self
@@ -178,6 +181,11 @@ class Size:
     __gt__, __ge__ = _comparison("greater", sympy.Gt), _comparison("greater_equal", sympy.Ge)
 
 
+def _text(size: Any) -> str:
+    dim = as_formula(size) if isinstance(size, Size) else None
+    return repr(size) if dim is None else d.show(dim)
+
+
 class Sizes(tuple[Dim, ...]):
     """A shape. Comparing it gives one comparison for all its axes, with no branch in Python."""
 
@@ -191,12 +199,8 @@ class Sizes(tuple[Dim, ...]):
     def __eq__(self, other: object) -> Any:
         if not isinstance(other, tuple) or len(self) != len(other):
             return False
-        try:
-            pairs = [(d.normalize(a), d.normalize(b)) for a, b in zip(self, other, strict=True)]
-        except Error:
-            return tuple(self) == tuple(other)
-        equal = sympy.And(*(sympy.Eq(a, b, evaluate=False) for a, b in pairs if a != b))
-        return view(equal, _draft_of(*self, *other))
+        axes = (bool(x) if isinstance(x, np.bool_) else x for x in map(operator.eq, self, other))
+        return functools.reduce(operator.and_, axes, True)
 
     def __ne__(self, other: object) -> Any:
         return (self == other) ^ True
@@ -205,6 +209,12 @@ class Sizes(tuple[Dim, ...]):
         found = super().__getitem__(key)
         return Sizes(found) if isinstance(key, slice) else found
 
+    def __add__(self, other: Any) -> Any:
+        return Sizes((*self, *other)) if isinstance(other, tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return Sizes((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
     def __repr__(self) -> str:
-        texts = [d.show(d.normalize(size)) for size in self]
+        texts = list(map(_text, self))
         return f"({', '.join(texts)}{',' if len(self) == 1 else ''})"

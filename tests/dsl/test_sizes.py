@@ -60,6 +60,10 @@ OPERANDS = [
     "x * (x.shape == x.T.shape)",
     "x * (x.shape[1:] == (3,))",
     "x * (x.shape == (2,))",
+    "x * (x.shape == (2.0, np.int64(3)))",
+    "x * ((1,) + x.shape + (1,) == (1, 2, 3, 1))",
+    "x * (abs(n - 2) == 1)",
+    "x * (n**0.5 != 1)",
     "xp.asarray([n == 2, m != 1])",
     "xp.asarray(n == 2)",
     "WEIGHT * (n == 2)",
@@ -110,6 +114,7 @@ def test_drawn_comparisons_agree_with_integers():
         (lambda x: bool(x.shape[0]), True),
         (lambda x: not N % 2, False),
         (lambda x: N in (1, 2), False),
+        (lambda x: x.size in {1, 2}, False),
         (lambda x: 0 in x.shape, False),
         (lambda x: all(x.shape), True),
         (lambda x: bool(x.shape == (2, 3)), False),
@@ -140,11 +145,20 @@ def test_what_is_decided_is_quiet():
     assert (x.shape == (N, 3)) is True and (x.shape != (N, 4)) is True
     assert x[::2].shape[0] == (N + 1) // 2 and ss.pad(x, 1).size == (N + 2) * 5
     assert N + 1 and N != -1 and 2 * N != 1 and N >= 0 and not N - N and math.inf > N
-    assert N != "n" and N not in (None, "n", -1)
+    assert N != "n" and N not in (None, "n", -1) and N not in {"n", -1} and N in {N: 1}
     ss.max(x, axis=0)
     assert x.shape[0] and x.size != 0 and x.shape[0] > 0
     x.T @ y
     assert x.shape == y.shape == (N, 3) and y.shape[0] == M
+
+
+def test_a_set_that_would_miss_a_known_size_is_an_error():
+    x = ss.Graph().input("x", [N])
+    (size,) = x.shape
+    x @ np.ones(2, "float32")
+    assert size in (1, 2)
+    with pytest.raises(ss.Error, match="use a tuple"):
+        (lambda: size in {1, 2})()
 
 
 def test_sizes_are_still_sympy_formulas():
