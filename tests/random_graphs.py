@@ -10,11 +10,16 @@ import pytest
 from support import assert_same
 
 import symshape as ss
-from symshape.ir.dims import evaluate
+from symshape.ir.dims import evaluate, normalize
 
-SIZES = a, b, c = ss.dims("a b c")
+SIZES = a, b, c = tuple(map(normalize, ss.dims("a b c")))
 _LARGE = [1, 2, 1100], [3, 150, 201], [33, 40, 47]
 INPUTS = {"x": (a, b, c), "y": (a, b, c), "z": (b, c), "w": (a, 5, c), "u": (a, b, 20)}
+
+
+def _dims(x):
+    """Plain formulas, which are `==` only where they are spelt alike."""
+    return tuple(map(normalize, x.shape))
 
 
 def _axis(rng, x):
@@ -35,7 +40,7 @@ def unary(rng, x, pool):
 
 def binary(rng, x, pool):
     def fits(y):
-        pairs = zip(x.shape[::-1], y.shape[::-1], strict=False)
+        pairs = zip(_dims(x)[::-1], _dims(y)[::-1], strict=False)
         return all(p == q or 1 in (p, q) for p, q in pairs)
 
     y = rng.choice([y for y in pool if fits(y)])
@@ -83,7 +88,7 @@ def concat(rng, x, pool):
     axis = _axis(rng, x)
 
     def others(y):
-        return len(y.shape), y.shape[:axis], y.shape[axis + 1 :]
+        return len(y.shape), _dims(y)[:axis], _dims(y)[axis + 1 :]
 
     return ss.concat([x, rng.choice([y for y in pool if others(y) == others(x)])], axis=axis)
 
@@ -107,9 +112,9 @@ def widen(rng, x, pool):
 
 
 def product(rng, x, pool):
-    candidates = [y for y in pool if len(y.shape) > 1 and y.shape[:-2] in ((), x.shape[:-2])]
+    candidates = [y for y in pool if len(y.shape) > 1 and _dims(y)[:-2] in ((), _dims(x)[:-2])]
     candidates += [ss.matrix_transpose(y) for y in candidates]
-    return ss.tanh(x @ rng.choice([y for y in candidates if y.shape[-2] == x.shape[-1]]) * 0.05)
+    return ss.tanh(x @ rng.choice([y for y in candidates if _dims(y)[-2] == _dims(x)[-1]]) * 0.05)
 
 
 def linear(rng, x, pool):
@@ -150,7 +155,9 @@ def _stays_small(*shape):
     """Whether a tensor of this shape is quick to compute at the largest sizes that are fed."""
     orders = (order for sizes in _LARGE for order in itertools.permutations(sizes))
     at_each = (dict(zip(SIZES, order, strict=True)) for order in orders)
-    return all(math.prod(evaluate(dim, at) for dim in shape) < 3_000_000 for at in at_each)
+    return all(
+        math.prod(evaluate(normalize(dim), at) for dim in shape) < 3_000_000 for at in at_each
+    )
 
 
 def random_graph(seed, chains=4, length=6):
