@@ -76,6 +76,12 @@ def test_attention_refuses_the_empty_inputs_that_paddle_reshapes_in_another_way(
         program.run({"ids": np.ones((0, 5), "int64"), "mask": np.ones((0, 1, 1, 5), bool)})
 
 
+def test_a_squeeze_refuses_the_sizes_at_which_paddle_changes_its_rank():
+    program = ss.compile(ss.load(FOLDER / "squeezed.json"), "numpy")
+    with pytest.raises(ss.ShapeError, match="change the rank"):
+        program(np.ones((1, 1, 3), "float32"))
+
+
 def test_analysis_goes_on_past_an_unknown_op(tmp_path):
     with pytest.warns(ss.Notice, match="paddle.logit"):
         graph = ss.load(FOLDER / "unknown_op.json")

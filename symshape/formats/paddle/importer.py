@@ -86,7 +86,7 @@ class _Importer:
         results = self.translate(step, op, operands)
         if len(results) < wanted:
             step.refuse(f"reading its result number {len(results)}")
-        for index, (stated, result) in enumerate(zip(op.results, results, strict=False)):
+        for index, (stated, result) in enumerate(zip(step.stated, results, strict=False)):
             if stated.id in self.values:
                 raise Error(f"the value {stated.id} is defined twice")
             self.values[stated.id] = result

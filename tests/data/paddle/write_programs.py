@@ -272,6 +272,51 @@ def zero_copies(m, x):
 program(zero_copies, [{"n": 2, "t": 3}, {"n": 0, "t": 3}, {"n": 2, "t": 0}], x=["n", "t", 8])
 
 
+def unlike_onnx(m, x):
+    """Corners in which the ONNX op of the same name does something else."""
+    row, halves = x[0, 0, 0], paddle.round(x * 2) / 2
+    return (
+        paddle.any(F.relu(x), axis=2),
+        paddle.all(-x),
+        F.hardshrink(halves),
+        paddle.floor_divide(x, abs(halves)),
+        row[-5::-1],
+        row[-100::-2],
+        F.max_pool2d(x, 2),
+        F.max_pool2d(x, 3, 2, ceil_mode=True),
+        F.avg_pool2d(x, 2),
+        F.avg_pool2d(x, 5, 3, 1, exclusive=False),
+    )
+
+
+def resizing(m, x):
+    row = x[:, :, 0]
+    return (
+        F.interpolate(x, [82, 46]),
+        F.interpolate(x, scale_factor=1.1),
+        F.interpolate(x, scale_factor=1.1, mode="bilinear"),
+        F.interpolate(x, scale_factor=[2.3, 0.7], mode="bilinear"),
+        F.interpolate(x, scale_factor=[2.0, 0.7], mode="bilinear", align_corners=True),
+        F.interpolate(x, scale_factor=paddle.to_tensor([2.3, 0.7])),
+        F.interpolate(x, scale_factor=paddle.to_tensor([2.3, 0.7]), mode="bilinear"),
+        F.interpolate(row, [1], mode="linear", data_format="NCW"),
+    )
+
+
+for function, images in {
+    unlike_onnx: [(1, 4), (2, 1), (7, 9)],
+    resizing: [(1, 4), (2, 14), (7, 9), (10, 90)],
+}.items():
+    program(function, [{"h": h, "w": w} for h, w in images], x=[1, 1, "h", "w"])
+
+
+def squeezed(m, x):
+    return x.squeeze()
+
+
+program(squeezed, [{"n": 2}, {"n": 0}], x=["n", 1, 3])
+
+
 def unknown_op(m, x):
     return m[0](paddle.logit(x))
 

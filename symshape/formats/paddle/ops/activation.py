@@ -70,9 +70,15 @@ def hardtanh(w: Step, x: Value, *, t_min: float, t_max: float) -> Value:
     return w.Clip(x, float(t_min), float(t_max))
 
 
-@translates("hardshrink softshrink")
-def shrink(w: Step, x: Value, *, threshold: float) -> Value:
-    return w.Shrink(x, lambd=threshold, bias=threshold if w.kind == "softshrink" else 0.0)
+@translates("hardshrink")
+def hardshrink(w: Step, x: Value, *, threshold: float) -> Value:
+    """Unlike Shrink, it keeps the threshold itself."""
+    return w.Where(w.Less(w.Abs(x), float(threshold)), 0, x)
+
+
+@translates("softshrink")
+def softshrink(w: Step, x: Value, *, threshold: float) -> Value:
+    return w.Sub(x, w.Clip(x, -float(threshold), float(threshold)))
 
 
 @translates("thresholded_relu")

@@ -96,13 +96,21 @@ def remainder(w: Step, x: Value, y: Value) -> Value:
     if not is_float(x.dtype):
         return w.Mod(x, y)
     rest = w.Mod(x, y, fmod=1)
-    return w.Where(w.Less(w.Mul(w.Sign(rest), w.Sign(y)), 0), w.Add(rest, y), rest)
+    return w.Where(_signs_differ(w, rest, y), w.Add(rest, y), rest)
 
 
 @translates("floor_divide")
 def floor_divide(w: Step, x: Value, y: Value) -> Value:
-    quotient = w.Div(w.Sub(x, remainder(w, x, y)), y)
-    return w.Round(quotient) if is_float(x.dtype) else quotient
+    if not is_float(x.dtype):
+        return w.Div(w.Sub(x, w.Mod(x, y)), y)
+    rest = w.Mod(x, y, fmod=1)
+    truncated = w.Round(w.Div(w.Sub(x, rest), y))
+    floored = w.Where(_signs_differ(w, rest, y), w.Sub(truncated, 1), truncated)
+    return w.Where(w.Equal(y, 0), w.Div(x, y), floored)
+
+
+def _signs_differ(w: Step, x: Value, y: Value) -> Value:
+    return w.Less(w.Mul(w.Sign(x), w.Sign(y)), 0)
 
 
 @translates("clip")

@@ -1,12 +1,8 @@
-"""Sampling, resizing, padding and shuffling of images."""
+"""Sampling, padding and shuffling of images."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 from symshape.formats.paddle.step import Operand, Step, is_channels_last, translates
-from symshape.ir import dims as d
 from symshape.ir.graph import Value
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -29,61 +25,6 @@ def grid_sample(
 def affine_grid(w: Step, theta: Value, shape: Operand, *, align_corners: bool) -> Value:
     sizes = w.vector([w.size(theta, 0), w.Slice(w.vector(shape), [1], [5])])  # any batch is taken
     return w.AffineGrid(theta, sizes, align_corners=int(align_corners))
-
-
-@translates("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
-def interpolate(
-    w: Step,
-    x: Value,
-    size_vector: Value | None,
-    size_list: list[Value] | None,
-    scale_vector: Value | None,
-    *,
-    data_format: str,
-    out_d: int,
-    out_h: int,
-    out_w: int,
-    scale: Sequence[float],
-    interp_method: str,
-    align_corners: bool,
-    align_mode: int,
-) -> Value:
-    attrs = _sampling(
-        interp_method.removeprefix("bi").removeprefix("tri"), align_corners, align_mode
-    )
-    count, sizes = len(x.dims) - 2, size_list or size_vector
-
-    def resized(x: Value) -> Value:
-        if sizes is None and (scale_vector or scale):
-            factors = (
-                w.cast(scale_vector, "float32") if scale_vector else w.number(scale, "float32")
-            )
-            scales = w.Concat(w.number([1, 1], "float32"), w.Expand(factors, [count]), axis=0)
-            return w.Resize(x, None, scales, **attrs)
-        wanted = w.vector(sizes or [out_d, out_h, out_w][-count:])
-        return w.Resize(x, None, None, wanted, axes=list(range(2, 2 + count)), **attrs)
-
-    def work(x: Value) -> Value:
-        result = resized(x)
-        if attrs["mode"] == "cubic" and not align_corners:
-            several = d.all_of(d.ne(dim, 1) for dim in result.dims[2:])
-            w.rely_on(several, "Paddle's bicubic resizing to a single pixel is not supported")
-        return result
-
-    return w.channels_first(x, data_format, work)
-
-
-def _sampling(mode: str, align_corners: bool, align_mode: int) -> dict[str, Any]:
-    if align_corners:
-        coordinates = "align_corners"
-    elif mode == "nearest" or (mode == "linear" and align_mode):
-        coordinates = "asymmetric"
-    else:
-        coordinates = "pytorch_half_pixel"
-    attrs = {"mode": mode, "coordinate_transformation_mode": coordinates}
-    if mode == "nearest":
-        attrs["nearest_mode"] = "round_prefer_ceil" if align_corners else "floor"
-    return attrs
 
 
 @translates("pad3d")

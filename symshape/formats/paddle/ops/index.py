@@ -35,7 +35,14 @@ def slice_(
 def strided_slice(
     w: Step, x: Value, starts: Operand, ends: Operand, strides: Operand, *, axes: Sequence[int]
 ) -> Value:
-    return w.Slice(x, w.vector(starts), w.vector(ends), w.vector(axes), w.vector(strides))
+    first, steps = w.vector(starts), w.vector(strides)
+    for index, axis in enumerate(axes):
+        start, step, size = w.item(first, index), w.item(steps, index), w.size(x, axis)
+        if (w.numbers(step) or [-1])[0] < 0 and (w.numbers(start) or [-2])[0] < -1:
+            # Backwards from before the first element, Paddle takes nothing and ONNX that element.
+            outside = w.And(w.Less(step, 0), w.Less(start, w.Neg(size)))
+            x = w.Slice(x, [0], w.Where(outside, 0, size), [axis])
+    return w.Slice(x, first, w.vector(ends), w.vector(axes), steps)
 
 
 @translates("flip")

@@ -40,6 +40,8 @@ def squeeze(w: Step, x: Value, axes: Operand) -> Value:
     sure = [axis for axis in listed if x.dims and x.dims[axis] == 1]
     possible = [axis for axis in listed if x.dims and not w.facts.proves(d.ne(x.dims[axis], 1))]
     gone = possible if len(w.stated[0].shape or ()) == len(x.dims) - len(possible) else sure
+    stays = d.all_of(d.ne(x.dims[axis], 1) for axis in possible if axis not in gone)
+    w.rely_on(stays, "Paddle's squeeze would remove this axis too, and change the rank")
     return w.Squeeze(x, sorted(gone)) if gone else x
 
 

@@ -38,6 +38,8 @@ def reduction(
     reduce_all: bool = False,
 ) -> Value:
     listed = () if reduce_all else axis if axes is None else w.integers(axes, "an axis")
+    if w.kind in ("any", "all"):  # the file states the operand's dtype, but a run gives bool
+        w.stated = [w.stated[0]._replace(dtype="bool")]
     return _reduce(w, _REDUCTIONS[w.kind], w.cast(x, w.dtype), listed, keepdim)
 
 
@@ -48,7 +50,7 @@ def p_norm(w: Step, x: Value, *, porder: float, axis: int, keepdim: bool, asvect
     if porder in ops:
         return _reduce(w, ops[porder], sizes, axes, keepdim)
     if porder == 0:
-        return _reduce(w, "ReduceSum", w.Sign(sizes), axes, keepdim)
+        return _reduce(w, "ReduceSum", w.cast(w.cast(x, "bool"), x.dtype), axes, keepdim)
     return w.Pow(_reduce(w, "ReduceSum", w.Pow(sizes, float(porder)), axes, keepdim), 1 / porder)
 
 
