@@ -98,6 +98,7 @@ def lstm(direction, sides, *state):
         case(
             "QGemm", *scaled(4, 3), *scaled(5, 4), np.int32(range(5)), transA=1, transB=1, alpha=0.5
         ),
+        case("QGemm", *scaled(4, 3), *scaled(3, 5), None, F(0.5)),
         case("NhwcMaxPool", codes(2, 5, 6, 3), kernel_shape=[2, 3], strides=[2, 1]),
         *(nbits(bits, zeros) for bits in (2, 4, 8) for zeros in ("none", "packed")),
         nbits(4, "float"),
@@ -130,6 +131,11 @@ def test_values(node):
     node.agrees_with_onnxruntime()
 
 
+def overhanging(rank):
+    pairs = [2] * rank
+    return {"kernel_shape": pairs, "strides": pairs, "ceil_mode": 1, "count_include_pad": 1}
+
+
 RESULT = F(0.07), np.uint8(90)
 SUMS = F(0.9), np.uint8(128)
 
@@ -147,6 +153,10 @@ SUMS = F(0.9), np.uint8(128)
         case("QLinearGlobalAveragePool", *scaled(4, 6, 3, 3), *RESULT),
         case("QLinearGlobalAveragePool", *scaled(4, 3, 3, 6), *RESULT, channels_last=1),
         case("QLinearAveragePool", *scaled(2, 3, 7, 7), *RESULT, kernel_shape=[3, 3], pads=[1] * 4),
+        *(
+            case("QLinearAveragePool", *scaled(2, 3, *[5] * rank), *RESULT, **overhanging(rank))
+            for rank in (1, 2, 3)
+        ),
         case("QLinearConv", *scaled(2, 5, 5, 3), *scaled(4, 3, 2, 2), *SUMS, channels_last=1),
         case("QGemm", *scaled(9, 4), codes(4, 5), np.abs(floats(5)) / 9, codes(5), None, *SUMS),
     ],

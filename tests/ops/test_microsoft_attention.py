@@ -18,12 +18,13 @@ def mask_of(kind, length, total):
         "none": None,
         "ends": np.int32([total, 1]),
         "bounds": np.int32([total, total, 0, total // 2]),
+        "offsets": np.int32([total, 1, 0, length, 2 * length, 0, total, 2 * total]),
         "keys": padded,
         "pairs": np.repeat(padded[:, None], length, 1),
     }[kind]
 
 
-@pytest.mark.parametrize("mask", ["none", "ends", "bounds", "keys", "pairs"])
+@pytest.mark.parametrize("mask", ["none", "ends", "bounds", "offsets", "keys", "pairs"])
 @pytest.mark.parametrize(("length", "past"), [(4, None), (1, 3), (3, 2), (2, 0)])
 @pytest.mark.parametrize("unidirectional", [0, 1])
 def test_attention(mask, length, past, unidirectional):
@@ -133,6 +134,14 @@ def test_group_query_attention_rotates(step, interleaved):
     grouped(*step, *tables, *positions, **attrs).agrees_with_onnxruntime()
 
 
+@pytest.mark.parametrize("step", [(1, 5, [5]), (3, 5, [5]), (1, 9, [5, 3]), (3, 9, [3, 2])])
+@pytest.mark.parametrize("attrs", [{}, {"do_rotary": 1}, {"local_window_size": 2}])
+def test_group_query_attention_over_the_cache_of_another_layer(step, attrs):
+    q, k, v, *rest = grouped(*step, floats(12, 8), floats(12, 8)).operands
+    attrs = {"num_heads": 4, "kv_num_heads": 2, "results": 3} | attrs
+    contrib("GroupQueryAttention", q, k[:, :0], v[:, :0], *rest, **attrs).agrees_with_onnxruntime()
+
+
 def test_group_query_attention_with_a_bias_a_sink_and_scores():
     rest = None, None, None, floats(1, 4, 3, 7), floats(4)
     grouped(3, 4, [7], *rest, qk_output=2, results=4).agrees_with_onnxruntime()
@@ -148,6 +157,12 @@ def test_rotary_embedding(shape, positions, attrs):
     contrib(
         "RotaryEmbedding", floats(*shape), positions, *tables, **attrs
     ).agrees_with_onnxruntime()
+
+
+def test_rotary_tables_wider_than_the_rotation():
+    operands = floats(2, 3, 16), [[0, 1, 2], [5, 3, 3]], *floats(2, 6, 4)
+    attrs = {"num_heads": 2, "rotary_embedding_dim": 4}
+    contrib("RotaryEmbedding", *operands, **attrs).agrees_with_onnxruntime()
 
 
 def test_an_option_that_a_kernel_lacks_is_an_error():

@@ -86,6 +86,8 @@ def _activated(x: Array, op: str | None, *operands: Array, **attrs: float | None
     if op not in KERNELS or not OPS[op].elementwise:
         raise UnsupportedError(f"the NumPy kernel does not support the activation {op!r}")
     given = {key: value for key, value in attrs.items() if value is not None}
+    if unknown := given.keys() - OPS[op].attributes.keys():
+        raise UnsupportedError(f"the activation {op} has no parameter {min(unknown)}")
     return KERNELS[op].call(x, *operands, **given)
 
 
@@ -171,7 +173,7 @@ def embed_norm(
     position_ids: Array | None = None,
     *,
     epsilon: float,
-    **_: Any,
+    mask_index_type: int | None = None,  # it says only whether the node has its second result
 ) -> tuple[Array, ...]:
     places = np.arange(ids.shape[1]) if position_ids is None else position_ids
     total = widened(rows_of(words, ids)) + rows_of(positions, np.broadcast_to(places, ids.shape))

@@ -25,6 +25,8 @@ def _kept(mask: Array, batch: int, total: int) -> Any:
     """Which keys a mask keeps, in any of its forms, shaped to broadcast against the scores."""
     if mask.ndim in (2, 3):
         return (mask[:, None] if mask.ndim == 3 else mask[:, None, None]) > 0
+    if mask.shape == (3 * batch + 2,):  # after the ends come offsets, which only a GPU needs
+        mask = mask[:batch]
     if mask.shape not in ((batch,), (2 * batch,)):
         raise UnsupportedError(f"the NumPy kernel does not support a mask of shape {mask.shape}")
     keys, bounds = np.arange(total), mask.reshape(-1, 1, 1, 1)
@@ -42,13 +44,12 @@ def _masked_attention(
     scale: float | None,
     unidirectional: int,
     mask_filter_value: float,
-    **_: Any,
 ) -> tuple[Array, Array]:
     """The result and the scores. A mask lowers a key's score, and does not remove the key."""
     batch, _heads, length, _width = q.shape
     kept = mask is None or _kept(mask, batch, k.shape[2])
     last = np.arange(length)[:, None] == length - 1  # it sees every key, however many there are
-    visible = not unidirectional or window(start, length, k.shape[2], -1, 0) | last
+    visible = unidirectional != 1 or window(start, length, k.shape[2], -1, 0) | last
     bias = plus(np.where(kept, np.float32(0), mask_filter_value), attention_bias)
     y, stages = attend(q, k, v, scale=scale or None, bias=bias, visible=visible)
     return merge_heads(y), stages[2].astype(q.dtype, copy=False)
@@ -65,6 +66,7 @@ def _self_attention(
     past_present_share_buffer: int,
     results: int,
     qkv_hidden_sizes: tuple[int, ...] | None = None,
+    rotary_embedding_dim: int | None = None,  # it belongs to do_rotary
     **attrs: Any,
 ) -> tuple[Array, ...]:
     refuse(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
@@ -163,38 +165,42 @@ def group_query_attention(
     names = "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"
     refuse(**dict(zip(names, others, strict=False)))
     refuse(**{key: attrs[key] for key in ("sliding_window_cache", "kv_cache_bit_width")})
+    refuse(**{key: attrs[key] != "NONE" for key in ("k_quant_type", "v_quant_type")})
+    refuse(**{"qk_output = 1": attrs["qk_output"] == 1})
     if k is None or v is None:
         packed = split_heads(q, num_heads + 2 * kv_num_heads)
         q, k, v = np.split(packed, [num_heads, num_heads + kv_num_heads], 1)
     q, k, v = split_heads(q, num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
     length, total, ends = q.shape[2], total_length.item(), last_positions.ravel() + 1
-    if k.shape[2] != length:
-        raise UnsupportedError("the NumPy kernel needs one new key for each query")
+    if k.shape[2] not in (0, length):
+        raise ValueError("there must be one new key for each query, or none")
     is_prompt = length == total  # then shorter sequences are padded on the right
     starts = np.zeros_like(ends) if is_prompt else ends - length
-    if attrs["do_rotary"]:
+    if attrs["do_rotary"] == 1:
         if cos is None or sin is None:
             raise ValueError("do_rotary needs the tables of cosines and sines")
         if positions is None or is_prompt:
             first = starts[:, None] if positions is None else positions.flat[0]
             positions = first + np.arange(length)
-        angles = rows_of(cos, positions), rows_of(sin, positions)
-        q, k = (rotated(x, *angles, attrs["rotary_interleaved"]) for x in (q, k))
-    keys, values = _cache(past_key, k, starts, total), _cache(past_value, v, starts, total)
+        if positions.shape[-1] != length:
+            raise ValueError(f"there are {positions.shape[-1]} positions for {length} queries")
+        turn = rows_of(cos, positions), rows_of(sin, positions), attrs["rotary_interleaved"] == 1
+        q, k = rotated(q, *turn), rotated(k, *turn) if k.shape[2] else k
+    kept = starts if k.shape[2] else ends  # without new keys, the past has those of the queries
+    keys, values = _cache(past_key, k, kept, total), _cache(past_value, v, kept, total)
     left, right = attrs["local_window_size"] - 1, 0 if attrs["causal"] else -1
-    visible = window(starts, length, total, left, right)
+    visible = window(starts, length, total, left, right) & (attrs["local_window_size"] != 0)
     sink = 0 if attrs["smooth_softmax"] == 1 else -np.inf
     y, stages = attend(
         q,
         keys[:, :, :total],
         values[:, :, :total],
         scale=attrs["scale"] or None,
-        softcap=attrs["softcap"],
+        softcap=max(attrs["softcap"], 0),
         bias=0 if attention_bias is None else attention_bias[..., :total],
         visible=visible & (np.arange(total) < ends.reshape(-1, 1, 1, 1)),
         sink=sink if head_sink is None else head_sink[:, None, None],
     )
-    refuse(**{"qk_output = 1": attrs["qk_output"] == 1})
     return merge_heads(y), keys, values, stages[3].astype(y.dtype, copy=False)
 
 
@@ -211,12 +217,18 @@ def rotary_embedding(
     is_packed_batching: int,
     scale: float,
 ) -> Array:
-    turned = 2 * cos.shape[1]
+    turned = rotary_embedding_dim or 2 * cos.shape[1]
     refuse(is_packed_batching=is_packed_batching, scale=scale != 1)
-    if rotary_embedding_dim not in (0, turned):
-        raise ValueError(f"the tables rotate {turned} elements, not {rotary_embedding_dim}")
+    if turned % 2 or not 0 < turned <= 2 * cos.shape[1]:
+        raise ValueError(f"the tables rotate {2 * cos.shape[1]} elements, not {turned}")
+    # onnxruntime reads a wider table as if its rows were no longer than it needs.
+    cos, sin = (
+        table.ravel()[: len(table) * turned // 2].reshape(-1, turned // 2) for table in (cos, sin)
+    )
     if positions.ndim < 2:
         positions = positions.item() + np.arange(x.shape[-2])
-    heads = split_heads(x, num_heads if rotary_embedding_dim else x.shape[-1] // turned)
-    y = rotated(heads, rows_of(cos, positions), rows_of(sin, positions), interleaved)
+    heads = split_heads(x, num_heads or (None if rotary_embedding_dim else x.shape[-1] // turned))
+    if turned > heads.shape[3] or (turned < heads.shape[3] and not rotary_embedding_dim):
+        raise ValueError(f"the tables rotate {turned} elements, but a head has {heads.shape[3]}")
+    y = rotated(heads, rows_of(cos, positions), rows_of(sin, positions), interleaved == 1)
     return merge_heads(y) if x.ndim == 3 else y

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from symshape.ir.types import Array
+from symshape.ir.windows import window_axes
 from symshape.runtime.kernels.linalg import matmul
 from symshape.runtime.kernels.microsoft import contrib, embed_norm, plus
 from symshape.runtime.kernels.norm import softmax
@@ -25,6 +26,7 @@ from symshape.runtime.kernels.quantize import (
     spread,
 )
 from symshape.runtime.kernels.registry import KERNELS, filled, refuse, rounds_once
+from symshape.runtime.kernels.taps import windows
 
 contrib("QuantizeLinear")(quantize)
 contrib("DequantizeLinear")(dequantize)
@@ -44,10 +46,23 @@ def _between(op: str, *operands: Any, **attrs: Any) -> Array:
     return quantize(y, *operands[3 * count :], output_dtype=operands[0].dtype)
 
 
-for _op in ("Add", "Mul", "Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool"):
+for _op in ("Add", "Mul", "Sigmoid", "LeakyRelu", "GlobalAveragePool"):
     contrib(f"QLinear{_op}")(partial(_between, _op))
 contrib("QLinearConv")(partial(_in_layout, "QLinearConv"))
 contrib("NhwcMaxPool")(partial(_in_layout, "MaxPool", channels_last=1, results=1))
+
+
+@contrib("QLinearAveragePool")
+def average_pool(*operands: Any, channels_last: int, count_include_pad: int, **attrs: Any) -> Array:
+    x = dequantize(*operands[:3])
+    x = np.moveaxis(x, -1, 1) if channels_last else x
+    if count_include_pad:  # unlike AveragePool, it counts the taps past the padding too
+        taps = windows(x, window_axes(x.shape[2:], attrs["kernel_shape"], attrs))
+        y = taps.mean(tuple(range(2, x.ndim)))
+    else:
+        y = KERNELS["AveragePool"].call(x, **attrs)
+    y = np.moveaxis(y, 1, -1) if channels_last else y
+    return quantize(y, *operands[3:], output_dtype=operands[0].dtype)
 
 
 @contrib("NhwcConv")
@@ -91,10 +106,9 @@ def concat(y_scale: Array, y_zero: Array, *parts: Array, axis: int) -> Array:
 def gemm(*operands: Any, alpha: float, transA: int, transB: int) -> Array:
     a, a_scale, a_zero, b, b_scale, b_zero, c, y_scale, y_zero = filled(operands, 9)
     sums = plus(matmul_integer(a.T if transA else a, b.T if transB else b, a_zero, b_zero), c)
-    factor = alpha * a_scale * b_scale
-    if y_zero is None:
-        return np.asarray(sums.astype(np.float32) * factor)
-    return saturated(sums.astype(np.float32) * (factor / y_scale), y_zero, y_zero.dtype)
+    factor = alpha * a_scale * b_scale / (1 if y_scale is None else y_scale)
+    steps = np.asarray(sums.astype(np.float32) * factor)
+    return steps if y_zero is None else saturated(steps, y_zero, y_zero.dtype)
 
 
 @contrib("MatMulIntegerToFloat")
@@ -134,7 +148,7 @@ def matmul_bits(
     bits: int,
     block_size: int,
     weight_prepacked: int,
-    **_: Any,
+    accuracy_level: int,  # the least that will do, and float32 is the most
 ) -> Array:
     refuse(weight_prepacked=weight_prepacked)
     if not b.size:  # the projection is left out
@@ -168,6 +182,8 @@ def gather_blocks(
 ) -> Array:
     axis = range(-x.ndim, 0)[quantize_axis]
     refuse(gather_axis=gather_axis % x.ndim, quantize_axis=axis != -1 or x.ndim < 2)
+    if block_size < 1:
+        raise ValueError("the block size must be positive")
     inside = (indices >= -len(x)) & (indices < len(x))
     rows = indices[inside]
     codes = fields(x[rows], bits)
