@@ -44,6 +44,16 @@ def as_written(dim, sizes):
     return eval(d.show(dim, str), {}, {symbol.name: size for symbol, size in sizes.items()})
 
 
+def past_a_limit(graph, arrays):
+    """Whether a size is over 2**20, and too large for formulas that pass through floats."""
+    sizes = sizes_of(graph, arrays)
+    limits = (each.condition for each in graph.requirements if each.kind == "exactness")
+    return any(
+        not d.evaluate(limit, sizes) and max(sizes[s] for s in d.symbols_in(limit)) > 2**20
+        for limit in limits
+    )
+
+
 def contradictions(graph, arrays):
     """Each requirement, bound, dim, element or range of `graph` that this run disproves."""
     sizes = sizes_of(graph, arrays)

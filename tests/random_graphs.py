@@ -6,7 +6,7 @@ import random
 from contextlib import suppress
 
 import numpy as np
-import pytest
+from random_operands import END, values
 from support import assert_same
 
 import symshape as ss
@@ -74,7 +74,17 @@ def merge_axes(rng, x, pool):
 
 def cut(rng, x, pool):
     part = rng.choice([slice(1, None), slice(None, -1), slice(None, None, -1), slice(0, None, 2)])
+    if rng.random() < 0.3:
+        size = rng.choice([a // 2, b + 1, (a + c) // 3, c % 4])
+        part = rng.choice([slice(size, END), slice(-END, size), slice(size, -END, -1)])
     return x[_along(_axis(rng, x), part)]
+
+
+def resized(rng, x, pool):
+    """An axis of a size that is a sum, a quotient or a select, for the steps that follow."""
+    axis = _axis(rng, x)
+    longer = ss.concat([x, ss.cos(x)[_along(axis, slice(rng.choice([1, 2]), None))]], axis=axis)
+    return longer[_along(axis, slice(0, None, rng.choice([1, 1, 2, 3])))]
 
 
 def pad(rng, x, pool):
@@ -126,6 +136,11 @@ def linear(rng, x, pool):
     return x[..., None] * _weight(rng, width)
 
 
+def gram(rng, x, pool):
+    """A product whose inner size is whatever formula the last axis has."""
+    return ss.tanh(x @ ss.matrix_transpose(ss.cos(x)) * 0.01)
+
+
 def attention(rng, x, pool):
     if not _stays_small(*x.shape[:-1], x.shape[-2]):
         return x
@@ -146,9 +161,9 @@ def window(rng, x, pool):
     return result[:, -1]
 
 
-_FOR_MATRICES = [merge_axes, product, product, linear, linear, attention, window]
+_FOR_MATRICES = [merge_axes, product, product, linear, linear, gram, attention, window]
 _FOR_ANY = [unary, binary, binary, binary, reduce, reduce, normalise, layer_norm, transpose]
-_FOR_ANY += [transpose, cut, pad, concat, gather, scatter, mask, widen]
+_FOR_ANY += [transpose, cut, resized, pad, concat, gather, scatter, mask, widen]
 
 
 def _stays_small(*shape):
@@ -176,7 +191,7 @@ def random_graph(seed, chains=4, length=6):
 
 
 def random_feeds(seed):
-    """Sizes 0 and 1 on each axis, odd ones, and some large enough for threads and tiles."""
+    """Sizes 0 and 1, odd ones, some large enough for threads and tiles; then nan and inf."""
     rng = np.random.default_rng(seed)
     small = [rng.choice([0, 1, 1, 2, 3, 7, 17], 3) for _ in range(10)]
     large = [rng.permutation(sizes) for sizes in _LARGE]
@@ -186,19 +201,35 @@ def random_feeds(seed):
             name: rng.uniform(-2, 2, [evaluate(dim, at) for dim in shape]).astype("float32")
             for name, shape in INPUTS.items()
         }
+    for sizes in ([2, 3, 4], [3, 7, 17]):
+        at, draws = dict(zip(SIZES, sizes, strict=True)), random.Random(seed)
+        yield {
+            name: values(draws, [evaluate(dim, at) for dim in shape], odd=True)
+            for name, shape in INPUTS.items()
+        }
 
 
-def agrees_with_numpy(seed, backend, threads=None):
-    graph = random_graph(seed)
+def agrees_with_numpy(seed, backend):
+    """How many feeds ran. A failure has the graph and the sizes as a note."""
+    graph, threads = random_graph(seed), 2 + seed % 2
     program, reference = ss.compile(graph, backend, threads), ss.compile(graph, "numpy")
     ran = 0
     for feed in random_feeds(seed):
         try:
-            want = reference.run(feed)
-        except ss.ShapeError:
-            with pytest.raises(ss.ShapeError):
-                program.run(feed)
-        else:
-            assert_same(program.run(feed), want, 3e-4)
-            ran += 1
-    assert ran >= 3
+            ran += _compared(program, reference, feed)
+        except Exception as error:
+            error.add_note(f"seed {seed}, at the sizes {feed['x'].shape}:\n{graph}")
+            raise
+    return ran
+
+
+def _compared(program, reference, feed):
+    try:
+        want = reference.run(feed)
+    except ss.ShapeError:
+        with suppress(ss.ShapeError):
+            program.run(feed)
+            raise AssertionError("only numpy refuses these sizes") from None
+        return False
+    assert_same(program.run(feed), want, 3e-4)
+    return True

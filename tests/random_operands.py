@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
+from observed import REFUSED
 from onnx import TensorProto, helper, numpy_helper
+from support import oracle
 
 FLOAT, BOOL = TensorProto.FLOAT, TensorProto.BOOL
 INT32, INT64 = TensorProto.INT32, TensorProto.INT64
+END = 2**63 - 1
+LONG = "long"  # an input of shape [n, 0], so that n can be in the millions
 
 
 class Tensor(NamedTuple):
@@ -16,11 +20,25 @@ class Tensor(NamedTuple):
     rank: int
 
 
+def values(rng, shape, odd=False):
+    """Quarters, so that the order of a sum seldom matters. With `odd`, a few are nan or inf."""
+    numbers = np.random.default_rng(rng.getrandbits(32))
+    array = (numbers.integers(-8, 9, shape) / 4).astype(np.float32)
+    for _ in range(rng.randint(1, 2) if odd and array.size else 0):
+        array.flat[rng.randrange(array.size)] = rng.choice([np.nan, np.inf, -np.inf])
+    return array
+
+
+def model_of(graph):
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+
+
 class Draft:
     """Tensors are float32. A size is the name of an int64 vector of one element."""
 
-    def __init__(self, rng, tensors, outer=None):
+    def __init__(self, rng, tensors, outer=None, example=None):
         self.rng, self.tensors, self.nodes = rng, list(tensors), []
+        self.example = example  # a feed of the main graph
         self.counts = list(outer.counts) if outer else []  # sizes that depend on data
         self.names = outer.names if outer else (f"v{i}" for i in itertools.count())
 
@@ -39,8 +57,20 @@ class Draft:
         if isinstance(x, list) and any(isinstance(part, str) for part in x):
             return self.Concat(*([p] if isinstance(p, int) else p for p in x), axis=0)
         array = np.asarray(x)
-        dtype = {"f": np.float32, "i": np.int64, "b": bool}[array.dtype.kind]
-        return self.Constant(value=numpy_helper.from_array(array.astype(dtype)))
+        if array.dtype == np.float64:
+            array = array.astype(np.float32)
+        return self.Constant(value=numpy_helper.from_array(array))
+
+    def apply(self, ops, *operands, **attrs):
+        """One of the ops in a string of names."""
+        return getattr(self, self.rng.choice(ops.split()))(*operands, **attrs)
+
+    def inner(self, *tensors):
+        """A body, which sees all that is here."""
+        return Draft(self.rng, [*self.tensors, *tensors], self)
+
+    def weight(self, *shape):
+        return values(self.rng, shape, odd=self.chance(0.1)) / 2
 
     def chance(self, share=0.5):
         return self.rng.random() < share
@@ -59,59 +89,101 @@ class Draft:
         return self.rng.randint(low, 4) if self.chance(0.4) else self.computed(depth)
 
     def computed(self, depth=2):
-        rng = self.rng
         if depth == 0 or self.chance(0.3):
             return self.dim()
-        a, number = self.computed(depth - 1), [rng.choice([1, 2, 2, 3, 4, -1, -2])]
-        b = number if self.chance() else self.computed(depth - 1)
-        match rng.randrange(12):
-            case 0:
-                return self.Mod(a, number, fmod=rng.randrange(2))
-            case 1:
-                return self.Div(a, number if self.chance(0.7) else self.Max(b, [1]))
-            case 2:
-                return self.Mul(a, number)
-            case 3:
-                return self.Where(self.condition(depth - 1), a, b)
-            case 4:
-                scale = [rng.choice([0.5, 1.5, 2.0, 3.0, 0.3, 0.25, -2.0])]
-                scaled = getattr(self, rng.choice(["Mul", "Div", "Add"]))(
-                    self.Cast(a, to=FLOAT), scale
-                )
-                rounding = rng.choice(["Floor", "Ceil", "Identity", "Round"])
-                return self.Cast(getattr(self, rounding)(scaled), to=INT64)
-            case 5:
-                return getattr(self, rng.choice(["Neg", "Abs"]))(self.Sub(a, b))
-            case 7:
-                both = self.Cast(
-                    [a, b] if isinstance(b, str) else [a, *b], to=rng.choice([FLOAT, INT32])
-                )
-                whole = getattr(self, rng.choice(["ReduceSum", "ReduceMin", "ReduceMax"]))(both)
-                return self.Cast(whole, to=INT64)
-            case 6:
-                mask = self.Cast(self.Greater(rng.choice(self.tensors), 1.0), to=INT64)
-                self.counts.append(
-                    self.Min(self.Unsqueeze(self.ReduceSum(mask, keepdims=0), [0]), a)
-                )
-                return self.counts[-1]
-        return getattr(self, rng.choice(["Add", "Add", "Sub", "Sub", "Min", "Max"]))(a, b)
+        a = self.computed(depth - 1)
+        return self.rng.choice(SIZES)(self, a, depth - 1)
 
     def scalar(self, size):
         return size if isinstance(size, int) else self.Squeeze(size, [0])
 
     def condition(self, depth=1):
-        compare = getattr(self, self.rng.choice(["Equal", "Less", "GreaterOrEqual"]))
-        test = compare(self.computed(depth), [self.size(depth=0)])
+        test = self.apply("Equal Less GreaterOrEqual", self.computed(depth), [self.size(depth=0)])
         if depth and self.chance(0.2):
-            join = getattr(self, self.rng.choice(["And", "Or", "Xor"]))
-            return join(self.Not(test), self.condition(0))
+            return self.apply("And Or Xor", self.Not(test), self.condition(0))
         return test
 
     def on_data(self):
-        return self.Greater(self.ReduceSum(self.rng.choice(self.tensors), keepdims=0), 0.0)
+        return self.Greater(self.ReduceSum(self.rng.choice(self.tensors), keepdims=0), 0.01)
+
+    def shape_in_example(self, name):
+        """None if the example does not get this far."""
+        inputs = [helper.make_tensor_value_info(each, FLOAT, None) for each in self.example]
+        graph = helper.make_graph(self.nodes, "so far", inputs, [onnx.ValueInfoProto(name=name)])
+        try:
+            return oracle(model_of(graph))(self.example)[0].shape
+        except REFUSED:
+            return None
 
     def graph(self, inputs, outputs):
         """`inputs` are the arguments of `make_tensor_value_info`."""
         results = [onnx.ValueInfoProto(name=self.Identity(x)) for x in outputs]
         declared = [helper.make_tensor_value_info(*each) for each in inputs]
         return helper.make_graph(self.nodes, next(self.names), declared, results)
+
+
+# Each of these makes a size from the size `a`, and from others of at most this depth.
+
+
+def _number(g):
+    return [g.rng.choice([1, 2, 2, 3, 4, -1, -2])]
+
+
+def _other(g, depth):
+    return _number(g) if g.chance() else g.computed(depth)
+
+
+def _sum(g, a, depth):
+    return g.apply("Add Add Sub Sub Min Max", a, _other(g, depth))
+
+
+def _multiple(g, a, depth):
+    return g.Mul(a, _number(g))
+
+
+def _quotient(g, a, depth):
+    return g.Div(a, _number(g) if g.chance(0.7) else g.Max(_other(g, depth), [1]))
+
+
+def _remainder(g, a, depth):
+    return g.Mod(a, _number(g), fmod=g.rng.randrange(2))
+
+
+def _select(g, a, depth):
+    return g.Where(g.condition(depth), a, _other(g, depth))
+
+
+def _distance(g, a, depth):
+    return g.apply("Neg Abs", g.Sub(a, _other(g, depth)))
+
+
+def _reduced(g, a, depth):
+    both = g.Cast(g.Concat(a, _other(g, depth), axis=0), to=g.rng.choice([FLOAT, INT32]))
+    return g.Cast(g.apply("ReduceSum ReduceMin ReduceMax", both), to=INT64)
+
+
+def _through_floats(g, a, depth):
+    real = g.Cast(a, to=g.rng.choice([FLOAT, FLOAT, TensorProto.DOUBLE]))
+    factors = [[0.5], [1.5], [2.0], [3.0], [0.3], [0.25], [-2.0], [441.0, 320.0], [7.0, 3.0]]
+    first, *divisors = (g.CastLike([each], real) for each in g.rng.choice(factors))
+    real = g.Div(g.Mul(real, first), *divisors) if divisors else g.apply("Mul Div Add", real, first)
+    return g.Cast(g.apply("Floor Ceil Identity Round", real), to=INT64)
+
+
+def _from_millions(g, a, depth):
+    """Small again by its remainder, which changes if the large size is off by one."""
+    large = g.Shape(LONG, end=1)
+    large = _through_floats(g, g.Add(large, a) if g.chance(0.3) else large, depth)
+    return g.Mod(large, [g.rng.choice([3, 5])])
+
+
+def _count(g, a, depth):
+    mask = g.Cast(g.Greater(g.rng.choice(g.tensors), 1.01), to=INT64)
+    g.counts.append(g.Min(g.Unsqueeze(g.ReduceSum(mask, keepdims=0), [0]), a))
+    return g.counts[-1]
+
+
+SIZES = [
+    *(_sum, _sum, _sum, _sum, _multiple, _quotient, _quotient, _remainder, _select, _distance),
+    *(_reduced, _through_floats, _from_millions, _count),
+]

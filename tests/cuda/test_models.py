@@ -1,12 +1,12 @@
 """Whole models, and graphs that mix everything, against the numpy back end."""
 
-import os
-
 import emulation
 import nvrtc
 import pytest
 from lower.test_native_empty import side_by_side, valid_runs
 from random_graphs import agrees_with_numpy
+from random_models import check_model
+from random_runs import try_seeds
 from samples import samples_of
 from support import DATA, assert_same, feeds_of
 
@@ -39,9 +39,12 @@ def test_branches_loops_and_sizes_from_data(cupy, name):
     assert {kernel.backend for kernel in checked(name).kernels} == {"cuda", "numpy"}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_GRAPHS", "3"))))
-def test_random_graphs(cupy, seed):
-    agrees_with_numpy(seed, "cuda")
+def test_random_graphs(cupy):
+    try_seeds(agrees_with_numpy, 3, "cuda")
+
+
+def test_random_models(cupy):
+    try_seeds(check_model, 3, "cuda")
 
 
 def test_every_compiled_op_with_a_zero_on_each_axis(cupy):

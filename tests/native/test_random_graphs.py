@@ -1,11 +1,13 @@
 """The native back end agrees with the numpy one. CI runs this with sanitizers and for AVX2 too."""
 
-import os
-
-import pytest
 from random_graphs import agrees_with_numpy
+from random_models import check_model
+from random_runs import try_seeds
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_GRAPHS", "12"))))
-def test_native_agrees_with_numpy(seed):
-    agrees_with_numpy(seed, "native", threads=2 + seed % 2)
+def test_graphs_that_fuse():
+    try_seeds(agrees_with_numpy, 12, "native")
+
+
+def test_onnx_models_and_the_files_written_from_them():
+    try_seeds(check_model, 24, "native")
