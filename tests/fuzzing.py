@@ -144,8 +144,11 @@ TARGETS = {target.__name__: target for target in (dims, ssir, paddle, onnx)}
 
 
 def attempt(target, seed, folder):
+    """Tells whether the damaged input got through."""
     with warnings.catch_warnings(action="ignore", category=ss.Notice), suppress(ss.Error):
         TARGETS[target](random.Random(seed), folder)
+        return True
+    return False
 
 
 def main(target, seconds, first="0"):

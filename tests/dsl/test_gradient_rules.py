@@ -24,6 +24,7 @@ def test_gradient(op):
         forward = ss.compile(wrap(graph), "numpy")
         backward = ss.compile(ss.vjp(wrap(graph)), "numpy")
         assert_gradients_match(forward, backward, feed_for(graph, SIZES))
+        runs = 0
         for symbol in graph.input_symbols():
             for size in (0, 1):
                 feed = feed_for(graph, SIZES | {symbol.name: size})
@@ -34,3 +35,5 @@ def test_gradient(op):
                 if op in NAN_SCALE and (symbol.name, size) == ("w", 0):
                     continue
                 assert_gradients_match(forward, backward, feed)
+                runs += 1
+        assert runs >= len(graph.input_symbols()) / 2  # a quarter of those tried

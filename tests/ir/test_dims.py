@@ -29,6 +29,10 @@ def formulas():
             assert "divides by zero" in str(error) or isinstance(error, LimitError)
 
 
+def test_most_drawn_formulas_are_valid():
+    assert sum(1 for _ in formulas()) >= 0.8 * ROUNDS
+
+
 def test_a_formula_its_text_and_its_interval_agree_with_python():
     for rng, text, dim, _ in formulas():
         oracle, printed = python(text), python(d.show(dim, str, never_fails=True))

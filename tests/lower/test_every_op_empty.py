@@ -22,6 +22,8 @@ from symshape.runtime.program import Program
 NEEDS_A_CODEC = {"ImageDecoder"}
 # A check on data belongs to its kernel, and goes when that has nothing to compute.
 CHECKS_DATA = {"ReverseSequence"}
+# Their samples hold lengths, which no empty axis fits.
+HAS_LENGTHS = {"ReverseSequence", "com.microsoft.GroupQueryAttention"}
 # What may still touch an empty tensor in a pruned graph.
 HARMLESS = {"Constant", "Fill", "Sizes", "Identity"}
 
@@ -56,6 +58,7 @@ def check_statement(op, graph, feed, results):
 
 
 def check_zero(op, graph, programs, symbol):
+    """Tells whether the op runs with that 0."""
     sizes = SIZES | {symbol.name: 0}
     feed = feed_for(graph, sizes)
     want, got = (outcome(lambda program=program: program.run(feed)) for program in programs)
@@ -67,7 +70,7 @@ def check_zero(op, graph, programs, symbol):
         if not (op in CHECKS_DATA and got and not any(y.size for y in got)):
             assert got is None, "only the kernel refuses"
             assert after is None or "valid only if" in pruned.warnings[0], "pruning hides the error"
-        return
+        return False
     assert got is not None and after is not None, "only the kernel accepts"
     if not OPS[op].random:
         assert_same(got, want)
@@ -83,10 +86,12 @@ def check_zero(op, graph, programs, symbol):
             touched = any(0 in (x.shape or ()) for x in (*node.reads(), *node.outputs))
             is_needed = node.op in HARMLESS or node.binds  # for the size that it tells
             assert is_needed or not touched, f"an empty tensor still reaches {node.op}"
+    return True
 
 
 @pytest.mark.parametrize("op", sorted(OPS.keys() - NEEDS_A_CODEC))
 def test_a_zero_on_each_axis(op):
+    accepted = []
     for sample in samples_of(op):
         graph = infer(sample.graph())
         assert op in {node.op for node in graph.nodes}
@@ -94,6 +99,7 @@ def test_a_zero_on_each_axis(op):
         programs[0].run(feed_for(graph, SIZES))
         for symbol in graph.input_symbols():
             try:
-                check_zero(op, graph, programs, symbol)
+                accepted.append(check_zero(op, graph, programs, symbol))
             except AssertionError as error:
                 raise AssertionError(f"with {symbol} = 0: {error}") from error
+    assert any(accepted) or not accepted or op in HAS_LENGTHS, "every 0 is refused"

@@ -43,6 +43,8 @@ def test_a_zero_on_each_axis():
     ops = sorted(op for op in native_ops() & OPS.keys() if not OPS[op].random)
     samples = [(op, sample.graph()) for op in ops for sample in samples_of(op)]
     runs = [list(valid_runs(graph)) for _, graph in samples]
+    tried = sum(1 + len(graph.input_symbols()) for _, graph in samples)
+    assert sum(map(len, runs)) >= 0.8 * tried
     program = ss.compile(side_by_side(graph for _, graph in samples), "native")
     for turn in range(max(map(len, runs))):
         chosen = [own[turn % len(own)] for own in runs]
