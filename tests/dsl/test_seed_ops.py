@@ -88,4 +88,4 @@ def test_swiglu_records_no_equality_for_a_size_that_may_be_0():
     assert [x.shape for x in graph.inputs.values()] == [(n, 128), (m, 128)]
     (requirement,) = ss.analyze(graph).requirements
     assert set(str(requirement.condition).split(" or ")) >= {"n == 0", "m == 0"}
-    assert ss.analyze(graph, assume=["n >= 1", "m >= 1"]).shape("output0") in [(n, 128), (m, 128)]
+    assert ss.analyze(graph, assume=["n >= 1", "m >= 1"]).shape("output0") in {(n, 128), (m, 128)}
