@@ -24,7 +24,7 @@ from symshape.ir.errors import Notice
 from symshape.ir.requirements import Origin
 from symshape.ir.types import TensorType, bits_of, is_float
 from symshape.ir.wording import counted, printable
-from symshape.lower.passes.prune import CANNOT_RUN, cannot_run
+from symshape.lower.passes.prune import CANNOT_RUN
 from symshape.lower.specialize import specialize
 
 _UNNEEDED = "no output needs it, or it was folded"
@@ -113,7 +113,7 @@ def prune(
             f"{node.origin} loses its {key}, which cannot run at these sizes: "
             "data that led there no longer fails"
             for key, body in node.bodies.items()
-            if reason == CANNOT_RUN and body.path is None and cannot_run(body)
+            if reason == CANNOT_RUN and body.path is None and body.cannot_run
         )
 
     def infer_given(graph: ir.Graph) -> ir.Graph:

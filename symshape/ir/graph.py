@@ -130,6 +130,11 @@ class Graph:
     path: Cond | None = True
     metadata: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def cannot_run(self) -> bool:
+        """Whether this body fails whenever it is entered."""
+        return any(r.condition is False and r.kind != "exactness" for r in self.requirements)
+
     def walk(self) -> Iterator[Node]:
         """Every node, those in bodies included."""
         for node in self.nodes:

@@ -230,6 +230,16 @@ def test_the_opsets_of_a_function_become_the_models(tmp_path):
     assert_same(oracle(copy)({"a": np.arange(3)}), [np.array([-1, 5, 6])])
 
 
+@pytest.mark.filterwarnings("ignore:no shape rule")
+def test_a_branch_may_end_in_an_unknown_op(tmp_path):
+    model = parsed("""g (float[1,1] a, bool c) => (float[1,1] y) { y = If<
+        then_branch = t () => (float[1,1] u) { u = Neg(a) },
+        else_branch = e () => (float[1,1] v) { v = com.microsoft.Inverse(a) }>(c) }""")
+    copy = saved(ss.load(written(tmp_path, model)), tmp_path)
+    feed = {"a": np.float32([[2]]), "c": np.array(False)}
+    assert_same(oracle(copy)(feed), [np.float32([[0.5]])])
+
+
 def test_a_resize_mode_that_left_the_spec(tmp_path):
     model = parsed("""g (float[3] x) => (float[4] y) <float[1] by = {1.5}> {
         y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, "", by) }""")

@@ -153,6 +153,8 @@ def test_a_body_that_cannot_run_goes_with_a_warning(node, tmp_path):
     model = parsed(f"g (float[n] x, float[3] w, bool go) => (float[?] y) {{ y = {node} }}")
     with pytest.warns(ss.Notice, match="cannot run at these sizes"):
         pruned = ss.prune(ss.load(written(tmp_path, model)), dims={"n": 2})
+    with pytest.warns(ss.Notice, match="may refuse to load"):
+        ss.analyze(tmp_path / "model.onnx", dims={"n": 2}).annotate(tmp_path / "annotated.onnx")
     feed = {"x": np.float32([1, 2]), "w": np.ones(3, "float32"), "go": np.array(False)}
     assert_same(oracle(saved(pruned.graph, tmp_path))(feed), oracle(model)(feed))
 

@@ -32,6 +32,13 @@ def annotate(source: Path, typed: Graph, target: Path) -> None:
     if any((source.parent / name).resolve() == target.resolve() for name in data_files):
         raise Error(f"cannot write {target}: it holds the model's weights")
     write_model(model, target)
+    failing = (n for n in typed.walk() if any(body.cannot_run for body in n.bodies.values()))
+    if node := next(failing, None):
+        message = (
+            f"{node.origin} has a body that cannot run at these sizes, so a runtime may refuse "
+            f"to load {target}: `prune` removes such bodies"
+        )
+        warnings.warn(message, Notice, stacklevel=2)
     out_of_reach = sorted(
         name
         for name in data_files

@@ -66,10 +66,10 @@ class ModelState:
             return onnx.ValueInfoProto(name=name, type=self.original.inputs[name])
         return self.types.value_info(name, type_)
 
-    def output_info(self, name: str, type_: Type) -> onnx.ValueInfoProto:
+    def output_info(self, name: str, type_: Type, old_name: str) -> onnx.ValueInfoProto:
         """ONNX's checker wants a dtype and a rank. The original's stand in for unknown ones."""
-        if type_.dtype == UNKNOWN_DTYPE and name in self.original.outputs:
-            return onnx.ValueInfoProto(name=name, type=self.original.outputs[name])
+        if type_.dtype == UNKNOWN_DTYPE and old_name in self.original.outputs:
+            return onnx.ValueInfoProto(name=name, type=self.original.outputs[old_name])
         info, rank = self.types.value_info(name, type_), self.original.output_ranks.get(name)
         if isinstance(type_, TensorType) and type_.shape is None and rank is not None:
             info.type.tensor_type.shape.CopyFrom(onnx.TensorShapeProto(dim=[{}] * rank))
@@ -112,7 +112,9 @@ class GraphWriter:
         for value, name in dict.fromkeys(outputs):
             if self.names[value] != name:
                 self._rename(value, name)
-        proto.output.extend(self.model.output_info(name, v.type) for v, name in outputs)
+        for value, name in outputs:
+            old_name = name if self.is_main else value.name
+            proto.output.append(self.model.output_info(name, value.type, old_name))
         return self._keep_what_is_read({name for _, name in outputs}, proto)
 
     def _offer_input_sizes(self, inputs: Sequence[Value]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +43,9 @@ def metadata_of(model: onnx.ModelProto, graph: Graph) -> dict[str, Any]:
         },
     }
     if untyped or not ops <= OPS.keys():  # inference may not reach the outputs
-        rare["outputs"] = _types(model.graph.output)
+        bodies = (attribute.g for node in _nodes_of(model) for attribute in node.attribute)
+        inner = [info for body in bodies for info in body.output]
+        rare["outputs"] = _types(inner) | _types(model.graph.output)
     if foreign := {op for op in ops if "." in op or op not in OPS}:
         rare |= _attributes([node for node in _nodes_of(model) if op_of(node) in foreign])
     return {
@@ -59,7 +62,11 @@ def _plain(field: str | bytes | int) -> str | int:
 
 
 def _types(infos: Sequence[onnx.ValueInfoProto]) -> dict[str, str]:
-    return {text_of(info.name): info.type.SerializeToString().hex() for info in infos}
+    """The type of each name that has only one: two bodies may use the same name."""
+    types: defaultdict[str, set[str]] = defaultdict(set)
+    for info in infos:
+        types[text_of(info.name)].add(info.type.SerializeToString().hex())
+    return {name: texts.pop() for name, texts in types.items() if len(texts) == 1}
 
 
 def _nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:

@@ -53,7 +53,7 @@ def prune_failing_bodies(graph: Graph, pruned: Listener) -> Graph:
     """
 
     def prune(w: W, node: Node) -> Replacement:
-        left = [body for body in node.bodies.values() if not cannot_run(body)]
+        left = [body for body in node.bodies.values() if not body.cannot_run]
         replacement: Replacement = None
         if node.op == "If" and len(left) == 1:
             replacement = w.builder.inline(left[0])
@@ -66,11 +66,7 @@ def prune_failing_bodies(graph: Graph, pruned: Listener) -> Graph:
         return replacement
 
     bodies = (body for node in graph.walk() for body in node.bodies.values())
-    return rewrite(graph, prune) if any(map(cannot_run, bodies)) else graph
-
-
-def cannot_run(body: Graph) -> bool:
-    return any(r.condition is False and r.kind != "exactness" for r in body.requirements)
+    return rewrite(graph, prune) if any(body.cannot_run for body in bodies) else graph
 
 
 def is_empty(w: W, value: Value | None, think: bool = False) -> bool:
