@@ -71,6 +71,12 @@ def test_a_long_sum_over_a_transposed_view():
     np.testing.assert_allclose(program(np.full((200_000, 4), 0.1, "float32")), 0.1, 1e-6)
 
 
+def test_a_mean_of_large_integers():
+    x = np.int64([[2**60 + 1, 2**60 + 6], [-(2**60) - 1, -(2**60) - 6]])
+    (got,) = Node("ReduceMean", x, [1], keepdims=0, inputs=1).run()
+    assert got.tolist() == [2**60 + 3, -(2**60) - 3]
+
+
 def test_logs_of_sums_near_one(backend):
     x = np.float32([[0, -18, -20], [-40, 0, -np.inf], [0, 0, -200]])
     total = np.float32([np.exp(-18) + np.exp(-20), np.exp(-40), np.log(2)])[:, None]

@@ -98,6 +98,7 @@ def _unstacked(x: Array) -> list[Array]:
 
 
 @contrib("MultiHeadAttention")
+@rounds_once
 def multi_head_attention(
     q: Array,
     k: Array | None = None,

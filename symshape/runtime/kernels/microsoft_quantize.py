@@ -135,6 +135,7 @@ def dynamic_product(
 
 
 @contrib("MatMulNBits")
+@rounds_once
 def matmul_bits(
     a: Array,
     b: Array,

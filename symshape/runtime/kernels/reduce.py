@@ -26,7 +26,10 @@ def total(x: Array, axes: Axes) -> Array:
 
 
 def mean(x: Array, axes: Axes) -> Array:
-    return total(x, axes) / math.prod(x.shape[axis] for axis in axes)
+    sums, count = total(x, axes), math.prod(x.shape[axis] for axis in axes)
+    if x.dtype in (np.int64, np.uint64):  # float64 has too few digits for them
+        return np.asarray((sums - np.fmod(sums, count)) // count)  # towards zero
+    return sums / count
 
 
 def log_total_exp(shifted: Array, axes: Axes) -> Any:
