@@ -11,12 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from symshape.infer import magnitudes
 from symshape.infer.contents import Ratio
 from symshape.infer.site import Site
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim
+from symshape.ir.dims.polynomial import terms
 from symshape.ir.dims.transform import power
 from symshape.ir.types import NUMPY_DTYPES, is_float, is_integer
+
+_MOST_TWOS = 1 << 40  # as a factor or a divisor, this is far from a float's overflow and underflow
 
 _COMPARISONS = {
     "Equal": (d.eq, operator.eq),
@@ -125,16 +129,20 @@ def _integer(site: Site, op: str, elements: Sequence[Any], attrs: Mapping[str, A
     return d.select(b_sign, by_positive(b), d.mul(-1 if op == "Div" else 1, by_positive(d.neg(b))))
 
 
-def fitted(site: Site, value: Dim, dtype: str) -> Dim | None:
-    """`value` as an element of an integer dtype, which wraps around."""
+def fitted(site: Site, value: Dim, dtype: str, up_to: int = magnitudes.ORDINARY) -> Dim | None:
+    """`value` as an element of an integer dtype, or None if it may wrap around at sizes `up_to`."""
     info = np.iinfo(dtype)
     if isinstance(value, int):
         return (value - info.min) % (1 << info.bits) + info.min
-    fits = d.all_of([d.ge(value, info.min), d.le(value, info.max)])
-    if dtype == "int32" and site.facts.decide(fits) is not False:
-        site.rely_on(fits, "a size that passes through int32 must fit it")
-    elif dtype != "int64" and not site.facts.proves(fits):
+    if dtype == "int64":
+        low, high = magnitudes.reach(value, magnitudes.POSSIBLE)
+        if info.min <= low and high <= info.max:
+            return value
+        up_to = magnitudes.LARGE
+    fits = site.bounded(value, info.min, info.max, up_to)
+    if fits is None or (fits is not True and dtype not in ("int32", "int64")):
         return None
+    site.rely_on(fits, f"a size that passes through {dtype} must fit it")
     return value
 
 
@@ -147,8 +155,10 @@ def cast(site: Site, element: Any, source: str, target: str) -> Any:
         return element
     if isinstance(element, Ratio):
         if is_float(target):
-            return None if element.rounded else _ratio(element.top, element.bottom, target, element)
-        site.rely_on(element.proviso, "a size that passes through a float must be exact in it")
+            if element.rounded:
+                return None
+            return ratio_in(site, element.top, element.bottom, target, element)
+        site.rely_on_float(element.proviso)
         top, bottom = element.top, element.bottom
         if target == "bool":
             return d.ne(top, 0)
@@ -158,7 +168,7 @@ def cast(site: Site, element: Any, source: str, target: str) -> Any:
         return element != 0 if isinstance(element, float) else d.ne(element, 0)
     if is_float(target):
         if not isinstance(element, int | float):
-            return _ratio(element, 1, target)
+            return ratio_in(site, element, 1, target)
         with np.errstate(all="ignore"):
             return float(np.asarray(element, source).astype(target))
     if isinstance(element, float):
@@ -167,7 +177,8 @@ def cast(site: Site, element: Any, source: str, target: str) -> Any:
     return fitted(site, element, target) if is_integer(target) else None
 
 
-def _ratio(top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> Ratio | None:
+def ratio_in(site: Site, top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> Ratio | None:
+    """`top / bottom` as a float, or None if ordinary sizes have too many digits for the dtype."""
     if dtype == "float16":  # exact only up to 2048, which real sizes pass
         return None
     if isinstance(bottom, int):
@@ -175,11 +186,19 @@ def _ratio(top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> Ratio | None:
             top, bottom = half, bottom // 2
     if (quotient := d.divide_exactly(top, bottom)) is not None:
         top, bottom = quotient, 1
-    largest = 1 << (np.finfo(dtype).nmant + 1)
-    fits = [d.le(top, largest), d.ge(top, -largest), *(source.proviso for source in sources)]
+    if isinstance(bottom, int) and bottom > _MOST_TWOS:
+        return None
     exact = isinstance(bottom, int) and bottom & (bottom - 1) == 0
-    proviso = d.all_of(fits)
-    return None if proviso is False else Ratio(top, bottom, not exact, proviso)
+    largest = 1 << (np.finfo(dtype).nmant + 1)
+    fits = site.bounded(_digits(top) if exact else top, -largest, largest)
+    if fits is None:
+        return None
+    return Ratio(top, bottom, not exact, d.all_of([fits, *(each.proviso for each in sources)]))
+
+
+def _digits(dim: Dim) -> Dim:
+    """Without its factors of two, which only move a float's exponent."""
+    return d.floordiv(dim, math.gcd(_MOST_TWOS, *terms(dim).values()))
 
 
 def as_ratio(element: float | Ratio) -> Ratio | None:
@@ -214,20 +233,20 @@ def _float(site: Site, op: str, dtype: str, elements: Sequence[Any]) -> Any:
         return None
     a, b = ratios[0], ratios[-1]
     if op in ("Floor", "Ceil"):
-        return _ratio((d.floordiv if op == "Floor" else d.ceildiv)(a.top, a.bottom), 1, dtype, a)
+        whole = (d.floordiv if op == "Floor" else d.ceildiv)(a.top, a.bottom)
+        return Ratio(whole, proviso=a.proviso)  # rounding to an integer adds no digit
     if op == "Neg":
         return Ratio(d.neg(a.top), a.bottom, a.rounded, a.proviso)
     if any(ratio.rounded for ratio in ratios) or len(ratios) != 2:
         return None
     left, right, bottom = d.mul(a.top, b.bottom), d.mul(b.top, a.bottom), d.mul(a.bottom, b.bottom)
     if op in _COMPARISONS:
-        proviso = d.all_of([a.proviso, b.proviso])
-        site.rely_on(proviso, "a size that passes through a float must be exact in it")
+        site.rely_on_float(d.all_of([a.proviso, b.proviso]))
         return _COMPARISONS[op][0](left, right)
     if op in ("Add", "Sub", "Min", "Max"):
-        return _ratio(_INTEGER[op](left, right), bottom, dtype, a, b)
+        return ratio_in(site, _INTEGER[op](left, right), bottom, dtype, a, b)
     if op == "Mul":
-        return _ratio(d.mul(a.top, b.top), bottom, dtype, a, b)
+        return ratio_in(site, d.mul(a.top, b.top), bottom, dtype, a, b)
     if op == "Div" and site.facts.proves(d.ge(right, 1)):
-        return _ratio(left, right, dtype, a, b)
+        return ratio_in(site, left, right, dtype, a, b)
     return None

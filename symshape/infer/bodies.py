@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +13,10 @@ from symshape.infer.forward import infer_body
 from symshape.infer.merge import Merger, Open, closed, statement
 from symshape.infer.site import Site
 from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim, Symbol
-from symshape.ir.graph import Binding
+from symshape.ir.dims import Cond, Dim, Symbol, nodes
+from symshape.ir.dims.conditions import parts_of
+from symshape.ir.errors import LimitError
+from symshape.ir.graph import Binding, Graph
 from symshape.ir.types import OptionalType, TensorType, Type
 
 
@@ -23,6 +26,7 @@ class Body:
     def __init__(self, site: Site, builder: Builder) -> None:
         graph = builder.graph
         self.site, self.facts, self.path = site, builder.facts, graph.path
+        self.graph = graph
         self.results = [builder.type_of(value) for value in graph.outputs]
         bindings = (*graph.binds, *(binding for node in graph.nodes for binding in node.binds))
         self.locals = {binding.symbol: binding for binding in bindings}
@@ -45,6 +49,29 @@ class Body:
     def require_not_reached(self) -> None:
         if self.obstacle is not None and self.path is not None:
             self.site.require(d.negate(self.path), f"its body cannot run: {self.obstacle}")
+
+
+def needs_of(body: Graph) -> list[Cond]:
+    """What the sizes outside a body must meet for it to run, as far as data does not decide."""
+    needs = [r.condition for r in body.requirements if r.kind != "exactness"]
+    for inner in (inner for node in body.nodes for inner in node.bodies.values()):
+        if inner.path is not None:
+            needs += (d.implies(inner.path, need) for need in needs_of(inner))
+    own = {b.symbol for b in (*body.binds, *(b for node in body.nodes for b in node.binds))}
+    parts = (part for need in needs for part in parts_of(nodes.All, need))
+    return [part for part in parts if own.isdisjoint(d.symbols_in(part))]
+
+
+def require_either(site: Site, first: Body, second: Body) -> None:
+    """Whichever branch the data picks, the sizes must suit one of them."""
+    reason = "neither branch can run otherwise"
+    with suppress(LimitError):  # the branch that runs checks its own needs in any case
+        ours, theirs = needs_of(first.graph), needs_of(second.graph)
+        shared = set(ours) & set(theirs)
+        for need in filter(shared.__contains__, ours):
+            site.require(need, reason)
+        rests = (d.all_of(need for need in side if need not in shared) for side in (ours, theirs))
+        site.require(d.any_of(rests), reason)
 
 
 def run_body(

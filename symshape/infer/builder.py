@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,11 +22,13 @@ from symshape.ir.errors import Error, LimitError, Notice, ShapeError
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin, Requirement
-from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, symbols_of
+from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, dims_in, symbols_of
 
 
 class Builder:
     """A graph under construction, and the facts that hold at its end."""
+
+    longest_dim = limits.STATED_FORMULA_SIZE
 
     def __init__(self, name: str = "main", outer: Builder | None = None) -> None:
         self.graph = Graph(name)
@@ -41,6 +43,7 @@ class Builder:
         self.nesting: int = outer.nesting + 1 if outer else 0
         self.gave_up = False  # some rule lacked a rank or a value
         self.has_learnt = False  # some run-time data has been named as a size
+        self.is_outline = False  # see `_outline`
         self.passes: Counter[Graph] = Counter()  # how often each body has been inferred
         self._nodes_added = 0
         self._unknown_ops: set[str] = set()
@@ -212,7 +215,9 @@ class Builder:
         except LimitError as error:
             if site.bodies:  # a node inside has named itself
                 raise
-            raise LimitError(f"{site.origin}: {error}") from None
+            if not (outline := self._outline(site, attrs)):
+                raise LimitError(f"{site.origin}: {error}") from None
+            return outline
         except (ValueError, IndexError, ArithmeticError) as error:
             raise Error(f"{site.origin}: its attributes do not fit its operands") from error
         site.created.clear()
@@ -229,7 +234,54 @@ class Builder:
             result = TensorType(dtype, result.shape, result.count)
         if isinstance(result, TensorType) and len(result.shape or ()) > limits.RANK:
             raise LimitError(f"its rank is above the limit of {limits.RANK}")
-        return self._memo().current(result)
+        return self._shortened(site, self._memo().current(result))
+
+    def _shortened(self, site: Site, result: Type) -> Type:
+        """With a name for each new dim that is too long to read, or to prove anything of."""
+        if not isinstance(result, TensorType) or not result.shape:
+            return result
+        long = {dim for dim in result.shape if d.size(dim) > self.longest_dim}
+        if long:
+            long.difference_update(*map(dims_in, filter(None, site.types)))
+        if not long:
+            return result
+        shape = tuple(site.name_for(dim) if dim in long else dim for dim in result.shape)
+        return replace(result, shape=shape)
+
+    def _outline(self, site: Site, attrs: Mapping[str, Any]) -> list[Type]:
+        """The results of a rule whose formulas grew too large, with a name for each of them.
+
+        The rule runs again, apart, with a symbol for each formula. What it requires there is lost,
+        but a node that binds a size runs in its kernel, which checks its own operands.
+        """
+        apart, stand_ins = Builder(), dict[Dim, Dim]()
+
+        def stand_in(dim: Dim) -> Dim:
+            if d.is_condition(dim):
+                return d.ge(stand_in(d.select(dim, 1, 0)), 1)
+            if isinstance(dim, int):
+                return dim
+            if dim not in stand_ins:
+                size = apart.symbols.fresh("size")
+                signed = self.facts.interval(dim)[0] < 0
+                stand_ins[dim] = d.sub(size, apart.symbols.fresh("size")) if signed else size
+            return stand_ins[dim]
+
+        operands = [t and apart.input("", contents.map_dims(t, stand_in)) for t in site.types]
+        if self.is_outline or not stand_ins:
+            return []
+        apart.is_outline = True
+        node = apart.add(site.op, operands, attrs, site.origin, [""] * len(site.dtypes))
+        site.created.clear()
+        site.learnt.clear()
+        names: dict[Dim, Dim] = defaultdict(site.fresh)
+        shapes = [
+            value.shape and tuple(x if isinstance(x, int) else names[x] for x in value.shape)
+            for value in node.outputs
+        ]
+        if not names or not all(isinstance(value.type, TensorType) for value in node.outputs):
+            return []
+        return [TensorType(v.dtype, shape) for v, shape in zip(node.outputs, shapes, strict=True)]
 
     def _add_unknown(
         self,

@@ -154,5 +154,5 @@ def _map_element(element: Any, change: Callable[[Dim], Dim]) -> Any:
         return element
     if isinstance(element, Ratio):
         top, bottom, proviso = map(change, (element.top, element.bottom, element.proviso))
-        return Ratio(top, bottom, element.rounded, proviso)
+        return None if proviso is False else Ratio(top, bottom, element.rounded, proviso)
     return change(element)

@@ -1,25 +1,33 @@
-"""A cap on the work that goes into one question. Giving up is sound: the answer is "unknown"."""
+"""Caps on the work that goes into proofs. Giving up is sound: the answer is "unknown"."""
 
 from __future__ import annotations
 
-_STEPS = 1000  # goals tried and cases split; most models need under a hundred
+_STEPS = 1000  # goals tried and cases split for one question; most need under a hundred
+_SAVINGS = 20_000  # for all questions
+_INCOME = 8  # what each question adds to the savings
 
 
 class Effort:
-    """Shared by some facts and their cases. Each outermost `with` starts with a full allowance."""
+    """Shared by some facts and their cases. Each outermost `with` is one question.
 
-    __slots__ = ("_depth", "left")
+    Hard questions use up the savings, so that many of them together still take little time.
+    """
 
-    def __init__(self) -> None:
-        self._depth, self.left = 0, _STEPS
+    __slots__ = ("_depth", "_savings", "left")
+
+    def __init__(self, savings: int = _SAVINGS) -> None:
+        self._depth, self._savings, self.left = 0, savings, _STEPS
 
     def __enter__(self) -> None:
         if not self._depth:
-            self.left = _STEPS
+            self.left = min(self._savings + _INCOME, _STEPS)
+            self._savings += _INCOME - self.left
         self._depth += 1
 
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
+        if not self._depth:
+            self._savings += max(self.left, 0)
 
     def spend(self, steps: int = 1) -> bool:
         self.left -= steps

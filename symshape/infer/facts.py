@@ -13,6 +13,7 @@ from symshape.infer.table import Table
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, intervals, nodes
 from symshape.ir.dims.intervals import Interval
+from symshape.ir.errors import LimitError
 from symshape.ir.graph import Binding
 
 # Case splits multiply, so they are bounded in depth and kept away from large formulas.
@@ -28,7 +29,7 @@ class Facts:
     Every question has three answers: `decide` gives True, False, or None for "cannot tell".
     """
 
-    def __init__(self) -> None:
+    def __init__(self, effort: Effort | None = None) -> None:
         self.bounds: Table[sympy.Expr, Interval] = Table()  # of single atoms
         self.replaced: Table[sympy.Expr, Dim] = Table()  # solved equalities
         self.multiples: Table[Dim, int] = Table()  # a dim, and a number that divides it
@@ -39,7 +40,7 @@ class Facts:
         self.samples = samples.EVERY_SAMPLE  # those that meet the facts
         self.impossible = False
         self.depth = 0  # how many case splits deep these facts are
-        self.effort = Effort()
+        self.effort = effort or Effort()
         self.version = 0
         self.changed()
 
@@ -51,10 +52,10 @@ class Facts:
 
     def fork(self, depth: int = 0) -> Facts:
         """A copy that can learn more without teaching this one."""
-        copy = Facts()
+        copy = Facts(self.effort)
         copy.bounds, copy.replaced = self.bounds.copy(), self.replaced.copy()
         copy.multiples, copy.others = self.multiples.copy(), self.others.copy()
-        copy.solved, copy.effort = self.solved.copy(), self.effort
+        copy.solved = self.solved.copy()
         copy.remainders, copy.samples = self.remainders.copy(), self.samples
         copy.age, copy.impossible, copy.depth = self.age, self.impossible, depth
         return copy
@@ -159,4 +160,7 @@ class Facts:
     def assume(self, condition: Cond) -> None:
         """Take a condition as true from here on."""
         with self.effort:
-            learning.follow(self, [condition])
+            try:
+                learning.follow(self, [condition])
+            except LimitError:  # forgetting a fact is sound
+                self.changed()

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _STEPS = 120  # goals tried for one question
 _FACTS_PER_PROOF = 3
+_FAR = 1 << 20
+_TERMS_PER_STEP = 24  # a longer goal costs more effort
 
 
 def never_negative(facts: Facts, dim: Dim) -> bool:
@@ -36,9 +38,16 @@ class _Search:
 
     def prove(self, dim: Dim, facts_left: int) -> bool:
         low, high = self.facts.interval(dim)
-        if low >= 0 or high < 0 or self.steps <= 0 or not self.facts.effort.spend():
+        if low >= 0 or high < 0 or self.steps <= 0:
             return low >= 0
-        self.steps -= 1
+        cost = 1 + d.size(dim) // _TERMS_PER_STEP
+        self.steps -= cost
+        if not self.facts.effort.spend(cost):
+            return False
+        if (worst := self.with_free_symbols_at_worst(dim)) is not dim:
+            return worst is not None and self.prove(worst, facts_left)
+        if self.fails_at_an_end(dim):
+            return False
         if self.grows_from_its_corner(dim):
             return True
         for goals in self.without_a_function(dim):
@@ -47,6 +56,27 @@ class _Search:
         return facts_left > 0 and any(
             self.prove(goal, facts_left - 1) for goal in self.less_a_fact(dim)
         )
+
+    def with_free_symbols_at_worst(self, dim: Dim) -> Dim | None:
+        """A term that no fact ties to the rest takes its least value; None if it has no least."""
+        own = terms(dim)
+        lone = {m[0] for m in own if len(m) == 1 and m[0].is_Symbol}
+        others = (atom for m in own for atom in m if len(m) > 1 or not atom.is_Symbol)
+        free = lone.difference(*map(d.symbols_in, (*others, *self.facts.about(dim))))
+        worst = {s: self.facts.interval(s)[own[s,] < 0] for s in free}
+        if not all(map(math.isfinite, worst.values())):
+            return None
+        return d.substitute(dim, {s: int(end) for s, end in worst.items()}) if worst else dim
+
+    def fails_at_an_end(self, dim: Dim) -> bool:
+        """Whether a goal on symbols that have only bounds is false where all are small or large."""
+        facts, symbols = self.facts, d.symbols_in(dim)
+        if any(facts.others.get(s) or facts.solved.get(s) for s in symbols):
+            return False
+        ends = {symbol: facts.interval(symbol) for symbol in symbols}
+        small = {symbol: int(low) for symbol, (low, _) in ends.items()}
+        large = {symbol: int(min(high, low + _FAR)) for symbol, (low, high) in ends.items()}
+        return d.evaluate(dim, small) < 0 or d.evaluate(dim, large) < 0
 
     def grows_from_its_corner(self, dim: Dim) -> bool:
         """Count each atom from its lower bound: `a*b - a` is `a*t` for `b = 1 + t`."""

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from symshape.infer.builder import Builder
 from symshape.infer.forward import Replay
 from symshape.infer.writer import Writer
+from symshape.ir import limits
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import symbols_of
@@ -18,6 +19,8 @@ Replacement: TypeAlias = Value | Sequence[Value] | None
 
 class Rewriter(Builder):
     """Builds the next version of a graph. The requirements are the source's: no pass adds one."""
+
+    longest_dim = limits.FORMULA_SIZE  # the source has named all that it will
 
     def __init__(self, source: Graph, change: Change, outer: Rewriter | None = None) -> None:
         super().__init__(source.name, outer)

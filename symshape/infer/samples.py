@@ -18,7 +18,8 @@ from symshape.ir.dims.polynomial import terms
 from symshape.ir.types import Array
 
 _COUNT = 1024
-EVERY_SAMPLE = (1 << _COUNT) - 1
+_ALIKE = 512  # more samples, in which most sizes are 1 or equal, as long chains of broadcasts need
+EVERY_SAMPLE = (1 << _COUNT + _ALIKE) - 1
 
 # Most samples are tiny, so that sizes are often 0, 1 or equal. The rest suit images and tables.
 _TINY = np.array([0, 1, 1, 2, 2, 2, 3])
@@ -36,14 +37,24 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
 }
 
 
+def _drawn(name: str) -> Array:
+    digest = hashlib.shake_128(ascii(name).encode()).digest(_COUNT + _ALIKE)
+    draws, kinds = np.split(np.frombuffer(digest, np.uint8), [_COUNT])
+    tiny = np.arange(_COUNT) % 4 > 0
+    apart = np.where(tiny, _TINY[draws % len(_TINY)], _USUAL[draws % len(_USUAL)])
+    index = np.arange(_ALIKE)
+    common, ones = _USUAL[index % len(_USUAL)], index % 8 * 36
+    odd = kinds % (8 << index // 128) == 0
+    alike = np.where(odd, common + 1, np.where(kinds < ones, 1, common))
+    return np.concatenate([apart, alike])
+
+
 @lru_cache(maxsize=1024)
 def _values(dim: Dim) -> Array:
     if isinstance(dim, int):
         return np.array(max(-(1 << 62), min(dim, 1 << 62)))
     if dim.is_Symbol:
-        draws = np.frombuffer(hashlib.shake_128(ascii(dim.name).encode()).digest(_COUNT), np.uint8)
-        tiny = np.arange(_COUNT) % 4 > 0
-        return np.where(tiny, _TINY[draws % len(_TINY)], _USUAL[draws % len(_USUAL)])
+        return _drawn(dim.name)
     found: Any
     if isinstance(dim, nodes.Function):
         compute: Any = _FUNCTIONS.get(type(dim), type(dim).compute)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import sympy
 
-from symshape.infer import periodic
+from symshape.infer import magnitudes, periodic
 from symshape.infer.division import factor_by_factor, simplify_division, simplify_polynomial
 from symshape.infer.prover import never_negative
 from symshape.ir import dims as d
@@ -39,6 +39,8 @@ def simplify(facts: Facts, dim: sympy.Expr) -> Dim:
             rebuilt = dim if args == arguments(dim) else CONSTRUCTORS[type(dim)](*args)
         else:
             rebuilt = map_atoms(dim, facts.simplify)
+        if rebuilt is dim and isinstance(dim, nodes.Function) and magnitudes.has_huge_number(dim):
+            rebuilt = magnitudes.without_huge_numbers(facts, dim)
         if rebuilt is dim and not isinstance(dim, nodes.Condition):
             rebuilt = periodic.plainest(dim, facts.remainders_in(dim))
         if rebuilt != dim:
@@ -54,7 +56,18 @@ def _extreme(facts: Facts, dim: sympy.Expr) -> Dim:
     for arg in reversed(arguments(dim)):
         if any(other is not arg and facts.proves(beats(other, arg)) for other in kept):
             kept.remove(arg)
+    if isinstance(dim, nodes.Min) and len(kept) == 2 and kept[1] == 1:
+        kept[0] = _empty_together(facts, kept[0])
     return CONSTRUCTORS[type(dim)](*kept)
+
+
+def _empty_together(facts: Facts, size: Dim) -> Dim:
+    """The plainest size that is 0 exactly where this one is: `n` for `2*n + min(n, 1)`."""
+    if len(symbols := d.symbols_in(size)) == 1 and size not in symbols:
+        (symbol,) = symbols
+        if d.evaluate(size, {symbol: 0}) == 0 and facts.proves(d.ge(size, d.minimum(symbol, 1))):
+            return symbol
+    return size
 
 
 def _as_select(atom: sympy.Expr) -> tuple[Cond, Dim, Dim]:

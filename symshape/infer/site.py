@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
-from symshape.infer import contents, provenance
+from symshape.infer import contents, magnitudes, provenance
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.errors import Error
@@ -92,6 +93,21 @@ class Site:
         if condition is not True:
             self.builder.require(Requirement(condition, self.origin, reason, kind="exactness"))
 
+    def rely_on_float(self, proviso: Cond) -> None:
+        self.rely_on(proviso, "a size that passes through a float must be exact in it")
+
+    def bounded(
+        self, dim: Dim, low: int, high: int, up_to: int = magnitudes.ORDINARY
+    ) -> Cond | None:
+        """The condition that `dim` is from `low` to `high`; None if sizes `up_to` may break it."""
+        within = d.all_of([d.ge(dim, low), d.le(dim, high)])
+        if (truth := self.facts.decide(within)) is not None:
+            return truth or None
+        inputs = self.builder.root.graph.inputs
+        factors = frozenset(symbols_of(value.declared or value.type) for value in inputs)
+        least, most = magnitudes.reach(dim, up_to, factors)
+        return within if low <= least and most <= high else None
+
     def fail(self, reason: str) -> NoReturn:
         raise Requirement(False, self.origin, reason).violation()
 
@@ -143,6 +159,13 @@ class Site:
         if (size := self.learnt.get(key)) is None and (size := self.builder.recall(key)) is None:
             size = self.learnt[key] = self.fresh(high, low)
         return size
+
+    def name_for(self, formula: Dim) -> Dim:
+        """A symbol in place of a size's formula, of which it keeps only the numeric bounds."""
+        low, high = self.facts.interval(formula)
+        return self.shared(
+            ("formula", formula), None if math.isinf(high) else int(high), int(max(low, 0))
+        )
 
     def bindings(self, results: Sequence[Type]) -> tuple[Binding, ...]:
         """Where a run finds each fresh symbol of the results."""

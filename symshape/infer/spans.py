@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from symshape.infer import arithmetic, contents
+from symshape.infer import arithmetic, contents, magnitudes
 from symshape.infer.site import Site
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim
@@ -29,11 +29,13 @@ def span_after(site: Site, op: str, operands: Sequence[TensorType], dtype: str) 
         span = _combined(site, op, a, b)
     else:
         return None
-    if span is not None and dtype == "int32":
-        for end in span:
-            if arithmetic.fitted(site, end, dtype) != end:  # it has wrapped around
-                return None
-    return span
+    return unless_it_wraps(site, span, dtype)
+
+
+def unless_it_wraps(site: Site, span: Span | None, dtype: str) -> Span | None:
+    """The elements are data and not sizes, so no ordinary run may be refused for their sake."""
+    fits = span and all(arithmetic.fitted(site, x, dtype, magnitudes.LARGE) == x for x in span)
+    return span if fits else None
 
 
 def _every_pair_meets(x: TensorType, y: TensorType) -> bool:

@@ -6,6 +6,7 @@ BODY_PASSES = 256  # over one body, while the loops around it settle
 RANK = 64  # NumPy's own limit
 OUTPUTS = 100_000  # results of one node
 FORMULA_SIZE = 2_000  # symbols, numbers and operators in one dim
+STATED_FORMULA_SIZE = 256  # a node's result with a longer dim gets a name for it
 FORMULA_DEPTH = 48  # functions inside functions in one dim
 FORMULA_TEXT = 20_000  # characters
 INTEGER_BITS = 256  # of a number in a dim

@@ -10,6 +10,8 @@ from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.errors import ShapeError
 
+OWN_LIMIT = " (a limit of symshape, not of the model)"
+
 
 class Origin(NamedTuple):
     """The user's node: its name and op in their model, or the line of Python that built it."""
@@ -44,7 +46,7 @@ class Requirement:
     """A condition on sizes that a run checks.
 
     `kind` says whose it is: the "model" cannot run without it, the user "assumed" it, or the
-    formulas rest on it for "exactness" (that sizes fit the float or int32 they pass through).
+    formulas rest on it for "exactness" (that sizes fit the float or integer they pass through).
     """
 
     condition: Cond
@@ -73,4 +75,4 @@ class Requirement:
             text += f": {self.reason}"
         if self.sizes:
             text += "; got " + " and ".join(size.describe(sizes) for size in self.sizes)
-        return ShapeError(text)
+        return ShapeError(text + OWN_LIMIT * (self.kind == "exactness"))

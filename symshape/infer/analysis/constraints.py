@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from symshape.infer.analysis import solving
 from symshape.infer.analysis.duties import Duty
 from symshape.infer.analysis.results import Result
-from symshape.infer.analysis.search import facts_of
+from symshape.infer.analysis.search import facts_of, modest_effort
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, nodes
 from symshape.ir.dims.conditions import parts_of
@@ -92,7 +92,7 @@ def _split(duties: Iterable[Duty]) -> list[Duty]:
 
 def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> list[Duty]:
     """Restate each in the light of the others. The longest go first, so the plainest stay."""
-    kept = dict(enumerate(duties))
+    kept, effort = dict(enumerate(duties)), modest_effort()
     for index in sorted(kept, key=lambda i: (-d.size(duties[i].overall), i)):
         duty = kept[index]
         if duty.requirement.kind == "assumed":
@@ -105,7 +105,7 @@ def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> li
         ]
         others = _connected(symbols, others)
         path = True if duty.path is None else duty.path
-        facts = facts_of([*known(duty.condition, *others), *others, path])
+        facts = facts_of([*known(duty.condition, *others), *others, path], effort)
         plainer = facts.simplify(duty.condition)
         if plainer is True or (facts.impossible and path is not True):
             del kept[index]

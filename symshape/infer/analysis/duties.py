@@ -34,6 +34,11 @@ def duties(graph: Graph) -> list[Duty]:
     return sorted(found, key=lambda duty: position.get(duty.requirement.origin, -1))
 
 
+def own_limits(graph: Graph) -> list[Duty]:
+    """What a run checks for the sake of symshape's formulas, and not of the model."""
+    return [duty for duty in _duties(graph, True, "") if duty.requirement.kind == "exactness"]
+
+
 def _duties(graph: Graph, path: Cond | None, body: str) -> Iterator[Duty]:
     for requirement in graph.requirements:
         yield Duty(requirement, requirement.condition, path, body)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symshape.infer.analysis.duties import conditions_of
 from symshape.infer.analysis.search import find_sizes
+from symshape.infer.bodies import needs_of
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim, Symbol
 from symshape.ir.errors import Error, ShapeError
@@ -24,6 +25,7 @@ from symshape.ir.types import (
 )
 
 _USUAL_SIZE = 16
+_EFFORT_PER_BODY = 60
 _SETTINGS = 16  # floats up to this many are scales or speeds, which must not be near 0
 _KEEP_ELEMENTS = (
     *("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"),
@@ -37,10 +39,28 @@ def example_sizes(graph: Graph, given: Mapping[Symbol, int]) -> dict[Symbol, int
     leading = {shape[0] for shape in shapes if len(shape) > 1}
     symbols = graph.input_symbols()
     wishes = {s: 1 if s in leading else _USUAL_SIZE for s in symbols if s not in given}
-    found = find_sizes((d.substitute(c, given) for c in conditions_of(graph)), wishes)
-    if found is None:
+    conditions = [d.substitute(condition, given) for condition in conditions_of(graph)]
+    if (found := find_sizes(conditions, wishes)) is None:
         raise ShapeError("found no valid sizes for the inputs: give each dim a size")
+    # The made-up data may lead into any body, so the sizes suit as many as they can.
+    for body in (body for node in graph.walk() for body in _reached_by_data(node, symbols)):
+        needs = [d.substitute(need, given) for need in needs_of(body)]
+        if all(d.substitute(need, found) is True for need in needs):
+            conditions += needs
+        elif (better := find_sizes([*conditions, *needs], wishes, _EFFORT_PER_BODY)) is not None:
+            conditions, found = [*conditions, *needs], better
     return {symbol: given.get(symbol, found.get(symbol, 0)) for symbol in symbols}
+
+
+def _reached_by_data(node: Node, inputs: Sequence[Symbol]) -> list[Graph]:
+    """The bodies that data leads into. `then_branch` is first, since made-up flags are true."""
+    bodies = (node.bodies[key] for key in sorted(node.bodies, reverse=True))
+    return [b for b in bodies if b.path is None or not d.symbols_in(b.path).issubset(inputs)]
+
+
+def _only_else_can_run(reader: Node, sizes: Mapping[Symbol, int]) -> bool:
+    needs = needs_of(reader.bodies["then_branch"]) if reader.op == "If" else []
+    return any(d.substitute(need, sizes) is False for need in needs)
 
 
 def example_inputs(graph: Graph, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
@@ -59,6 +79,8 @@ def example_inputs(graph: Graph, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
             return random.integers(min(max(rows, 1), np.iinfo(kind).max), size=shape, dtype=kind)
         if is_integer(dtype) and len(shape) <= 1 and re.search(r"len(gth)?s?($|_)", value.name):
             return np.full(shape, min(_first_length(graph, sizes), np.iinfo(kind).max), kind)
+        if any(_only_else_can_run(node, sizes) for node in readers.get(value, ())):
+            return np.zeros(shape, kind)
         if is_integer(dtype) or dtype == "bool" or "mask" in value.name.casefold():
             return np.ones(shape, kind)
         floats = random.random(shape, np.float32)

@@ -5,16 +5,23 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from symshape.infer.effort import Effort
 from symshape.infer.facts import Facts
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Symbol
 
 _FARTHEST = 20_000  # sizes tried for one symbol
+_SAVINGS = 3000  # steps
 _BRANCHES = 24  # of them, those that are followed on to the next symbol
 
 
-def facts_of(conditions: Iterable[Cond]) -> Facts:
-    facts = Facts()
+def modest_effort() -> Effort:
+    """For all the proofs of one search or one rewording, on which no shape depends."""
+    return Effort(_SAVINGS)
+
+
+def facts_of(conditions: Iterable[Cond], effort: Effort | None = None) -> Facts:
+    facts = Facts(effort)
     for condition in conditions:
         facts.assume(condition)
     return facts
@@ -27,12 +34,12 @@ def find_sizes(
 
     Conditions on other symbols need only not be refuted. None means that the search found nothing.
     """
-    tries = iter(range(effort + len(wanted)))
+    tries, proofs = iter(range(effort + len(wanted))), modest_effort()
 
     def extend(
         conditions: Sequence[Cond], pending: Sequence[tuple[Symbol, int]]
     ) -> dict[Symbol, int] | None:
-        facts = facts_of(conditions)
+        facts = facts_of(conditions, proofs)
         if facts.impossible or not pending:
             return None if facts.impossible else {}
         (symbol, wish), *rest = pending

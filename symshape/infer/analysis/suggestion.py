@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from symshape.infer.analysis.results import Result
-from symshape.infer.analysis.search import facts_of, find_sizes
+from symshape.infer.analysis.search import facts_of, find_sizes, modest_effort
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, nodes
 from symshape.ir.dims.nodes import arguments, memoized
@@ -43,9 +43,10 @@ def suggest(
                 if symbols and symbols <= set(inputs) and len(d.show(condition)) <= _READABLE:
                     votes[condition] += count
     best, highest = None, (_WORTH_SAYING - 1, True, 0)
+    effort = modest_effort()
     for condition, _ in votes.most_common(_CANDIDATES):
         if _leaves_room(condition, required):
-            facts = facts_of([*required, condition])
+            facts = facts_of([*required, condition], effort)
             helped = sum(
                 count
                 for dims, count in common

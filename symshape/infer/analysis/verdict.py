@@ -8,7 +8,7 @@ from functools import cached_property
 
 from symshape.infer.analysis.audit import WrongAnnotation, assignments
 from symshape.infer.analysis.constraints import Constraint, constraint_rows, in_words, merge
-from symshape.infer.analysis.duties import Bounds, Duty, duties
+from symshape.infer.analysis.duties import Bounds, Duty, duties, own_limits
 from symshape.infer.analysis.explanation import Trace, as_first_met, trace_lines, trace_requirement
 from symshape.infer.analysis.results import Result
 from symshape.infer.analysis.search import find_sizes
@@ -17,6 +17,7 @@ from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Symbol
 from symshape.ir.errors import ShapeError
 from symshape.ir.graph import Graph
+from symshape.ir.requirements import OWN_LIMIT
 from symshape.ir.types import TensorType, Type, symbols_of
 from symshape.ir.wording import counted, listed, printable, section
 
@@ -37,7 +38,7 @@ class Objection(Result):
 
 @dataclass(frozen=True, repr=False)
 class Verdict(Result):
-    """`valid` is False only if the model cannot run; `remaining` is what the sizes leave open."""
+    """`valid` is False only if a run would refuse; `remaining` is what the sizes leave open."""
 
     valid: bool
     sizes: Mapping[str, int]
@@ -104,6 +105,7 @@ class Judge:
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._duties, self._bounds = graph, duties(graph), Bounds(graph)
+        self._limits = own_limits(graph)
 
     @cached_property
     def _first_met(self) -> Graph:
@@ -134,6 +136,11 @@ class Judge:
                     if any(symbol.name in change for change in nearest)
                 }
                 return Verdict(False, given, self._objection(duty, sizes), nearest, words)
+        for limit in self._limits:
+            if facts.decide(d.substitute(limit.overall, sizes)) is False:
+                required = [duty.overall for duty in (*everything, *self._limits)]
+                nearest = _nearest([*self._bounds.on(*required), *required], limit.overall, sizes)
+                return Verdict(False, given, self._objection(limit, sizes), nearest)
         left = (
             duty._replace(
                 condition=d.substitute(duty.condition, sizes),
@@ -152,6 +159,7 @@ class Judge:
         if requirement.kind != "assumed":
             message = str(origin) if duty.condition is False else f"{origin} requires {condition}"
             message += f": {requirement.reason}" if requirement.reason else ""
+            message += OWN_LIMIT * (requirement.kind == "exactness")
         traces = trace_requirement(self._first_met, requirement, sizes)
         return Objection(message, origin.name, origin.op, duty.overall, traces)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from symshape.infer import contents
-from symshape.infer.bodies import Body, Induction, run_body
+from symshape.infer.bodies import Body, Induction, require_either, run_body
 from symshape.infer.merge import Merger, Open, closed
 from symshape.infer.rules.sequence import as_sequence
 from symshape.infer.site import Results, Site, rule
@@ -46,6 +46,8 @@ def if_(site: Site, condition: TensorType) -> Results:
     if not possible:
         site.fail(f"neither branch can run: {then.obstacle or otherwise.obstacle}")
     then, otherwise = possible[0], possible[-1]
+    if test is None or not site.facts.age.keys().isdisjoint(d.symbols_in(test)):
+        require_either(site, then, otherwise)
 
     def keeps(dim: Dim) -> bool:
         return then.keeps(dim) and otherwise.keeps(dim)

@@ -63,7 +63,9 @@ def fill(site: Site, *, shape: Dims, value: float, dtype: str) -> Results:
 def sizes(site: Site, *, values: Dims, shape: tuple[int, ...], dtype: str) -> Results:
     if is_float(dtype) or any(d.is_condition(value) != (dtype == "bool") for value in values):
         site.fail("its values must be dims with an integer dtype, or conditions with bool")
-    return contents.known(dtype, values, shape)
+    if dtype == "bool":
+        return contents.known(dtype, values, shape)
+    return contents.known(dtype, (arithmetic.fitted(site, x, dtype) for x in values), shape)
 
 
 @rule("Shape", tracks_contents=True)
@@ -109,8 +111,14 @@ def _float_range_length(site: Site, *bounds: Any) -> Dim | None:
     scale = max(ratio.bottom for ratio in ratios)  # each is a power of two
     start, limit, delta = (d.mul(ratio.top, scale // ratio.bottom) for ratio in ratios)
     site.require(d.ne(delta, 0), "the step must not be 0", delta)
-    proviso = d.all_of(ratio.proviso for ratio in ratios)
-    site.rely_on(proviso, "a size that passes through a float must be exact in it")
+    # A runtime takes the distance, and may count the steps in it, in floats.
+    dtype = "float64" if site.dtypes[0] == "float64" else "float32"
+    distance = arithmetic.ratio_in(site, d.sub(limit, start), scale, dtype, *ratios)
+    stride = abs(delta) if isinstance(delta, int) else delta
+    steps = distance and arithmetic.ratio_in(site, d.sub(limit, start), stride, dtype, distance)
+    if steps is None:
+        return None
+    site.rely_on_float(steps.proviso)
     return _range_length(start, limit, delta)
 
 

@@ -30,7 +30,7 @@ def one_hot(
     if isinstance(classes, float) and math.isfinite(classes):
         classes = int(classes)
     elif isinstance(classes, contents.Ratio) and classes.bottom == 1 and not classes.rounded:
-        site.rely_on(classes.proviso, "a size that passes through a float must be exact in it")
+        site.rely_on_float(classes.proviso)
         classes = classes.top
     elif not is_integer(depth.dtype):
         classes = None

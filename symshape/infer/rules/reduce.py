@@ -9,6 +9,7 @@ import numpy as np
 
 from symshape.infer import arithmetic, contents
 from symshape.infer.site import Results, Site, rule
+from symshape.infer.spans import unless_it_wraps
 from symshape.ir import dims as d
 from symshape.ir.errors import LimitError
 from symshape.ir.ops import OPS
@@ -95,7 +96,8 @@ def cumulative(
         return x.bare()
     step = x.span.low  # positions, as a running total of ones
     rising, first = site.facts.decide(d.ge(step, 0)), 0 if exclusive else step
-    return TensorType(x.dtype, x.shape, span=contents.span_of_steps(rising, first, step, length))
+    span = contents.span_of_steps(rising, first, step, length)
+    return TensorType(x.dtype, x.shape, span=unless_it_wraps(site, span, x.dtype))
 
 
 @rule("LogCumSumExp")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from symshape.infer import contents
-from symshape.infer.arithmetic import as_ratio
+from symshape.infer.arithmetic import as_ratio, ratio_in
 from symshape.infer.contents import Ratio
 from symshape.infer.rules.operands import require_dims, stated_sizes
 from symshape.infer.site import Results, Site, rule
@@ -90,7 +90,8 @@ def _scaled(site: Site, dim: Dim, scale: float | Ratio | None) -> Dim:
     if scale is None or (isinstance(scale, Ratio) and scale.rounded):
         return 0 if dim == 0 else site.fresh()
     if isinstance(scale, Ratio):
-        return _times(site, dim, scale)
+        site.require(d.ge(scale.top, 1), "a scale must be positive", scale.top)
+        return site.fresh() if (size := _times(site, dim, scale)) is None else size
     if not 0 < scale < math.inf:
         site.fail(f"a scale must be positive and finite, not {scale}")
     if isinstance(dim, int):
@@ -98,28 +99,26 @@ def _scaled(site: Site, dim: Dim, scale: float | Ratio | None) -> Dim:
     if scale == 1:
         return dim
     if ratio := as_ratio(scale):
-        return _times(site, dim, ratio)
-    if fraction := _fraction_with_same_floors(scale):
+        if (size := _times(site, dim, ratio)) is not None:
+            return size
+    elif fraction := _fraction_with_same_floors(scale):
         top = d.mul(dim, fraction.numerator)
-        _rely_on_exact(site, d.le(top, _EXACT))
-        return d.floordiv(top, fraction.denominator)
+        if (fits := site.bounded(top, -_EXACT, _EXACT)) is not None:
+            site.rely_on_float(fits)
+            return d.floordiv(top, fraction.denominator)
     margin = scale * 4 / _EXACT
     low, high = math.floor((scale - margin) * 100), math.ceil((scale + margin) * 100)
     return site.fresh(d.floordiv(d.mul(dim, high), 100), d.floordiv(d.mul(dim, low), 100))
 
 
-def _times(site: Site, dim: Dim, scale: Ratio) -> Dim:
-    """`dim` times a scale that float32 holds exactly."""
-    digits = scale.top
-    if isinstance(digits, int) and digits:
-        digits //= digits & -digits  # factors of two only move the exponent
-    site.require(d.ge(scale.top, 1), "a scale must be positive", scale.top)
-    _rely_on_exact(site, d.all_of([scale.proviso, d.le(d.mul(dim, digits), _EXACT)]))
-    return d.floordiv(d.mul(dim, scale.top), scale.bottom)
-
-
-def _rely_on_exact(site: Site, condition: d.Cond) -> None:
-    site.rely_on(condition, "a size that passes through a float must be exact in it")
+def _times(site: Site, dim: Dim, scale: Ratio) -> Dim | None:
+    """`dim` times a scale that float32 holds exactly, if it holds the product too."""
+    size = ratio_in(site, dim, 1, "float32", scale)
+    product = size and ratio_in(site, d.mul(dim, scale.top), scale.bottom, "float32", size)
+    if product is None:
+        return None
+    site.rely_on_float(product.proviso)
+    return d.floordiv(product.top, product.bottom)
 
 
 @lru_cache(maxsize=256)
