@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from symshape.infer.analysis.summary import TensorInfo, computed, tensors_of
 from symshape.infer.analysis.verdict import Judge, Objection, Verdict
 from symshape.ir import dims as d
 from symshape.ir.dims import Dim, Symbol
-from symshape.ir.errors import Notice, ShapeError
+from symshape.ir.errors import LimitError, Notice, ShapeError
 from symshape.ir.graph import Graph
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType
@@ -88,10 +88,13 @@ class Checker:
                 # Numbers settle some things that symbols leave open, such as a rank or a rounding.
                 # A 0 stays a symbol, since `-1` in a Reshape cancels only those.
                 numbers = Options({symbol: size for symbol, size in sizes.items() if size})
-                with warnings.catch_warnings(action="ignore", category=Notice):
+                with (
+                    warnings.catch_warnings(action="ignore", category=Notice),
+                    suppress(LimitError),
+                ):
                     settled = _Model(numbers.infer(model.graph), numbers, None)
-                verdict = replace(settled.judge.verdict(sizes), sizes=verdict.sizes)
-                tensors = settled.tensors
+                    verdict = replace(settled.judge.verdict(sizes), sizes=verdict.sizes)
+                    tensors = settled.tensors
         except ShapeError as error:
             return Verdict(False, {s.name: n for s, n in sizes.items()}, Objection(str(error)))
         return replace(

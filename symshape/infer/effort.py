@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 _STEPS = 1000  # goals tried and cases split for one question; most need under a hundred
 _SAVINGS = 20_000  # for all questions
 _INCOME = 8  # what each question adds to the savings
@@ -27,7 +30,20 @@ class Effort:
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
         if not self._depth:
-            self._savings += max(self.left, 0)
+            self._savings = max(self._savings + self.left, 0)
+
+    @contextmanager
+    def at_most(self, steps: int) -> Iterator[None]:
+        """A question that is worth only a few steps."""
+        with self:
+            held = max(self.left - steps, 0)
+            self.left -= held
+            yield
+            self.left += held
+
+    @property
+    def is_low(self) -> bool:
+        return self._savings < _STEPS
 
     def spend(self, steps: int = 1) -> bool:
         self.left -= steps

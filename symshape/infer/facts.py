@@ -155,7 +155,10 @@ class Facts:
 
     def bind(self, binding: Binding) -> None:
         self.age.setdefault(binding.symbol, len(self.age) + 1)
-        self.assume(binding.bounds)
+        bounds = binding.bounds
+        # A new symbol may be anywhere within its bounds, so long ones are taken as they are.
+        with self.effort.at_most(0) if d.size(bounds) > _LARGEST_SPLIT // 4 else self.effort:
+            self.assume(bounds)
 
     def assume(self, condition: Cond) -> None:
         """Take a condition as true from here on."""

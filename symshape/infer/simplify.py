@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from symshape.infer.facts import Facts
 
 _MOST_PARTS = 6  # of a junction whose parts are judged against each other
+_TERMS_PER_STEP = 32  # a shorter formula is rewritten however little effort is left
 WIDEST_BROADCAST = 3
 _PIECEWISE = nodes.Select | nodes.Broadcast | nodes.Min | nodes.Max
 
@@ -45,6 +46,8 @@ def simplify(facts: Facts, dim: sympy.Expr) -> Dim:
             rebuilt = periodic.plainest(dim, facts.remainders_in(dim))
         if rebuilt != dim:
             return facts.simplify(rebuilt)
+        if (cost := d.size(dim) // _TERMS_PER_STEP) and not facts.effort.spend(cost):
+            return dim
         return _RULES.get(type(dim), simplify_polynomial)(facts, dim)
     except LimitError:
         return dim

@@ -18,6 +18,7 @@ from symshape.ir.requirements import Requirement
 from symshape.ir.wording import listed, printable
 
 _MOST_NEIGHBOURS = 40  # facts that one requirement is compared with
+_CHEAP = 16  # terms of a condition that is still compared with others once effort runs low
 _WITNESS_RANGE = 512
 _SHORT = 48  # characters
 
@@ -93,17 +94,22 @@ def _split(duties: Iterable[Duty]) -> list[Duty]:
 def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> list[Duty]:
     """Restate each in the light of the others. The longest go first, so the plainest stay."""
     kept, effort = dict(enumerate(duties)), modest_effort()
-    for index in sorted(kept, key=lambda i: (-d.size(duties[i].overall), i)):
+    overall = [duty.overall for duty in duties]
+
+    def affordable(condition: Cond) -> bool:
+        return not effort.is_low or d.size(condition) <= _CHEAP
+
+    for index in sorted(kept, key=lambda i: (-d.size(overall[i]), i)):
         duty = kept[index]
-        if duty.requirement.kind == "assumed":
+        if duty.requirement.kind == "assumed" or not affordable(duty.condition):
             continue
         symbols = d.symbols_in(duty.overall) | d.symbols_in(duty.condition)
         others = [
-            other.condition if other.path is None and other.body == duty.body else other.overall
+            other.condition if other.path is None and other.body == duty.body else overall[at]
             for at, other in kept.items()
             if at != index
         ]
-        others = _connected(symbols, others)
+        others = _connected(symbols, list(filter(affordable, others)))
         path = True if duty.path is None else duty.path
         facts = facts_of([*known(duty.condition, *others), *others, path], effort)
         plainer = facts.simplify(duty.condition)
@@ -111,10 +117,11 @@ def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> li
             del kept[index]
         elif not isinstance(plainer, bool) and d.size(plainer) < d.size(duty.condition):
             kept[index] = duty._replace(condition=plainer)
+            overall[index] = kept[index].overall
     return _split(kept.values())
 
 
-def _connected(symbols: frozenset[Symbol], conditions: list[Cond]) -> list[Cond]:
+def _connected(symbols: frozenset[Symbol], conditions: Sequence[Cond]) -> list[Cond]:
     """The shortest of the conditions that bear on these symbols, or on their neighbours."""
     near = [c for c in conditions if d.symbols_in(c) & symbols]
     symbols = symbols.union(*map(d.symbols_in, near))
@@ -176,11 +183,18 @@ def in_words(symbol: Symbol, constraints: Iterable[Constraint], inputs: Sequence
     phrases = [_phrase(d.all_of(own))] if own else []
     if shared:
         others = frozenset().union(*map(d.symbols_in, shared)) - {symbol}
-        text = d.show(d.all_of(shared))
+        text = _shown_if_short(shared)
         ties = sorted({other.name if other in inputs else "the data" for other in others})
-        plain = len(text) <= _SHORT and others <= set(inputs)
+        plain = text is not None and others <= set(inputs)
         phrases.append(f"such that {text}" if plain else f"tied to {listed(ties)}")
     return ", and ".join(phrases) or "any size, 0 included"
+
+
+def _shown_if_short(conditions: Sequence[Cond]) -> str | None:
+    if sum(map(d.size, conditions)) > 4 * _SHORT:
+        return None
+    text = d.show(d.all_of(conditions))
+    return text if len(text) <= _SHORT else None
 
 
 def _phrase(condition: Cond) -> str:

@@ -12,6 +12,7 @@ from symshape.ir.dims import Cond, Symbol
 
 _FARTHEST = 20_000  # sizes tried for one symbol
 _SAVINGS = 3000  # steps
+_MOST_CONDITIONS = 40  # that are reasoned about together before each choice
 _BRANCHES = 24  # of them, those that are followed on to the next symbol
 
 
@@ -39,7 +40,12 @@ def find_sizes(
     def extend(
         conditions: Sequence[Cond], pending: Sequence[tuple[Symbol, int]]
     ) -> dict[Symbol, int] | None:
-        facts = facts_of(conditions, proofs)
+        if any(condition is False for condition in conditions):
+            return None
+        conditions = relevant = [condition for condition in conditions if condition is not True]
+        if pending and (len(conditions) > _MOST_CONDITIONS or proofs.is_low):
+            relevant = [c for c in conditions if d.symbols_in(c) == {pending[0][0]}]
+        facts = facts_of(relevant, proofs)
         if facts.impossible or not pending:
             return None if facts.impossible else {}
         (symbol, wish), *rest = pending
@@ -47,7 +53,7 @@ def find_sizes(
         near = _outward(wish, *facts.interval(facts.simplify(symbol)))
         fitting = (size for size in near if all(d.evaluate(c, {symbol: size}) for c in own))
         for size, _ in zip(itertools.islice(fitting, _BRANCHES), tries, strict=False):
-            found = extend([d.substitute(c, {symbol: size}) for c in conditions], rest)
+            found = extend([_at(condition, symbol, size) for condition in conditions], rest)
             if found is not None:
                 return {symbol: size, **found}
         return None
@@ -56,6 +62,12 @@ def find_sizes(
     bound = frozenset[Symbol]().union(*map(d.symbols_in, conditions))
     found = extend(conditions, [pair for pair in wanted.items() if pair[0] in bound])
     return None if found is None else {**wanted, **found}
+
+
+def _at(condition: Cond, symbol: Symbol, size: int) -> Cond:
+    return (
+        d.substitute(condition, {symbol: size}) if symbol in d.symbols_in(condition) else condition
+    )
 
 
 def _outward(wish: int, low: float, high: float) -> Iterator[int]:

@@ -16,6 +16,7 @@ from symshape.ir.types import Type, dims_in
 
 _CONDITIONALS = (nodes.Select, nodes.Broadcast, nodes.Min, nodes.Max)
 _CANDIDATES, _SHAPES = 16, 200  # the most frequent of each are tried
+_MOST_TERMS = 6000  # of requirements, which are read once for each candidate
 _WORTH_SAYING = 3  # tensors
 _READABLE = 60  # characters
 _TYPICAL = 64  # of `n <= 512` and `n >= 512`, the one that holds at this size is likelier meant
@@ -43,8 +44,8 @@ def suggest(
                 if symbols and symbols <= set(inputs) and len(d.show(condition)) <= _READABLE:
                     votes[condition] += count
     best, highest = None, (_WORTH_SAYING - 1, True, 0)
-    effort = modest_effort()
-    for condition, _ in votes.most_common(_CANDIDATES):
+    effort, affordable = modest_effort(), _MOST_TERMS // (1 + sum(map(d.size, required)))
+    for condition, _ in votes.most_common(min(_CANDIDATES, affordable)):
         if _leaves_room(condition, required):
             facts = facts_of([*required, condition], effort)
             helped = sum(

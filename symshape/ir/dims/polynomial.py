@@ -59,7 +59,7 @@ def _from_items(items: frozenset[tuple[Monomial, int]]) -> Dim:
     return within_limits(_joined(sympy.Add, constant, products))
 
 
-_SYMPY_ORDER = cmp_to_key(sympy.Basic.compare)
+_SYMPY_ORDER = cmp_to_key(memoized(sympy.Basic.compare))
 
 
 def _joined(operation: type[sympy.Expr], number: int, parts: list[sympy.Expr]) -> sympy.Expr:
