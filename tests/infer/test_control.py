@@ -1,7 +1,10 @@
 """Branches and loops."""
 
+import numpy as np
+import onnx
 import pytest
-from text_models import Inferred
+from support import oracle
+from text_models import Inferred, model_of
 
 import symshape as ss
 from symshape.ir import dims as d
@@ -115,3 +118,43 @@ def test_a_requirement_is_checked_after_the_node_that_binds_its_last_symbol():
         for node, listed in checks.items()
     }
     assert shown == {None: ["m >= 2"], "hits": ["hits >= 1"]}
+
+
+def either(then, otherwise, test="c", u="u", v="v"):
+    return f"""If({test}) <then_branch = t () => ({u}) {{ {u} = {then} }},
+        else_branch = e () => ({v}) {{ {v} = {otherwise} }}>"""
+
+
+def analysis_of(nodes, folder):
+    model = model_of("float[a] x, float[b] s, bool c", nodes)
+    onnx.save(model, folder / "m.onnx")
+    return ss.analyze(folder / "m.onnx"), oracle(model)
+
+
+FOUR, TWO = "Reshape(x, four)", "Reshape(x, two)"
+COUNTED = "at = NonZero(s) k = Size(at) some = Greater(k, i0) "
+
+
+@pytest.mark.parametrize(
+    ("nodes", "valid"),
+    [
+        ("y = " + either("Add(x, s)", "Mul(x, s)"), [1, 3]),
+        ("y = " + either(FOUR, TWO), [2, 4]),
+        ("y = " + either(FOUR, "Relu(x)"), [0, 1, 2, 3, 4, 5]),
+        ("y = " + either("Reshape(f0, two)", FOUR), [4]),
+        ("y = " + either(either(FOUR, TWO, u="p", v="q"), "Reshape(x, one)"), [1, 2, 4]),
+        (COUNTED + "y = " + either(FOUR, TWO, "some"), [2, 4]),
+    ],
+    ids=["shared", "apart", "free", "dead", "nested", "counted"],
+)
+def test_valid_sizes_suit_some_branch_that_data_may_pick(nodes, valid, tmp_path):
+    analysis, _ = analysis_of(nodes, tmp_path)
+    assert [a for a in range(6) if analysis.check({"a": a, "b": 3})] == valid
+    assert (analysis.summary.dims["a"] == "any size, 0 included") == (len(valid) == 6)
+    ss.compile(ss.load(tmp_path / "m.onnx"), backend="numpy").run(analysis.example_inputs())
+
+
+def test_made_up_inputs_suit_every_branch_where_they_can(tmp_path):
+    analysis, run = analysis_of("y = " + either(FOUR, "Reshape(s, two)"), tmp_path)
+    feed = analysis.example_inputs()
+    assert [run({**feed, "c": np.array(c)})[0].size for c in (True, False)] == [4, 2]

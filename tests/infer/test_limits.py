@@ -4,13 +4,17 @@ import gc
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 from analysis import chain, layers
+from support import oracle
 from text_models import Inferred, model_of
 
 import symshape as ss
+from symshape.infer.effort import Effort
 from symshape.infer.site import RULES
+from symshape.ir import dims as d
 from symshape.ir import limits
 from symshape.ir.errors import LimitError
 
@@ -76,6 +80,73 @@ def test_contents_that_outgrow_the_limit_become_unknown():
     squares = repeated(30, "p@ = Add(v@, m) v# = Mul(p@, p@)")
     nodes = f"v0 = Shape<end=1>(x) m = Shape<start=1>(x) {squares} y = ConstantOfShape(v30)"
     assert Inferred("float[n,m] x", nodes).y == "float32[y]"
+
+
+def appends(count, rows):
+    step = "s@ = Slice(v@, from, end) v# = Concat<axis=0>(v@, s@)"
+    return f"from = Neg({rows}) {repeated(count, step)} y = Relu(v{count})"
+
+
+def test_appending_the_last_row_keeps_a_short_formula():
+    assert Inferred("float[n] v0", appends(10, "one")).checked().y == "float32[n + 10*min(n, 1)]"
+
+
+POOLS = "s@ = MaxPool<kernel_shape=[3], strides=[2], pads=[1,1]>(v@) v# = Concat<axis=2>(v@, s@)"
+PADS = "n@ = Shape(v@) r@ = Mod(n@, m) p@ = Concat<axis=0>(r@, one) v# = Pad(v@, p@)"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "nodes"),
+    [
+        ("float[n] v0", appends(12, "four")),
+        ("float[1,1,n] v0", repeated(10, POOLS) + " y = Relu(v10)"),
+        ("float[n] v0, float[m] z", f"m = Shape(z) {repeated(9, PADS)} y = Relu(v9)"),
+    ],
+    ids=["appends", "pools", "pads"],
+)
+def test_a_formula_that_keeps_doubling_gets_a_name(inputs, nodes, tmp_path):
+    found = Inferred(inputs, nodes).checked([0, 1, 5])
+    assert any(node.binds for node in found.graph.nodes)
+    sizes = [d.size(dim) for type_ in found.types.values() for dim in type_.dims]
+    assert max(sizes) <= limits.STATED_FORMULA_SIZE
+    onnx.save(found.model, tmp_path / "m.onnx")
+    feed = ss.analyze(tmp_path / "m.onnx").example_inputs()
+    program = ss.compile(ss.load(tmp_path / "m.onnx"), backend="numpy")
+    np.testing.assert_array_equal(program.run(feed)[0], oracle(found.model)(feed)[0])
+
+
+def test_a_product_too_large_to_expand_keeps_its_rank():
+    names = [f"x{i}" for i in range(30)]
+    nodes = f"""all = Concat<axis=0>({", ".join(names)}) s = Shape(all)
+        t = Concat<axis=0>(s, s, s, s) cube = Expand(all, t) y = Flatten(cube)"""
+    assert Inferred(", ".join(f"float[?] {name}" for name in names), nodes).y == "float32[y, y_1]"
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The cost of each step that a proof takes."""
+    taken, spend = [], Effort.spend
+    monkeypatch.setattr(Effort, "spend", lambda self, n=1: taken.append(n) or spend(self, n))
+    return taken
+
+
+def test_a_sum_of_many_counts_takes_few_steps(steps):
+    each = "g@ = Greater(v@, f0) k@ = Compress(x, g@) s@ = Slice(k@, zero, limit) v# = Neg(v@)"
+    nodes = f"""cells = Slice(z, zero, end, zero, four) x = Reshape(cells, minus) v0 = Neg(x)
+        {repeated(90, each)} all = Concat<axis=0>({", ".join(f"s{i}" for i in range(90))})
+        n = Size(all) none = Equal(n, i0) y = If(none) <
+            then_branch = t () => (a) {{ a = Identity(all) }},
+            else_branch = e () => (b) {{ b = Slice(all, zero, limit) }}>"""
+    assert Inferred("float[h,w] z", nodes).y == "float32[min(all, 512)]"
+    assert sum(steps) < 5000
+
+
+def test_the_summary_of_many_nameless_dims_takes_few_steps(steps, tmp_path):
+    inputs = ", ".join(f"float[?,3] x{i}" for i in range(11))
+    nodes = f"v0 = Relu(x0) {repeated(10, 'v# = Add(v@, x#)')} y = Relu(v10)"
+    onnx.save(model_of(inputs, nodes), tmp_path / "m.onnx")
+    assert len(ss.analyze(tmp_path / "m.onnx").requirements) == 10
+    assert sum(steps) < 20_000
 
 
 CAPPED = """

@@ -9,6 +9,7 @@ from symshape.infer.analysis import solving
 from symshape.infer.analysis.duties import Duty
 from symshape.infer.analysis.results import Result
 from symshape.infer.analysis.search import facts_of, modest_effort
+from symshape.infer.facts import Facts
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, nodes
 from symshape.ir.dims.conditions import parts_of
@@ -111,6 +112,8 @@ def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> li
         ]
         others = _connected(symbols, list(filter(affordable, others)))
         path = True if duty.path is None else duty.path
+        if d.size(duty.condition) > _CHEAP and _every_case_counts(duty.condition, [*others, path]):
+            continue
         facts = facts_of([*known(duty.condition, *others), *others, path], effort)
         plainer = facts.simplify(duty.condition)
         if plainer is True or (facts.impossible and path is not True):
@@ -119,6 +122,15 @@ def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> li
             kept[index] = duty._replace(condition=plainer)
             overall[index] = kept[index].overall
     return _split(kept.values())
+
+
+def _every_case_counts(condition: Cond, others: Sequence[Cond]) -> bool:
+    """Whether the samples show that neither an `or` nor any one of its cases can be left out."""
+    cases, facts = parts_of(nodes.AnyOf, condition), Facts()
+    return len(cases) > 1 and all(
+        facts.occurs(*others, *(x if x is chosen else d.negate(x) for x in cases))
+        for chosen in (None, *cases)
+    )
 
 
 def _connected(symbols: frozenset[Symbol], conditions: Sequence[Cond]) -> list[Cond]:

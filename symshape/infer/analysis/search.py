@@ -60,6 +60,8 @@ def find_sizes(
 
     conditions = list(conditions)
     bound = frozenset[Symbol]().union(*map(d.symbols_in, conditions))
+    if bound <= wanted.keys() and all(d.evaluate(condition, wanted) for condition in conditions):
+        return dict(wanted)
     found = extend(conditions, [pair for pair in wanted.items() if pair[0] in bound])
     return None if found is None else {**wanted, **found}
 

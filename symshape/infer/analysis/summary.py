@@ -9,12 +9,15 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from symshape.infer.analysis.constraints import Constraint, constraint_rows, in_words, merge
-from symshape.infer.analysis.duties import Bounds, bindings, conditions_of, duties
+from symshape.infer.analysis.duties import Bounds, bindings, conditions_of, duties, own_limits
 from symshape.infer.analysis.results import Result
 from symshape.infer.analysis.shorthand import Shorthand
 from symshape.infer.analysis.suggestion import Suggestion, suggest
+from symshape.infer.magnitudes import LARGE
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim, Symbol
+from symshape.ir.dims import Cond, Dim, Symbol, nodes
+from symshape.ir.dims.conditions import parts_of
+from symshape.ir.dims.polynomial import split_constant
 from symshape.ir.graph import Graph
 from symshape.ir.requirements import Origin
 from symshape.ir.types import (
@@ -72,6 +75,7 @@ class Summary(Result):
     data_dependent: tuple[DataSize, ...]
     counts: Mapping[str, int]
     suggestion: Suggestion | None
+    _limits: tuple[Cond, ...] = ()  # symshape's own, on the inputs' sizes
 
     def __repr__(self) -> str:
         return self._text()
@@ -113,6 +117,7 @@ class Summary(Result):
             *part("Outputs", outputs, typed),
             *part("Valid sizes", list(self.dims.items()), lambda pair: [pair]),
             *part("Requirements", on_sizes, lambda item: constraint_rows([item], show)),
+            *part("Limits of symshape", self._limits, lambda limit: [(show(limit),)]),
             *part("Sizes that depend on data", self.data_dependent, sourced),
             *part("Requirements on the data", on_data, brief),
             *section(
@@ -202,4 +207,16 @@ def summarize(graph: Graph, tensors: Sequence[TensorInfo]) -> Summary:
         ),
         {status: counts[status] for status in ("exact", "named", "unknown")},
         suggest((tensor._type for tensor in results), symbols, conditions_of(graph)),
+        _limits_within_reach(graph, symbols),
     )
+
+
+def _limits_within_reach(graph: Graph, inputs: Sequence[Symbol]) -> tuple[Cond, ...]:
+    """The tightest of symshape's own limits on the inputs, but for those that few could meet."""
+    limits = (part for duty in own_limits(graph) for part in parts_of(nodes.All, duty.overall))
+    rooms: dict[Dim, int] = {}
+    for limit in limits:
+        if isinstance(limit, nodes.NonNegative) and d.symbols_in(limit).issubset(inputs):
+            taken, room = split_constant(nodes.arguments(limit)[0])
+            rooms[taken] = min(room, rooms.get(taken, room))
+    return tuple(d.ge(d.add(taken, room), 0) for taken, room in rooms.items() if room < LARGE)

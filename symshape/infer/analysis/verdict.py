@@ -23,6 +23,7 @@ from symshape.ir.wording import counted, listed, printable, section
 
 _ANNOTATIONS_SHOWN = 5
 _MOST_NEAREST = 4
+_LONGEST_SEARCH = 100_000  # dims, times the terms that are read for each
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,8 @@ def _nearest(
     required: Sequence[Cond], broken: Cond, sizes: Mapping[Symbol, int]
 ) -> tuple[dict[str, int], ...]:
     """The changes to `sizes` that make them valid, the smallest first."""
+    if len(sizes) * sum(map(d.size, required)) > _LONGEST_SEARCH:
+        return ()
     changes = [
         {symbol: size for symbol, size in found.items() if size != sizes[symbol]}
         for found in _repairs(required, broken, sizes)
