@@ -64,14 +64,17 @@ def needs_of(body: Graph) -> list[Cond]:
 
 def require_either(site: Site, first: Body, second: Body) -> None:
     """Whichever branch the data picks, the sizes must suit one of them."""
-    reason = "neither branch can run otherwise"
     with suppress(LimitError):  # the branch that runs checks its own needs in any case
         ours, theirs = needs_of(first.graph), needs_of(second.graph)
         shared = set(ours) & set(theirs)
         for need in filter(shared.__contains__, ours):
-            site.require(need, reason)
+            stated = (
+                r for r in first.graph.requirements if need in parts_of(nodes.All, r.condition)
+            )
+            why = next((f", as at {r.origin}: {r.reason}" for r in stated), "")
+            site.require(need, f"every branch needs it{why}")
         rests = (d.all_of(need for need in side if need not in shared) for side in (ours, theirs))
-        site.require(d.any_of(rests), reason)
+        site.require(d.any_of(rests), "neither branch can run otherwise")
 
 
 def run_body(

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from symshape.infer import contents
+from symshape.infer import contents, naming
 from symshape.infer.facts import Facts
 from symshape.infer.memo import Memo
 from symshape.infer.numbering import Numbering
@@ -22,7 +22,7 @@ from symshape.ir.errors import Error, LimitError, Notice, ShapeError
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin, Requirement
-from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, dims_in, symbols_of
+from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, symbols_of
 
 
 class Builder:
@@ -43,7 +43,6 @@ class Builder:
         self.nesting: int = outer.nesting + 1 if outer else 0
         self.gave_up = False  # some rule lacked a rank or a value
         self.has_learnt = False  # some run-time data has been named as a size
-        self.is_outline = False  # see `_outline`
         self.passes: Counter[Graph] = Counter()  # how often each body has been inferred
         self._nodes_added = 0
         self._unknown_ops: set[str] = set()
@@ -215,7 +214,7 @@ class Builder:
         except LimitError as error:
             if site.bodies:  # a node inside has named itself
                 raise
-            if not (outline := self._outline(site, attrs)):
+            if isinstance(self, _Apart) or not (outline := naming.outline(site, _Apart())):
                 raise LimitError(f"{site.origin}: {error}") from None
             return outline
         except (ValueError, IndexError, ArithmeticError) as error:
@@ -234,54 +233,7 @@ class Builder:
             result = TensorType(dtype, result.shape, result.count)
         if isinstance(result, TensorType) and len(result.shape or ()) > limits.RANK:
             raise LimitError(f"its rank is above the limit of {limits.RANK}")
-        return self._shortened(site, self._memo().current(result))
-
-    def _shortened(self, site: Site, result: Type) -> Type:
-        """With a name for each new dim that is too long to read, or to prove anything of."""
-        if not isinstance(result, TensorType) or not result.shape:
-            return result
-        long = {dim for dim in result.shape if d.size(dim) > self.longest_dim}
-        if long:
-            long.difference_update(*map(dims_in, filter(None, site.types)))
-        if not long:
-            return result
-        shape = tuple(site.name_for(dim) if dim in long else dim for dim in result.shape)
-        return replace(result, shape=shape)
-
-    def _outline(self, site: Site, attrs: Mapping[str, Any]) -> list[Type]:
-        """The results of a rule whose formulas grew too large, with a name for each of them.
-
-        The rule runs again, apart, with a symbol for each formula. What it requires there is lost,
-        but a node that binds a size runs in its kernel, which checks its own operands.
-        """
-        apart, stand_ins = Builder(), dict[Dim, Dim]()
-
-        def stand_in(dim: Dim) -> Dim:
-            if d.is_condition(dim):
-                return d.ge(stand_in(d.select(dim, 1, 0)), 1)
-            if isinstance(dim, int):
-                return dim
-            if dim not in stand_ins:
-                size = apart.symbols.fresh("size")
-                signed = self.facts.interval(dim)[0] < 0
-                stand_ins[dim] = d.sub(size, apart.symbols.fresh("size")) if signed else size
-            return stand_ins[dim]
-
-        operands = [t and apart.input("", contents.map_dims(t, stand_in)) for t in site.types]
-        if self.is_outline or not stand_ins:
-            return []
-        apart.is_outline = True
-        node = apart.add(site.op, operands, attrs, site.origin, [""] * len(site.dtypes))
-        site.created.clear()
-        site.learnt.clear()
-        names: dict[Dim, Dim] = defaultdict(site.fresh)
-        shapes = [
-            value.shape and tuple(x if isinstance(x, int) else names[x] for x in value.shape)
-            for value in node.outputs
-        ]
-        if not names or not all(isinstance(value.type, TensorType) for value in node.outputs):
-            return []
-        return [TensorType(v.dtype, shape) for v, shape in zip(node.outputs, shapes, strict=True)]
+        return naming.shortened(site, self._memo().current(result), self.longest_dim)
 
     def _add_unknown(
         self,
@@ -302,6 +254,10 @@ class Builder:
         node = Node(op, (*inputs, *captured), outputs, attrs, origin)
         self.graph.nodes.append(node)
         return node
+
+
+class _Apart(Builder):
+    """Where a rule that passed the limits gets its one more try."""
 
 
 def _distinct(types: list[Type | None]) -> list[Type | None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
@@ -159,13 +158,6 @@ class Site:
         if (size := self.learnt.get(key)) is None and (size := self.builder.recall(key)) is None:
             size = self.learnt[key] = self.fresh(high, low)
         return size
-
-    def name_for(self, formula: Dim) -> Dim:
-        """A symbol in place of a size's formula, of which it keeps only the numeric bounds."""
-        low, high = self.facts.interval(formula)
-        return self.shared(
-            ("formula", formula), None if math.isinf(high) else int(high), int(max(low, 0))
-        )
 
     def bindings(self, results: Sequence[Type]) -> tuple[Binding, ...]:
         """Where a run finds each fresh symbol of the results."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from symshape.infer.analysis.results import Result
 from symshape.infer.analysis.search import facts_of, find_sizes, modest_effort
+from symshape.infer.facts import Facts
 from symshape.ir import dims as d
 from symshape.ir.dims import Cond, Dim, Symbol, nodes
 from symshape.ir.dims.nodes import arguments, memoized
@@ -47,7 +48,7 @@ def suggest(
     effort, affordable = modest_effort(), _MOST_TERMS // (1 + sum(map(d.size, required)))
     for condition, _ in votes.most_common(min(_CANDIDATES, affordable)):
         if _leaves_room(condition, required):
-            facts = facts_of([*required, condition], effort)
+            facts = facts_of([condition, *required], effort)
             helped = sum(
                 count
                 for dims, count in common
@@ -82,4 +83,4 @@ def _leaves_room(condition: Cond, required: Sequence[Cond]) -> bool:
     """Nobody wants to assume that a dim is 0 or 1, or what the model refuses."""
     symbols = sorted(d.symbols_in(condition), key=str)
     roomy = [*required, condition, *(d.ge(symbol, 2) for symbol in symbols)]
-    return find_sizes(roomy, dict.fromkeys(symbols, 2), effort=30) is not None
+    return Facts().occurs(*roomy) or bool(find_sizes(roomy, dict.fromkeys(symbols, 2), effort=30))

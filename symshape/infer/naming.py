@@ -1,0 +1,68 @@
+"""Names in place of formulas that grow too long, so that inference always goes on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from symshape.infer import contents
+from symshape.infer.site import Site
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.types import TensorType, Type, dims_in
+
+if TYPE_CHECKING:
+    from symshape.infer.builder import Builder
+
+
+def shortened(site: Site, result: Type, longest: int) -> Type:
+    """With a name for each new dim that is too long to read, or to prove anything of."""
+    if not isinstance(result, TensorType) or not result.shape:
+        return result
+    if long := {dim for dim in result.shape if d.size(dim) > longest}:
+        long.difference_update(*map(dims_in, filter(None, site.types)))
+    if not long:
+        return result
+    return replace(result, shape=tuple(_name(site, x) if x in long else x for x in result.shape))
+
+
+def _name(site: Site, formula: Dim) -> Dim:
+    """Only its numeric bounds are kept: others would be as long as the formula."""
+    low, high = site.facts.interval(formula)
+    most = high if isinstance(high, int) else None
+    return site.shared(("formula", formula), most, int(max(low, 0)))
+
+
+def outline(site: Site, apart: Builder) -> list[Type]:
+    """The results of a rule whose formulas passed the limits, with a name for each of them.
+
+    The rule runs again in the empty graph `apart`, with a symbol for each formula. What it requires
+    there is lost, but a node that binds a size runs in its kernel, which checks its own operands.
+    The list is empty if that does not help.
+    """
+    stand_ins: dict[Dim, Dim] = {}
+
+    def stand_in(dim: Dim) -> Dim:
+        if isinstance(dim, int):
+            return dim
+        if d.is_condition(dim):
+            return d.ge(stand_in(d.select(dim, 1, 0)), 1)
+        if dim not in stand_ins:
+            size, signed = apart.symbols.fresh("size"), site.facts.interval(dim)[0] < 0
+            stand_ins[dim] = d.sub(size, apart.symbols.fresh("size")) if signed else size
+        return stand_ins[dim]
+
+    types = (None if x is None else contents.map_dims(x, stand_in) for x in site.types)
+    operands = [None if type_ is None else apart.input("", type_) for type_ in types]
+    node = apart.add(site.op, operands, site.attrs, site.origin, [""] * len(site.dtypes))
+    site.created.clear()
+    site.learnt.clear()
+    names: dict[Dim, Dim] = defaultdict(site.fresh)
+    results: list[Type] = []
+    for value in node.outputs:
+        if not isinstance(value.type, TensorType):
+            return []
+        shape = value.shape and tuple(x if isinstance(x, int) else names[x] for x in value.shape)
+        results.append(TensorType(value.dtype, shape))
+    return results if names else []
