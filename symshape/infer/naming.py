@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -9,8 +10,12 @@ from typing import TYPE_CHECKING
 from symshape.infer import contents
 from symshape.infer.site import Site
 from symshape.ir import dims as d
+from symshape.ir import limits
 from symshape.ir.dims import Dim
-from symshape.ir.types import TensorType, Type, dims_in
+from symshape.ir.dims.nodes import memoized
+from symshape.ir.dims.polynomial import terms
+from symshape.ir.errors import LimitError
+from symshape.ir.types import Shape, TensorType, Type, dims_in
 
 if TYPE_CHECKING:
     from symshape.infer.builder import Builder
@@ -22,9 +27,23 @@ def shortened(site: Site, result: Type, longest: int) -> Type:
         return result
     if long := {dim for dim in result.shape if d.size(dim) > longest}:
         long.difference_update(*map(dims_in, filter(None, site.types)))
+    if not _can_be_counted(result.shape):
+        long.update(dim for dim in result.shape if len(terms(dim)) > 1)
     if not long:
         return result
     return replace(result, shape=tuple(_name(site, x) if x in long else x for x in result.shape))
+
+
+@memoized
+def _can_be_counted(shape: Shape) -> bool:
+    """Whether the product of the dims, which later steps expand, leaves room within the limits."""
+    room = limits.FORMULA_SIZE // 2
+    if math.prod(len(terms(dim)) for dim in shape) * sum(map(d.size, shape)) <= room:
+        return True
+    try:
+        return d.size(d.prod(shape)) <= room
+    except LimitError:
+        return False
 
 
 def _name(site: Site, formula: Dim) -> Dim:

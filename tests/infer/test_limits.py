@@ -115,11 +115,17 @@ def test_a_formula_that_keeps_doubling_gets_a_name(inputs, nodes, tmp_path):
     np.testing.assert_array_equal(program.run(feed)[0], oracle(found.model)(feed)[0])
 
 
-def test_a_product_too_large_to_expand_keeps_its_rank():
+def test_dims_whose_product_is_too_large_to_expand_get_a_name():
     names = [f"x{i}" for i in range(30)]
     nodes = f"""all = Concat<axis=0>({", ".join(names)}) s = Shape(all)
         t = Concat<axis=0>(s, s, s, s) cube = Expand(all, t) y = Flatten(cube)"""
-    assert Inferred(", ".join(f"float[?] {name}" for name in names), nodes).y == "float32[y, y_1]"
+    found = Inferred(", ".join(f"float[?] {name}" for name in names), nodes)
+    assert found.y == "float32[cube, cube**3]"
+
+
+def test_a_rule_that_passes_the_limits_keeps_its_rank():
+    nodes = repeated(257, "v# = Concat<axis=0>(v@, v@)") + " y = Relu(v257)"
+    assert Inferred("float[n,3] v0", nodes).y == "float32[2*v256, 3]"
 
 
 @pytest.fixture
