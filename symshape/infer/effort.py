@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _STEPS = 1000  # goals tried and cases split for one question; most need under a hundred
-_SAVINGS = 20_000  # for all questions
+_SAVINGS = 5000  # for all questions; exported models draw on a few dozen of them
 _INCOME = 8  # what each question adds to the savings
 
 
