@@ -94,7 +94,7 @@ def _fault(type_, array, sizes):
 
 def _is(element, real, sizes):
     if isinstance(element, Ratio):
-        return real == real.dtype.type(
+        return not d.evaluate(element.proviso, sizes) or real == real.dtype.type(
             d.evaluate(element.top, sizes) / d.evaluate(element.bottom, sizes)
         )
     if isinstance(element, float):

@@ -32,7 +32,7 @@ def forwards(g, x):
 
 
 def pad(g, x):
-    mode = g.rng.choice(["constant"] * 4 + ["edge"])
+    mode = g.rng.choice(["constant"] * 6 + ["edge", "wrap"])
     return g.Pad(
         x, [g.size(-1), g.size(-1, 1)], g.rng.choice(["", 0.5]), [g.axis(x)], mode=mode
     ), x.rank
@@ -112,11 +112,18 @@ def split(g, x):
     return g.rng.choice(g.several(2, "Split", x, sizes, axis=axis)), x.rank
 
 
+def coarse(g, x):
+    """Whole numbers, so that rounding errors break no ties."""
+    return g.Floor(g.Add(x, 0.01))
+
+
 def reduce(g, x):
     keep = int(x.rank == 1 or g.chance())
     if g.chance(0.3):
-        return g.Cast(g.ArgMax(x, axis=g.axis(x), keepdims=keep), to=FLOAT), x.rank - 1 + keep
-    ops = "ReduceSum ReduceSum ReduceMax ReduceMin"
+        return g.Cast(
+            g.ArgMax(coarse(g, x), axis=g.axis(x), keepdims=keep), to=FLOAT
+        ), x.rank - 1 + keep
+    ops = "ReduceSum ReduceSum ReduceMax ReduceMin ReduceMean ReduceL2 ReduceLogSumExp"
     return g.apply(ops, x, [g.axis(x)], keepdims=keep), x.rank - 1 + keep
 
 
@@ -169,7 +176,7 @@ def select(g, x):
             flat = g.Reshape(g.Greater(g.rng.choice(g.tensors), 0.01), [-1])
             return g.Compress(x, flat, axis=axis), x.rank
         case 3:
-            return g.Unique(g.Floor(g.Add(x, 0.01))), 1
+            return g.Unique(coarse(g, x)), 1
     return g.several(2, "TopK", x, [g.size()], axis=axis)[0], x.rank
 
 
@@ -254,14 +261,22 @@ def elementwise(g, x):
     return g.apply("Relu Abs Neg", g.Mul(x, g.rng.choice([0.0, 1.0, 0.5, -1.0]))), x.rank
 
 
+def activation(g, x):
+    ops = "Sigmoid Tanh Erf Elu Selu Celu Gelu Mish Softplus Softsign LeakyRelu HardSwish Atan"
+    return g.apply(ops, x), x.rank
+
+
 def along(g, x):
     """Each element depends on the others of its axis."""
-    match g.rng.randrange(3):
+    match g.rng.randrange(4):
         case 0:
             return g.CumSum(x, g.axis(x), reverse=g.rng.randrange(2)), x.rank
         case 1:
             return g.Sub(x, g.apply("ReduceMax ReduceL1", x, [g.axis(x)])), x.rank
-    return g.Softmax(g.Clip(x, -8.0, 8.0), axis=g.axis(x)), x.rank
+        case 2:
+            scale = g.Expand(0.5, g.dim(x, -1))
+            return g.LayerNormalization(x, scale, epsilon=0.1), x.rank
+    return g.apply("Softmax LogSoftmax", x, axis=g.axis(x)), x.rank
 
 
 def sample(g, x):
@@ -279,7 +294,7 @@ def integers(g, x):
 
 
 def half(g, x):
-    narrow = g.Cast(g.Clip(x, -99.0, 99.0), to=TensorProto.FLOAT16)
+    narrow = g.Cast(g.Clip(coarse(g, x), -99.0, 99.0), to=TensorProto.FLOAT16)
     return g.Cast(g.apply("Relu Neg Transpose", narrow), to=FLOAT), x.rank
 
 
@@ -345,7 +360,9 @@ def loop(g, x):
 def scan(g, x):
     """A running sum along an axis. A Scan's state keeps its shape, so the body's work is summed."""
     state, row, axis = next(g.names), next(g.names), g.axis(x)
-    x = Tensor(g.Pad(x, [0, 1], "", [axis]), x.rank)  # onnxruntime crashes on an empty axis
+    # onnxruntime crashes if there are no rows, or if it has to transpose an empty tensor.
+    ends = [int(i == 0 or axis != 0) for i in range(x.rank)]
+    x = Tensor(g.Pad(x, [0] * x.rank + ends), x.rank)
     body = g.inner()
     extra = body.ReduceSum(changed(body, g.rng.choice(g.tensors)), keepdims=0)
     total = body.Add(state, row)
@@ -373,8 +390,8 @@ STEPS = [
         resize,
         sequence,
     ),
-    *(matmul, linear, linear, linear, gram, window, window, window, along, sample),
-    *(elementwise, integers, half, quantised, if_, if_, loop, scan),
+    *(matmul, linear, linear, linear, gram, window, window, window, along, along, sample),
+    *(elementwise, activation, integers, half, quantised, if_, if_, loop, scan),
 ]
 # These keep the rank. A body's tensors are not observed, so onnxruntime must follow the spec.
 IN_BODIES = [forwards, shrunk, grown, grown, with_outer, with_outer, elementwise, integers]
@@ -388,6 +405,8 @@ def follows_the_spec(node, arrays):
     match node.op_type:
         case "Concat":
             return len({tuple(np.delete(part.shape, attrs["axis"])) for part in x}) == 1
+        case "ReduceMean" | "LayerNormalization":
+            return x[0].size > 0 or y.size == 0
         case "ArgMax":
             return x[0].shape[attrs["axis"]] > 0
         case "Slice" if len(x) == 5:
