@@ -91,7 +91,7 @@ class Trial:
         self.model, self.feed = random_model(seed, without)
         self.rng, self.shapes = random.Random(f"feeds {seed}"), input_shapes(self.model)
         self.valid = []  # feeds that onnxruntime ran as the spec says, each with its outputs
-        self.refused = []
+        self.doubtful = []  # feeds that may be refused
 
     def __str__(self):
         arrays = {k: x.tolist() if 0 < x.size <= 24 else x.shape for k, x in self.feed.items()}
@@ -114,7 +114,7 @@ class Trial:
             try:
                 arrays = observe(feed)
             except REFUSED:
-                self.refused.append(feed)
+                self.doubtful.append(feed)
                 continue
             if all(follows_the_spec(node, arrays) for node in nodes):
                 assert refusal is None, refusal
@@ -124,7 +124,9 @@ class Trial:
 
     def _keep(self, arrays):
         tensors = [x for x in arrays.values() if isinstance(x, np.ndarray)]
-        if max(x.size for x in tensors) <= _MOST_ELEMENTS:
+        if len(self.feed[LONG]) > 2**20:  # a body may have a limit of its own
+            self.doubtful.append(self.feed)
+        elif max(x.size for x in tensors) <= _MOST_ELEMENTS:
             # onnxruntime has ways of its own with nan, and its maximum of padding is finite.
             plain = all((np.abs(x) < 1e30).all() for x in tensors if x.dtype == np.float32)
             outputs = [arrays[output.name] for output in self.model.graph.output]
@@ -142,7 +144,7 @@ class Trial:
             {name: values(self.rng, x.shape, odd=True) for name, x in feed.items()}
             for feed, _ in self.valid
         )
-        for feed in [*odd, *self.refused]:
+        for feed in [*odd, *self.doubtful]:
             self.feed = feed
             try:
                 found = reference.run(feed)
