@@ -44,7 +44,7 @@ def test_random_graphs(cupy):
 
 
 def test_random_models(cupy):
-    try_seeds(check_model, 3, "cuda")
+    try_seeds(check_model, 6, "cuda")
 
 
 def test_every_compiled_op_with_a_zero_on_each_axis(cupy):
