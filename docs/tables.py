@@ -13,7 +13,7 @@ from symshape.dsl.gradients import differentiable_ops
 from symshape.ir.ops import OPS
 from symshape.ir.ops.empty import EVERY
 from symshape.ir.ops.registry import slot_at
-from symshape.lower.support import native_ops
+from symshape.lower.backends.native.backend import native_ops
 
 CONTRIB = "com.microsoft."
 DOCS = Path(__file__).parent

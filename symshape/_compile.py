@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from symshape.dsl.graph import Graph, unwrap
-from symshape.lower.backends import compile_graph
+from symshape.lower.backends.registry import compile_graph
 from symshape.runtime.program import Program
 
 

@@ -21,9 +21,9 @@ from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import REQUIRED, Attribute, open_op
 from symshape.ir.types import Array, Tensor, TensorType, dtype_name
 from symshape.runtime.kernels import KERNELS
-from symshape.runtime.kernels.registry import Kernel, attribute_name
+from symshape.runtime.kernels.registry import NumpyKernel, attribute_name
 
-_BUILT_IN = frozenset(op for op in OPS if "." not in op) | {"Fused", "Call"}
+_BUILT_IN = frozenset(op for op in OPS if "." not in op)
 Function = Callable[..., Any]
 
 
@@ -51,7 +51,7 @@ def register_op(name: str, *, shape: Function, kernel: Function | None = None) -
     COMPOSITES.pop(name, None)
     KERNELS.pop(name, None)
     if kernel is not None:
-        KERNELS[name] = Kernel(partial(_run, shape, kernel), counts_results=False)
+        KERNELS[name] = NumpyKernel(partial(_run, shape, kernel), counts_results=False)
 
 
 def _keywords(function: Function) -> list[inspect.Parameter]:

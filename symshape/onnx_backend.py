@@ -15,7 +15,7 @@ from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.infer import infer
 from symshape.ir.errors import Error
 from symshape.ir.types import dtype_name
-from symshape.lower.backends import compile_graph
+from symshape.lower.backends.registry import compile_graph
 from symshape.runtime.program import Program
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

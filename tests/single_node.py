@@ -11,7 +11,7 @@ from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir.types import dtype_name
-from symshape.lower.backends import compile_graph
+from symshape.lower.backends.registry import compile_graph
 
 RANDOM = np.random.default_rng(0)
 

@@ -25,7 +25,7 @@ def _start(engine, name, sizes, caches):
     if engine == "native":
         import symshape as ss
         import symshape.formats.onnx.importer
-        import symshape.lower.backends
+        import symshape.lower.backends.registry
 
         ss.compile, ss.load, ss.swiglu  # noqa: B018 (the package imports its parts on first use)
         if name == "MiniLM":

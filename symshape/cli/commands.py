@@ -176,7 +176,10 @@ def lower(
         str | None,
         Option(metavar="A,B", help="Run only these passes, in this order; '' runs none."),
     ] = None,
-    emit: Annotated[str, choice("ir numpy c cuda", "What to print.")] = "ir",
+    emit: Annotated[str, choice("ir loops statements plan numpy c cuda", "What to print.")] = "ir",
+    backend: Annotated[
+        str | None, choice("native numpy cuda", "Whose passes and stages: native by default.")
+    ] = None,
     target: Annotated[Path | None, output("OUT", "Write to a file instead.")] = None,
     dim: Dims = None,
     input_: Inputs = None,
@@ -190,7 +193,7 @@ def lower(
 
         if target:
             check_target(target, emit)
-        source = lowered(model, sizes(dim, input_, assume), passes, emit)
+        source = lowered(model, sizes(dim, input_, assume), passes, emit, backend)
         if target:
             write_atomically(target, source.encode())
     if as_json:
@@ -220,7 +223,7 @@ def run(
     """Compile a model and run it."""
     with terminal.progress(f"Inferring {model.name}") as relabel:
         from symshape.cli import running
-        from symshape.lower.backends import compile_graph
+        from symshape.lower.backends.registry import compile_graph
 
         graph, arrays, made_up = running.prepared(model, sizes(dim, input_, assume), feed)
         relabel(f"Compiling {model.name}")

@@ -56,7 +56,9 @@ def choice(words: str, purpose: str) -> Any:
     """An option that takes one of these words, in any letter case."""
     choices = words.split()
 
-    def chosen(text: str) -> str:
+    def chosen(text: str | None) -> str | None:
+        if text is None:
+            return None
         if text.strip().lower() not in choices:
             raise BadParameter(f"{text!r} is not {listed(choices, 'or')}")
         return text.strip().lower()

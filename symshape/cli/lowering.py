@@ -11,8 +11,11 @@ from symshape._options import inferred
 from symshape.ir.errors import Error
 from symshape.ir.text import print_graph
 from symshape.ir.verify import verify
-from symshape.lower import backends
-from symshape.lower.pipeline import run_passes
+from symshape.lower.backends import registry
+from symshape.lower.backends.registry import BACKENDS, CUDA, NATIVE, NUMPY
+from symshape.lower.stages import stage_text
+
+_SOURCES = {"numpy": NUMPY, "c": NATIVE, "cuda": CUDA}
 
 
 def check_target(target: Path, emit: str) -> None:
@@ -23,17 +26,24 @@ def check_target(target: Path, emit: str) -> None:
         raise Error(f"cannot write {target}: `lower` writes {what}")
 
 
-def lowered(model: Path, sizes: dict[str, Any], passes: str | None, emit: str) -> str:
+def lowered(
+    model: Path, sizes: dict[str, Any], passes: str | None, emit: str, backend: str | None
+) -> str:
     """The text of the program. Passes that the user names are verified one by one."""
+    chosen = _SOURCES.get(emit) or BACKENDS[backend or NATIVE.name]
+    if backend not in (None, chosen.name):
+        raise Error(f"--emit {emit} is the source of the {chosen.name} back end, not of {backend}")
     source = load(model)
     with advising(source, **sizes):
         graph = inferred(source, **sizes)
+    if passes is None:
+        graph = registry.lowered(graph, chosen)
     for name in (passes or "").replace(",", " ").split():
-        graph = run_passes(graph, [name])
+        # The numpy back end runs any kernel, though it makes none.
+        graph = registry.lowered(graph, NATIVE if chosen is NUMPY else chosen, [name])
         verify(graph)
-    rest = None if passes is None else ()
-    if emit != "ir":
-        return backends.emit(graph, rest, emit)
-    graph = backends.lowered(graph, rest)
-    verify(graph)
-    return print_graph(graph)
+    if emit == "ir":
+        verify(graph)
+        return print_graph(graph)
+    fused = graph if passes is None else chosen.fuse(graph)
+    return stage_text(fused, chosen, "source" if emit in _SOURCES else emit)

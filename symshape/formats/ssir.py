@@ -8,6 +8,7 @@ from pathlib import Path
 from symshape.formats.reading import read_text
 from symshape.ir.errors import Error
 from symshape.ir.graph import Graph, Node
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.text import parse_graph
 from symshape.ir.verify import verify
 
@@ -27,7 +28,7 @@ def _unfused(graph: Graph) -> Graph:
     nodes: list[Node] = []
     for node in graph.nodes:
         bodies = {key: _unfused(body) for key, body in node.bodies.items()}
-        if node.op != "Fused":
+        if not has_trait(node, Trait.KERNEL):
             nodes.append(replace(node, bodies=bodies) if bodies else node)
             continue
         body = bodies["body"]

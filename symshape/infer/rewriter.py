@@ -11,6 +11,7 @@ from symshape.infer.forward import Replay
 from symshape.infer.writer import Writer
 from symshape.ir import limits
 from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import symbols_of
 
@@ -52,7 +53,7 @@ class Rewriter(Builder):
         if inputs == node.inputs and not node.bodies:
             return node
         bodies = node.bodies
-        if node.op != "Fused":
+        if not has_trait(node, Trait.KERNEL):
             bodies = {key: Rewriter(body, self._change, self).run() for key, body in bodies.items()}
         return replace(node, inputs=inputs, bodies=bodies)
 

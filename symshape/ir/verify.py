@@ -8,7 +8,7 @@ from symshape.ir import dims as d
 from symshape.ir.dims import Symbol
 from symshape.ir.errors import Error
 from symshape.ir.graph import Binding, Dims, Graph, Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import UNKNOWN_DTYPE, dims_in, symbols_of
 
 
@@ -48,10 +48,10 @@ class _Scope:
 
     def node(self, node: Node) -> None:
         self.read(value for value in node.inputs if value is not None)
+        if has_trait(node, Trait.KERNEL):
+            _check_kernel(node)
         if node.op in OPS:
             _check_signature(node)
-        elif node.op == "Fused":
-            _check_kernel(node)
         for key, attribute in node.attrs.items():
             if isinstance(attribute, Dims):
                 self.mention(attribute, f"the attribute {key!r}")

@@ -67,10 +67,6 @@ def gpu_of(value: Any) -> int | None:
     return int(number) if kind in _CUDA_MEMORY else None
 
 
-def bad_index(culprit: str, index: int, size: int) -> Error:
-    return Error(f"{culprit} failed: index {index} is out of range for an axis of size {size}")
-
-
 def _accept(name: str, type_: Type, value: Any, adopt: Adopt) -> Any:
     if isinstance(type_, OptionalType):
         return None if value is None else _accept(name, type_.element, value, adopt)

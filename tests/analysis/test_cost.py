@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+from lowering import lowered
 from written import MODELS, SKIP, written
 
 import symshape as ss
@@ -8,11 +9,12 @@ from symshape.dsl.graph import unwrap
 from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir.ops import OPS
-from symshape.lower.backends import lowered
+from symshape.lower.backends.registry import NATIVE
 from symshape.lower.cost.fit import parse_bytes
 from symshape.lower.cost.flops import COUNTS
 from symshape.lower.cost.text import show_growth
-from symshape.lower.memory import plan_memory
+from symshape.lower.plan.build import build_plan
+from symshape.lower.plan.memory import plan_memory
 
 
 def cost_of(folder, inputs, body):
@@ -102,27 +104,31 @@ def test_peak_memory_counts_what_is_live_together(tmp_path):
     assert [at(cost.peak_bytes, n=n) for n in (0, 1, 10)] == [4, 28, 280]
 
 
-def test_peak_memory_is_the_planners_arena_where_nothing_fuses():
+def workspace_of(graph):
+    return plan_memory(build_plan(lowered(infer(unwrap(graph))), NATIVE)).workspace
+
+
+def test_peak_memory_is_the_planners_workspace_where_nothing_fuses():
     g = ss.Graph()
     x = g.input("x", [*ss.dims("n"), 64], "float32")
     weights = g.input("weights", [64, 64], "float32")
     g.output(x @ weights @ weights @ weights @ weights, "y")
-    arena = plan_memory(lowered(infer(unwrap(g)), None)).arena
+    workspace = workspace_of(g)
     inputs = d.parse("4*64*(n + 64)")
-    assert d.sub(ss.analyze(g).cost().peak_bytes, inputs) == arena == d.parse("2*4*64*n")
+    assert d.sub(ss.analyze(g).cost().peak_bytes, inputs) == workspace == d.parse("2*4*64*n")
 
 
 @pytest.mark.parametrize("name", ["bert_dynamo", "llama_legacy", "t5_encoder_dynamo"])
-def test_peak_memory_is_near_the_planners_arena(name):
+def test_peak_memory_is_near_the_planners_workspace(name):
     """Fusion needs less than the model as written, and slots that are shared waste a little."""
     path = MODELS / f"{name}.onnx"
-    arena = plan_memory(lowered(infer(unwrap(ss.load(path))), None)).arena
+    workspace = workspace_of(ss.load(path))
     analysis = ss.analyze(path)
     cost = analysis.cost()
     for batch, length in [(1, 1), (1, 64), (8, 20)]:
         sizes = dict.fromkeys(analysis.summary.dims, length) | {"batch": batch}
         peak = cost.at(sizes).peak_bytes
-        assert peak / 5 <= at(arena, **sizes) <= 1.5 * peak, sizes
+        assert peak / 5 <= at(workspace, **sizes) <= 1.5 * peak, sizes
 
 
 @pytest.mark.parametrize("name", ["gpt2_legacy", "unet_dynamo", "moe_legacy", "scripted_legacy"])

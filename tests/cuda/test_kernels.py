@@ -11,7 +11,7 @@ from support import assert_same
 from written import written
 
 import symshape as ss
-from symshape.lower.cuda.program import header
+from symshape.lower.backends.cuda.routine import header
 from symshape.runtime.cuda import grid
 
 n, m, k = ss.dims("n m k")
@@ -186,7 +186,7 @@ def test_the_emulator_catches_a_missing_barrier(emulated, monkeypatch, barrier):
     parts = header().split("__syncthreads();")
     parts[barrier : barrier + 2] = ["".join(parts[barrier : barrier + 2])]
     monkeypatch.setattr(
-        "symshape.lower.cuda.program.header", lambda: "__syncthreads();".join(parts)
+        "symshape.lower.backends.cuda.host.header", lambda: "__syncthreads();".join(parts)
     )
     program, reference = both(lambda x: ss.logsumexp(x, axis=1), [n, m])
     x = floats(2, 1000)

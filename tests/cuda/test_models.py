@@ -12,7 +12,7 @@ from support import DATA, assert_same, feeds_of
 
 import symshape as ss
 from symshape.ir.ops import OPS
-from symshape.lower.support import native_ops
+from symshape.lower.backends.native.backend import native_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore:these ops have no CUDA kernel")
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from lowering import lowered
 from support import CORPUS, DATA, TRICKY, assert_same, feeds_of, oracle, read_model
 from written import HOSTILE, with_name, written
 
@@ -11,7 +12,6 @@ from symshape.infer import infer
 from symshape.ir.text import parse_graph, print_graph
 from symshape.ir.types import Tensor
 from symshape.ir.verify import verify
-from symshape.lower.backends import lowered
 
 VERSION_1 = DATA / "version_1.ssir"
 
@@ -68,7 +68,7 @@ def test_every_model_round_trips_and_still_runs(path, tmp_path):
 @pytest.mark.parametrize("name", ["moe_dynamo", "resnet_dynamo", "scripted_legacy"])
 def test_a_fused_graph_round_trips_and_still_runs(name, tmp_path):
     path = DATA / "models" / f"{name}.onnx"
-    fused = lowered(infer(unwrap(ss.load(path))), None)
+    fused = lowered(infer(unwrap(ss.load(path))))
     assert_round_trips(fused)
     (tmp_path / "fused.ssir").write_text(print_graph(fused))
     program, truth = ss.compile(ss.load(tmp_path / "fused.ssir"), "numpy"), oracle(read_model(path))

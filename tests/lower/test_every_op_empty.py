@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
+from lowering import numpy_program
 from samples import SIZES, feed_for, samples_of
 from support import assert_same
 
@@ -16,8 +17,6 @@ from symshape.dsl.graph import wrap
 from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir.ops import OPS
-from symshape.lower.python import emit_python
-from symshape.runtime.program import Program
 
 NEEDS_A_CODEC = {"ImageDecoder"}
 # A check on data belongs to its kernel, and goes when that has nothing to compute.
@@ -30,8 +29,7 @@ HARMLESS = {"Constant", "Fill", "Sizes", "Identity"}
 
 def every_kernel(graph):
     """A program that skips nothing."""
-    module = emit_python(graph, dict.fromkeys(graph.walk(), True))
-    return Program(module, "numpy", [], module.source)
+    return numpy_program(graph, dict.fromkeys(graph.walk(), True))
 
 
 def outcome(work):

@@ -12,7 +12,7 @@ from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir.graph import Graph
 from symshape.ir.ops import OPS
-from symshape.lower.support import native_ops
+from symshape.lower.backends.native.backend import native_ops
 
 
 def valid_runs(graph):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import symshape as ss
-from symshape.lower import backends
+from symshape.lower.backends import registry
 from symshape.runtime.native import cache
 from symshape.runtime.native.compiler import find_compiler
 
@@ -104,7 +104,7 @@ def test_a_cached_program_is_found_again_but_not_for_other_weights(monkeypatch):
     changed = weight.copy()
     changed[150, 7] = 2
     assert [compiled(w)(x)[0, 7] for w in (weight, changed)] == [300, 301]
-    monkeypatch.setattr(backends, "lowered", None)
+    monkeypatch.setattr(registry, "lowered", None)
     assert compiled(changed)(x)[0, 7] == 301
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from lowering import numpy_program
 from samples import SIZES, feed_for, samples_of
 from single_node import Node, floats
 from support import assert_same
@@ -10,7 +11,6 @@ from symshape.infer import infer
 from symshape.ir import dims as d
 from symshape.ir.ops import OPS
 from symshape.ir.types import dtype_name
-from symshape.lower.backends import numpy_program
 
 SYMBOLS = {d.symbol(name): size for name, size in SIZES.items()}
 

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
+from lowering import lowered, numpy_program
 from samples import SIZES, feed_for, samples_of
 from single_node import Node, floats
 
 import symshape as ss
 from symshape.infer import infer
 from symshape.ir.ops import OPS
-from symshape.lower.backends import numpy_program
-from symshape.lower.pipeline import run_passes
 from symshape.runtime.kernels.registry import widened
 
 n, m = ss.dims("n m")
@@ -116,8 +115,8 @@ def test_float16_is_float32_rounded_once(op):
         feed = feed_for(half, SIZES)
         wide = {name: widened(x) for name, x in feed.items()}
         for passes in ([], ["decompose", "products"]):
-            got = numpy_program(run_passes(half, passes)).run(feed)
-            want = numpy_program(run_passes(single, passes)).run(wide)
+            got = numpy_program(lowered(half, passes)).run(feed)
+            want = numpy_program(lowered(single, passes)).run(wide)
             for y, expected in zip(got, want, strict=True):
                 if y.dtype == np.float16:
                     np.testing.assert_array_equal(y, expected.astype("float16"), str(passes))

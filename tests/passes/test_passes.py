@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from filecheck.matcher import Matcher
 from filecheck.options import parse_argv_options
+from lowering import lowered, numpy_program
 from support import assert_same
 
 import symshape as ss
@@ -15,8 +16,7 @@ from symshape.cli import main
 from symshape.dsl.graph import unwrap
 from symshape.infer import infer
 from symshape.ir import dims as d
-from symshape.lower.backends import numpy_program
-from symshape.lower.pipeline import PASSES, run_passes
+from symshape.lower.pipeline import PASSES
 
 FILES = sorted(Path(__file__).parent.glob("*.ssir"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -54,7 +54,7 @@ def test_values_and_refusals_are_the_same_after_each_pass(path):
     graph = infer(unwrap(ss.load(path)))
     original, feeds, runs = numpy_program(graph), list(feeds_for(graph)), 0
     for name in passes_of(path):
-        graph = run_passes(graph, [name])
+        graph = lowered(graph, [name])
         program = numpy_program(graph)
         for feed in feeds:
             try:
@@ -69,4 +69,4 @@ def test_values_and_refusals_are_the_same_after_each_pass(path):
 
 
 def test_every_pass_has_a_file():
-    assert {path.stem for path in FILES if path.stem in passes_of(path)} >= set(PASSES)
+    assert {path.stem for path in FILES if path.stem in passes_of(path)} >= {*PASSES, "fuse"}

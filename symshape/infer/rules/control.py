@@ -72,6 +72,16 @@ def if_(site: Site, condition: TensorType) -> Results:
     return list(results)
 
 
+@rule("Fused", tracks_contents=True)
+def fused(site: Site, *, kind: str) -> Results:
+    _count_results(site, "body")
+    body = run_body(site, "body", [], True)
+    body.require_not_reached()
+    if body.locals:
+        raise Error(f"{site.origin}: a kernel cannot bind a symbol")
+    return list(body.results)
+
+
 @rule("Loop", tracks_contents=True)
 def loop(
     site: Site,

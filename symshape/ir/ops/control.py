@@ -22,7 +22,7 @@ define(
     _NO_TRIPS,
     bodies=("body",),
     traits=Trait.CONTROL_FLOW,
-    **STACKED,  # type: ignore[arg-type]
+    **STACKED,
 )
 define(
     "Scan",
@@ -35,7 +35,7 @@ define(
     scan_output_axes=INTS,
     scan_output_directions=INTS,
     traits=Trait.CONTROL_FLOW,
-    **STACKED,  # type: ignore[arg-type]
+    **STACKED,
 )
 define(
     "SequenceMap",
@@ -43,4 +43,14 @@ define(
     computes("An empty sequence gives empty sequences."),
     bodies=("body",),
     traits=Trait.CONTROL_FLOW,
+)
+
+# Ours: nodes that are compiled as one kernel. The body reads its operands directly.
+define(
+    "Fused",
+    "-> results*:_",
+    computes("Whatever its body gives."),
+    bodies=("body",),
+    traits=Trait.KERNEL,
+    kind=required("str", "loops", "matmul", "attention", "scatter"),
 )

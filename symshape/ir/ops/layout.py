@@ -4,14 +4,16 @@ from symshape.ir.ops.empty import DROPS, PROPAGATES, bias, fills
 from symshape.ir.ops.registry import INT, INTS, choice, define, required
 from symshape.ir.ops.traits import Trait
 
-define("Identity", "x:any -> y:any", PROPAGATES, traits=Trait.VIEW)
-define("Reshape", "x shape!:int64 -> y", PROPAGATES, allowzero=0, traits=Trait.VIEW)
-define("Flatten", "x -> y", PROPAGATES, axis=1, traits=Trait.VIEW)
-define("Squeeze", "x axes?!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
-define("Unsqueeze", "x axes!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
+_RESHAPES = Trait.VIEW | Trait.KEEPS_ORDER
+
+define("Identity", "x:any -> y:any", PROPAGATES, traits=_RESHAPES)
+define("Reshape", "x shape!:int64 -> y", PROPAGATES, allowzero=0, traits=_RESHAPES)
+define("Flatten", "x -> y", PROPAGATES, axis=1, traits=_RESHAPES)
+define("Squeeze", "x axes?!:int64 -> y", PROPAGATES, traits=_RESHAPES)
+define("Unsqueeze", "x axes!:int64 -> y", PROPAGATES, traits=_RESHAPES)
 define("Transpose", "x -> y", PROPAGATES, perm=INTS, traits=Trait.VIEW)
-define("Expand", "x shape!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
-define("Tile", "x repeats!:int64 -> y", PROPAGATES, traits=Trait.VIEW)
+define("Expand", "x shape!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.BROADCAST)
+define("Tile", "x repeats!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.OVERLAPPING)
 define("Concat", "parts* -> y", DROPS, axis=required("int"))
 define("Split", "x sizes?!:int64 -> parts*", PROPAGATES, axis=0, num_outputs=INT, traits=Trait.VIEW)
 define("Slice", "x starts!:I ends!:I axes?!:J steps?!:I -> y", PROPAGATES, traits=Trait.VIEW)
@@ -23,4 +25,4 @@ define(
 )
 
 # Ours: `x` if it has this shape; otherwise one of the two is empty, and the result is zeros.
-define("Conform", "x -> y", fills(0), shape=required("dims"), traits=Trait.VIEW)
+define("Conform", "x -> y", fills(0), shape=required("dims"), traits=_RESHAPES)

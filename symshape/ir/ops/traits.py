@@ -9,6 +9,9 @@ class Trait(Flag):
     NONE = 0
     ELEMENTWISE = auto()  # each result element depends on the same, broadcast, position
     VIEW = auto()  # each result element is one of the first operand's, found by index arithmetic
+    KEEPS_ORDER = auto()  # a view that changes the shape alone
+    BROADCAST = auto()  # a view that repeats its operand as elementwise ops do
+    OVERLAPPING = auto()  # a view that shows an element more than once, and is no broadcast
     GENERATOR = auto()  # the elements follow from attributes and sizes: it reads no tensor's
     REDUCTION = auto()  # it combines the first operand's elements along the axes in the second
     CONTRACTION = auto()  # it sums products of two operands

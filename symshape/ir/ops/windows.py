@@ -13,5 +13,5 @@ define(
     strides=required("ints"),
     dilations=required("ints"),
     counts=required("dims"),
-    traits=Trait.VIEW,
+    traits=Trait.VIEW | Trait.OVERLAPPING,
 )

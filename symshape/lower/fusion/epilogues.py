@@ -8,9 +8,8 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from symshape.infer.composites.reduce import reduced_axes
 from symshape.ir import dims as d
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.ops import OPS
-from symshape.lower.loops.elements import operands
-from symshape.lower.support import Role
+from symshape.ir.ops import Trait, data_operands, has_trait
+from symshape.lower.fusion.roles import Role
 
 _MOST_NODES = 48
 
@@ -37,9 +36,7 @@ class Epilogues:
                 claimed.update(group)
                 yield group
 
-    def _stretches(
-        self, product: Node, claimed: Container[Node], rows: bool
-    ) -> Iterator[list[Node]]:
+    def _runs(self, product: Node, claimed: Container[Node], rows: bool) -> Iterator[list[Node]]:
         """Ever longer runs of a product's readers, after which only the last result is needed."""
         inside, members = {product.output}, list[Node]()
         waiting = [self.order[node] for node in self.readers.get(product.output, ())]
@@ -57,7 +54,7 @@ class Epilogues:
                 _keeps_rows(node, own, product) if rows else _keeps_elements(node, own, columns)
             ):
                 return
-            if node.op in ("Reshape", "Transpose") and waiting:
+            if self.roles[node] is Role.VIEW and waiting:
                 return
             if node.op == "Transpose":
                 columns = None
@@ -70,7 +67,7 @@ class Epilogues:
 
     def _epilogue(self, product: Node, claimed: Container[Node]) -> list[Node]:
         best: list[Node] = []
-        for members in self._stretches(product, claimed, rows=False):
+        for members in self._runs(product, claimed, rows=False):
             ops = [node.op for node in members]
             # Readers can do a transpose for free, unless axes are merged after it.
             merges = ops[-1] == "Reshape" and "Transpose" in ops[len(best) :]
@@ -80,7 +77,7 @@ class Epilogues:
 
     def _attention(self, product: Node, claimed: Container[Node]) -> list[Node] | None:
         """A product, work on whole rows of it, and a second product with those rows on its left."""
-        for members in self._stretches(product, claimed, rows=True):
+        for members in self._runs(product, claimed, rows=True):
             weights = members[-1].output
             second, *others = self.readers.get(weights) or [product]
             if others or second is product or second in claimed or weights in self.outputs:
@@ -99,7 +96,7 @@ def _keeps_elements(node: Node, own: Sequence[Value], columns: d.Dim | None) -> 
     if node.op == "Transpose":  # the stores stay a fixed stride apart only if columns are one axis
         return columns is not None and own[0].dims[-1:] == (columns,)
     same_shape = all(value.dims == node.output.dims for value in own)
-    return node.op == "Reshape" or (OPS[node.op].elementwise and same_shape)
+    return node.op == "Reshape" or (has_trait(node, Trait.ELEMENTWISE) and same_shape)
 
 
 def _keeps_rows(node: Node, own: Sequence[Value], product: Node) -> bool:
@@ -108,8 +105,8 @@ def _keeps_rows(node: Node, own: Sequence[Value], product: Node) -> bool:
     if len(shape) < 2 or shape[-2] != rows or shape[-1] not in (columns, 1):
         return False
     if node.op == "Reshape":
-        return shape[-1] == operands(node)[0].dims[-1]
-    if node.op.startswith("Reduce") and reduced_axes(node) != [len(shape) - 1]:
+        return shape[-1] == data_operands(node)[0].dims[-1]
+    if has_trait(node, Trait.REDUCTION) and reduced_axes(node) != [len(shape) - 1]:
         return False
-    acts_on_rows = node.op.startswith("Reduce") or OPS[node.op].elementwise
+    acts_on_rows = has_trait(node, Trait.REDUCTION | Trait.ELEMENTWISE)
     return acts_on_rows and all(value.dims[:-1] == shape[:-1] for value in own)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from symshape.infer.composites.reduce import reduced_axes
 from symshape.ir import dims as d
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.ir.types import Shape
 from symshape.lower.fusion.epilogues import Epilogues
-from symshape.lower.support import Role, data_operands
+from symshape.lower.fusion.roles import Role, Target
 
 _MOST_NODES = 160  # lowering recurses through a kernel's nodes
 _MOST_REDUCTIONS = 6  # each is another pass over its row
@@ -54,8 +54,8 @@ class Use(NamedTuple):
 
 
 class Grouping:
-    def __init__(self, graph: Graph, roles: Mapping[Node, Role | None]) -> None:
-        self.roles = roles
+    def __init__(self, graph: Graph, roles: Mapping[Node, Role | None], target: Target) -> None:
+        self.roles, self._target = roles, target
         self.uses: dict[Value, set[Use]] = {value: {Use(None)} for value in graph.outputs}
         self.groups: dict[Value, Group] = {}  # by the results that they store
         self._epilogues = Epilogues(graph, roles)
@@ -90,9 +90,9 @@ class Grouping:
             reads_nothing = not data_operands(node)
             joining = {u for u in uses if u.group and (reads_nothing or u.has_room_for(node))}
             self._join(node, joining)
-            if joining != uses and not reads_nothing:
+            if joining != uses and not (reads_nothing and self._is_left_to_numpy(node)):
                 self._start(node)
-            elif joining != uses:  # NumPy makes it just as quickly
+            elif joining != uses:
                 for value in node.reads():
                     self.uses.setdefault(value, set()).add(Use(None))
         else:
@@ -101,6 +101,14 @@ class Grouping:
                 self._join(node, uses)
             else:
                 self._start(node)
+
+    def _is_left_to_numpy(self, generator: Node) -> bool:
+        """A constant needs no kernel, and NumPy is as quick to make what its own kernels read."""
+        readers = self._epilogues.readers.get(generator.output, ())
+        return generator.op == "Constant" or any(
+            self.roles[reader] is None and not self._target.runs_unfused(reader)
+            for reader in readers
+        )
 
     def _start(self, node: Node) -> None:
         kind = "scatter" if self.roles[node] is Role.SCATTER else "loops"
@@ -142,14 +150,15 @@ class Grouping:
         _, access, route, divisions, moved = use
         if moved and _regroups(node):
             return use._replace(divisions=divisions + 1, moved=False)
-        if node.op in ("Reshape", "Conform"):
+        if has_trait(node, Trait.KEEPS_ORDER):
             return use
-        if node.op in ("MatMul", "Windows") or (node.op.startswith("Gather") and position == 0):
+        looked_up = has_trait(node, Trait.GATHER) and position == 0
+        if looked_up or has_trait(node, Trait.CONTRACTION | Trait.OVERLAPPING):
             return use._replace(access=Access.REPEATED, route=(), moved=True)
         if self.roles[node] is Role.REDUCE:
             in_rows = _trailing(operand.dims, reduced_axes(node) or ()) and access <= Access.PER_ROW
             return use._replace(access=Access.IN_ROWS if in_rows else max(access, Access.SCRAMBLED))
-        if OPS[node.op].elementwise or node.op == "Expand":
+        if has_trait(node, Trait.ELEMENTWISE | Trait.BROADCAST):
             return use._replace(access=max(access, _broadcast(operand.dims, node.output.dims)))
         access = max(access, Access.SCRAMBLED)
         # Routes are bounded, or a chain of views with two readers each would double them.
@@ -211,7 +220,7 @@ def _has_room(group: Group | None) -> bool:
 
 def _regroups(node: Node) -> bool:
     """Whether a reshape's operand has an axis that is no run of whole axes of the result."""
-    if node.op != "Reshape":
+    if not has_trait(node, Trait.KEEPS_ORDER):
         return False
     before, after = (
         {d.prod(shape[:end]) for end in range(len(shape) + 1)}

@@ -11,8 +11,9 @@ from symshape.ir.dims import Dim, nodes
 from symshape.ir.dims.nodes import arguments
 from symshape.ir.dims.polynomial import atoms
 from symshape.lower.loops import indices
+from symshape.lower.loops.expressions import Rewrite, reductions_in, walk
 from symshape.lower.loops.indices import Local, Variable, locals_in, variable
-from symshape.lower.loops.ir import Nest, Rewrite, walk
+from symshape.lower.loops.kernels import Nest
 
 _MOST_SPLITS = 8
 
@@ -42,7 +43,9 @@ def _changed(
 
     rewrite = Rewrite(lambda dim: indices.replace(facts, dim, values), new_loops)
     serial = frozenset(new_loops(tuple(nest.serial)))
-    return Nest(new_loops(nest.loops), tuple(map(rewrite, nest.stores)), serial)
+    return Nest(
+        new_loops(nest.loops), tuple(store.rewritten(rewrite) for store in nest.stores), serial
+    )
 
 
 def _splits(nest: Nest) -> Iterator[tuple[Variable, Variable, Variable]]:
@@ -62,7 +65,7 @@ def _splits(nest: Nest) -> Iterator[tuple[Variable, Variable, Variable]]:
 
 
 def _merged(nest: Nest, facts: Facts) -> Nest:
-    binders = {nest.loops, *(expr.loops for expr in walk(nest.stores))}
+    binders = {nest.loops, *(expr.loops for expr in reductions_in(nest.stores))}
     dims = _dims(nest)
 
     def joined(outer: Variable, inner: Variable) -> bool:

@@ -1,93 +1,97 @@
-"""From a fused node to kernels of the loop IR."""
+"""From a fused node to a kernel of the loop IR."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from symshape.infer.facts import Facts
 from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.graph import Node, Value
+from symshape.ir.ops import Trait, data_operands, has_trait
+from symshape.ir.types import Shape, Tensor
 from symshape.lower.loops import indices
 from symshape.lower.loops.arrange import arrange
-from symshape.lower.loops.elements import REDUCERS, Elements, gathered_index, operands, permutation
-from symshape.lower.loops.indices import Index, Variable, flatten, unflatten, variable
-from symshape.lower.loops.ir import Buffer, Contraction, Expr, Kernel, Nest, Product, expression
+from symshape.lower.loops.elements import Elements
+from symshape.lower.loops.expressions import Expr, Parameter, ProductElement, Store
+from symshape.lower.loops.indices import Index, Variable, unflatten, variable
+from symshape.lower.loops.kernels import Contraction, Kernel, Nest, Product, Stage
+from symshape.lower.loops.rules import gathered_index, has_fixed_index_rows, permutation
 
-COMBINERS = {"none": None, "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
+_SCATTER_COMBINERS = {"none": None, "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
 @dataclass(frozen=True)
-class Launch:
-    """Kernels to run one after another, and the value that each of their buffers holds."""
+class KernelContext:
+    """What is known where a kernel runs. `strides` has the values that are not contiguous."""
 
-    kernels: tuple[Kernel, ...]
-    buffers: dict[Buffer, Value]
+    facts: Facts
+    constants: Mapping[Value, Tensor] = field(default_factory=dict)
+    strides: Mapping[Value, Shape] = field(default_factory=dict)
 
 
-def build_launch(fused: Node, facts: Facts, weights: Container[Value] = ()) -> Launch:
-    """`weights` are the results of Constant nodes, which a product may ask to have packed."""
-    return _Lowering(fused, facts, weights).launch()
+def build_kernel(fused: Node, context: KernelContext) -> tuple[Kernel, list[Value]]:
+    """The kernel, and the value for each number of a parameter."""
+    builder = _KernelBuilder(fused, context)
+    kinds = {"loops": builder.loops, "scatter": builder.scatter}
+    stages = kinds.get(fused.attrs["kind"], builder.contraction)()
+    kernel = tuple(arrange(s, context.facts) if isinstance(s, Nest) else s for s in stages)
+    return kernel, list(builder.parameters)
+
+
+def can_scatter(node: Node) -> bool:
+    return node.attrs["reduction"] in _SCATTER_COMBINERS and has_fixed_index_rows(node)
 
 
 def _loops(index: Index) -> tuple[Variable, ...]:
     return tuple(counter for counter in index if isinstance(counter, Variable))
 
 
-class _Lowering:
-    def __init__(self, fused: Node, facts: Facts, weights: Container[Value]) -> None:
-        self.weights = weights
-        self.fused, self.body, self.facts = fused, fused.bodies["body"], facts
-        self.buffers: dict[tuple[Value, bool, bool], Buffer] = {}
-        self.e = Elements(self.body.producers(), facts, self.buffer)
+class _KernelBuilder:
+    def __init__(self, fused: Node, context: KernelContext) -> None:
+        self.fused, self.body = fused, fused.bodies["body"]
+        self.facts, self.constants = context.facts, context.constants
+        self.parameters: dict[Value, Parameter] = {}
+        self.e = Elements(self.body.producers(), self.facts, self.parameter, context.strides)
 
-    def buffer(self, value: Value, packed: bool = False, transposed: bool = False) -> Buffer:
-        new = Buffer(
-            len(self.buffers), value.dtype, value in self.fused.outputs, packed, transposed
-        )
-        return self.buffers.setdefault((value, packed, transposed), new)
+    def parameter(self, value: Value) -> Parameter:
+        written, constant = value in self.fused.outputs, value in self.constants
+        new = Parameter(len(self.parameters), value.dtype, written, constant)
+        return self.parameters.setdefault(value, new)
 
-    def launch(self) -> Launch:
-        kind = self.fused.attrs["kind"]
-        build = {"loops": self.loops, "scatter": self.scatter}.get(kind, self.contraction)
-        kernels = tuple(arrange(k, self.facts) if isinstance(k, Nest) else k for k in build())
-        return Launch(kernels, {buffer: value for (value, _, _), buffer in self.buffers.items()})
+    def store(
+        self, result: Value, index: Index, shape: Shape, value: Expr, combine: str | None = None
+    ) -> Store:
+        offset = self.e.offset(result, index, shape)
+        buffer, lookups = self.parameter(result), self.e.lookups(offset)
+        return Store(result.dtype, buffer, offset, value, combine, lookups=lookups)
 
-    def store(self, result: Value, offset: Dim, element: Expr, combine: str | None = None) -> Expr:
-        return self.e.make("store", result.dtype, (self.buffer(result), combine), [element], offset)
-
-    def loops(self) -> Sequence[Kernel]:
+    def loops(self) -> Sequence[Stage]:
         shape = self.fused.output.dims
         # A reduction is computed once a row only if the loops have the rows' shape.
         for node in self.body.nodes:
-            if node.op in REDUCERS and self.facts.equal(
-                d.prod(shape), operands(node)[0].tensor.size
-            ):
-                shape = operands(node)[0].dims
+            if has_trait(node, Trait.REDUCTION):
+                rows = data_operands(node)[0].tensor
+                shape = rows.dims if self.facts.equal(d.prod(shape), rows.size) else shape
         index = indices.counters(shape)
         stores = (
-            self.store(
-                result,
-                flatten(index, shape),
-                self.e.at(value, indices.reindex(self.facts, index, shape, value.dims)),
-            )
+            self.store(result, index, shape, self.e.reshaped(value, index, shape, ()))
             for value, result in zip(self.body.outputs, self.fused.outputs, strict=True)
         )
         return [Nest(_loops(index), tuple(stores))]
 
-    def scatter(self) -> Sequence[Kernel]:
+    def scatter(self) -> Sequence[Stage]:
         node, result = self.body.nodes[-1], self.fused.output
-        x, positions, updates = operands(node)
+        x, positions, updates = data_operands(node)
         everywhere, index = indices.counters(x.dims), indices.counters(updates.dims)
-        copy = self.store(result, flatten(everywhere, x.dims), self.e.at(x, everywhere))
+        copy = self.store(result, everywhere, x.dims, self.e.at(x, everywhere))
         # The kernel runs only if the result has elements, so no axis is empty.
         place, _ = gathered_index(self.e, node, index, ())
-        combine = COMBINERS[node.attrs["reduction"]]
-        write = self.store(result, flatten(place, x.dims), self.e.at(updates, index), combine)
+        combine = _SCATTER_COMBINERS[node.attrs["reduction"]]
+        write = self.store(result, place, x.dims, self.e.at(updates, index), combine)
         serial = (
             index[: len(positions.dims) - 1]
-            if node.op == "ScatterND"
+            if has_trait(node, Trait.INDEX_ROWS)
             else (index[node.attrs["axis"]],)
         )
         return [
@@ -95,12 +99,12 @@ class _Lowering:
             Nest(_loops(index), (write,), frozenset(_loops(serial))),
         ]
 
-    def contraction(self) -> Sequence[Kernel]:
-        matmuls = [node for node in self.body.nodes if node.op == "MatMul"]
+    def contraction(self) -> Sequence[Stage]:
+        matmuls = [node for node in self.body.nodes if has_trait(node, Trait.CONTRACTION)]
         last = matmuls[-1]
-        (a, b), (*leading, rows, _) = operands(last), last.output.dims
+        (a, b), (*leading, rows, _) = data_operands(last), last.output.dims
         alone = len(matmuls) == 1
-        if alone and a in self.weights and b not in self.weights:
+        if alone and a in self.constants and b not in self.constants:
             return [self.transposed_contraction(last)]
         # One right-hand matrix for the whole batch makes the batch more rows.
         shared = alone and d.prod(b.dims[:-2]) == 1
@@ -113,51 +117,48 @@ class _Lowering:
                 outer = unflatten(self.facts, row, shape[:-1])
             else:
                 outer = (*unflatten(self.facts, batch, shape[:-2]), row)
-            products.append(self.product(node, number, outer, row))
+            products.append(self.product(node, number, outer, row, node is last))
         store = self.finish(last, (*outer, products[-1].column))
         return [Contraction(batch, row, tuple(products), store)]
 
     def transposed_contraction(self, node: Node) -> Contraction:
         """Weights on the left, as in a convolution, change sides: only the right side is packed."""
-        (a, b), (*leading, columns, rows) = operands(node), node.output.dims
+        (a, b), (*leading, _, rows), dtype = (
+            data_operands(node),
+            node.output.dims,
+            node.output.dtype,
+        )
         batch, row = variable(d.prod(leading), "batch"), variable(rows, "row")
-        depth, column = variable(a.dims[-1], "depth"), variable(columns, "column")
+        depth, column = variable(a.dims[-1], "depth"), variable(a.dims[-2], "column")
         outer = unflatten(self.facts, batch, leading)
         weights, other = (self.e.broadcast_index(x.dims[:-2], leading, outer) for x in (a, b))
-        matrix = self.packed(a, weights, transposed=True)
-        product = Product(self.e.at(b, (*other, depth, row)), matrix, depth, column)
-        self.e.given[node.output] = lambda _: self.e.make("product", a.dtype, 0, (), row, column)
-        return Contraction(batch, row, (product,), self.finish(node, (*outer, column, row)))
+        left, right = self.e.at(b, (*other, depth, row)), self.e.at(a, (*weights, column, depth))
+        self.e.given[node.output] = lambda _: ProductElement(dtype, 0, row, column)
+        store = self.finish(node, (*outer, column, row))
+        return Contraction(batch, row, (Product(left, right, depth, column, dtype),), store)
 
-    def product(self, node: Node, number: int, outer: Index, row: Variable) -> Product:
-        (a, b), shape = operands(node), node.output.dims
+    def product(self, node: Node, number: int, outer: Index, row: Variable, ends: bool) -> Product:
+        (a, b), shape, dtype = data_operands(node), node.output.dims, node.output.dtype
         # The second product sums over the first one's columns, with the variable that rows use.
-        depth = variable(a.dims[-1], "0" if number else "depth")
+        depth = variable(a.dims[-1], "0") if number else variable(b.dims[-2], "depth")
         column = variable(shape[-1], f"column {number}")
         left, right = (self.e.broadcast_index(x.dims[:-2], shape[:-2], outer[:-1]) for x in (a, b))
-        matrix = (
-            self.packed(b, right) if b in self.weights else self.e.at(b, (*right, depth, column))
-        )
-        product = Product(self.e.at(a, (*left, outer[-1], depth)), matrix, depth, column)
-        ends = node is [n for n in self.body.nodes if n.op == "MatMul"][-1]
-        self.e.given[node.output] = lambda at: self.e.make(
-            "product", a.dtype, number, (), row, column if ends else at[-1]
+        matrix = self.e.at(b, (*right, depth, column))
+        product = Product(self.e.at(a, (*left, outer[-1], depth)), matrix, depth, column, dtype)
+        self.e.given[node.output] = lambda at: ProductElement(
+            dtype, number, row, column if ends else at[-1]
         )
         return product
 
-    def packed(self, weight: Value, index: Index, transposed: bool = False) -> Expr:
-        buffer = self.buffer(weight, packed=True, transposed=transposed)
-        return expression("load", weight.dtype, buffer, (), (flatten(index, weight.dims[:-2]),))
-
-    def finish(self, product: Node, index: Index) -> Expr:
+    def finish(self, product: Node, index: Index) -> Store:
         index, value = self.index_of_result(product.output, index), self.body.outputs[0]
-        return self.store(self.fused.output, flatten(index, value.dims), self.e.at(value, index))
+        return self.store(self.fused.output, index, value.dims, self.e.at(value, index))
 
     def index_of_result(self, product: Value, index: Index) -> Index:
         """Where an element of the last product ends up, after the reshapes and transposes."""
         places = {product: index}
         for node in self.body.nodes:
-            x = next((value for value in operands(node) if value in places), None)
+            x = next((value for value in data_operands(node) if value in places), None)
             if x is not None and node.op == "Transpose":
                 places[node.output] = tuple(places[x][axis] for axis in permutation(node))
             elif x is not None:

@@ -7,22 +7,23 @@ from dataclasses import replace
 
 from symshape.infer.composites.registry import elements
 from symshape.ir.graph import Dims, Graph, Node, Value
+from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.lower.fusion.groups import Group, Grouping
-from symshape.lower.schedule import in_run_order
-from symshape.lower.support import NATIVE, Role, Target, data_operands, role
+from symshape.lower.fusion.order import in_run_order
+from symshape.lower.fusion.roles import Role, Target, role
 
 
-def fuse(graph: Graph, target: Target = NATIVE) -> Graph:
+def fuse(graph: Graph, target: Target) -> Graph:
     """A node that the target cannot compile stays as it is, for its NumPy kernel."""
     roles = {node: role(node, target) for node in graph.nodes}
-    grouping = Grouping(graph, roles)
+    grouping = Grouping(graph, roles, target)
     order = {node: position for position, node in enumerate(graph.nodes)}
     nodes: list[Node] = []
     for node in graph.nodes:
-        if roles[node] is None:
-            bodies = {
-                key: b if node.op == "Fused" else fuse(b, target) for key, b in node.bodies.items()
-            }
+        if has_trait(node, Trait.KERNEL):
+            nodes.append(node)
+        elif roles[node] is None:
+            bodies = {key: fuse(body, target) for key, body in node.bodies.items()}
             nodes.append(replace(node, bodies=bodies) if bodies else node)
         elif (group := grouping.groups.get(node.output)) is not None:
             if node.output is group.results[0]:
@@ -30,7 +31,7 @@ def fuse(graph: Graph, target: Target = NATIVE) -> Graph:
         elif any(use.group is None for use in grouping.uses.get(node.output, ())):
             nodes.append(node)
     read = {*graph.outputs, *(value for node in nodes for value in node.reads())}
-    nodes = [n for n in nodes if n.op not in ("Constant", "Sizes") or n.output in read]
+    nodes = [n for n in nodes if not has_trait(n, Trait.GENERATOR) or n.binds or n.output in read]
     return in_run_order(replace(graph, nodes=nodes))
 
 

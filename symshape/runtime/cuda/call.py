@@ -1,82 +1,103 @@
-"""One stretch of device work, as the host program calls it."""
+"""One call's work on the device. The host program knows it as `device`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from symshape.runtime.cuda.device import Library, find_cupy
-from symshape.runtime.cuda.tasks import Frame, Task
-from symshape.runtime.inputs import bad_index
-from symshape.runtime.program import Kernel, Timing, skipped
+import numpy as np
+
+from symshape.runtime.cuda import grid
+from symshape.runtime.cuda.device import to_device
+from symshape.runtime.info import ProgramInfo, Timing
+from symshape.runtime.module import Log
+
+Shape = tuple[int, ...]
 
 
-class Result(NamedTuple):
-    array: int
-    dtype: str
-    sizes: tuple[int, ...]
+class GridKernel(NamedTuple):
+    name: str
+    across: bool
+    reductions: int
+    checks_indices: bool
 
 
-class Step(NamedTuple):
-    """One fused node."""
+class Resident(NamedTuple):
+    """What a program keeps on one device."""
 
-    kernel: Kernel
-    culprit: str  # to blame for a bad index
-    condition: int  # the size that says whether it runs
-    results: list[Result]
-    tasks: list[Task]
-    ended: list[int]  # arrays that nothing reads after it
+    kernels: Sequence[tuple[GridKernel, Any]]  # each with CuPy's function
+    weights: Mapping[int, Any]  # by the identity of the host's array
 
-    def run(self, frame: Frame, log: list[Timing] | None) -> None:
-        for array, dtype, sizes in self.results:
-            frame.planned[array] = tuple([frame.sizes[i] for i in sizes]), dtype
-        if not frame.sizes[self.condition]:
-            frame.arrays.update({x.array: skipped(*frame.planned[x.array]) for x in self.results})
-        elif log is None:
-            self._work(frame)
-        else:
-            log.append(Timing(*self.kernel, self._timed(frame)))
-        for array in self.ended:  # CuPy's pool reuses memory in the order of the stream
-            frame.arrays.pop(array, None)
 
-    def _work(self, frame: Frame) -> None:
-        for task in self.tasks:
-            task.run(frame)
+class DeviceCall:
+    def __init__(self, cupy: Any, resident: Resident, info: ProgramInfo, log: Log) -> None:
+        self._cupy, self._resident, self._info, self._log = cupy, resident, info, log
+        self._copies: dict[int, tuple[Any, Any]] = {}  # each array is copied once, and kept alive
+        self._fault: Any = None  # see `ss_checked`
+        self._last_timed: int | None = None
+        self.empty = cupy.empty  # CuPy's pool reuses memory in the order of the stream
 
-    def _timed(self, frame: Frame) -> float:
-        stream = frame.cupy.cuda.get_current_stream()
+    def _fetch(self, x: Any) -> Any:
+        if isinstance(x, self._cupy.ndarray) and x.flags.c_contiguous:
+            return x
+        if id(x) in self._resident.weights:
+            return self._resident.weights[id(x)]
+        if id(x) not in self._copies:
+            self._copies[id(x)] = x, to_device(self._cupy, x)
+        return self._copies[id(x)][1]
+
+    def view(self, x: Any, shape: Shape) -> Any:
+        return self._fetch(x).reshape(shape)
+
+    def launch(
+        self, node: int, number: int, buffers: Sequence[Any], sizes: Shape, extent: tuple[int, int]
+    ) -> None:
+        """`extent` is the number of items, and the longest loop that a team shares."""
+        (kernel, function), (items, length) = self._resident.kernels[number], extent
+        if not items:  # a grid of no blocks is an error
+            return
+        arguments = (*map(self._fetch, buffers), *map(np.int64, sizes))
+        if kernel.checks_indices:
+            if self._fault is None:
+                self._fault = self._cupy.zeros(3, np.int64)
+            arguments += self._fault, np.int64(node)
+        with nullcontext() if self._log is None else self._timed(node, self._log):
+            if not kernel.reductions:
+                function((grid.blocks_for(items),), (grid.BLOCK,), arguments)
+                return
+            blocks, parts, size, spread = grid.teams_for(items, length, kernel.across)
+            partials = self.empty(kernel.reductions * items * parts if parts > 1 else 0, np.int64)
+            for phase in range(kernel.reductions + 1) if parts > 1 else [-1]:
+                team = np.int64(size), np.int64(spread), np.int64(phase), partials
+                function((blocks, parts), (grid.BLOCK,), arguments + team)
+
+    def matmul(self, node: int, left: Any, right: Any, shape: Shape) -> Any:
+        """By cuBLAS."""
+        with nullcontext() if self._log is None else self._timed(node, self._log):
+            if left.shape[-1] == 0:
+                return self._cupy.zeros(shape, left.dtype)
+            left, right = self._fetch(left), self._fetch(right)
+            if right.ndim == 2:  # one large product beats a batch of small ones
+                left = left.reshape((-1, left.shape[-1]))
+            return self._cupy.matmul(left, right).reshape(shape)
+
+    def settle(self) -> None:
+        """Report a bad index. This is the only time that a call waits for its kernels."""
+        if self._fault is not None:
+            (node, index, size), self._fault = self._cupy.asnumpy(self._fault).tolist(), None
+            if node:
+                raise self._info.bad_index(node - 1, index, size)
+        self._last_timed = None
+
+    @contextmanager
+    def _timed(self, node: int, log: list[Timing]) -> Iterator[None]:
+        stream = self._cupy.cuda.get_current_stream()
         start = stream.record()
-        self._work(frame)
+        yield
         (end := stream.record()).synchronize()
-        return float(frame.cupy.cuda.get_elapsed_time(start, end)) / 1000
-
-
-@dataclass(eq=False)
-class CudaCall:
-    """Takes the operands, from the host or the device, then the sizes."""
-
-    library: Library
-    operand_count: int
-    weights: dict[int, int]  # the library's number for each array that is a weight
-    steps: list[Step]
-    results: list[int]
-
-    def load(self, log: list[Timing] | None = None) -> Callable[..., list[Any]]:
-        cupy = find_cupy()
-        self.library.resident(cupy)
-
-        def call(*arguments: Any) -> list[Any]:
-            kernels, weights = self.library.resident(cupy)
-            arrays = dict(enumerate(arguments[: self.operand_count]))
-            arrays.update({array: weights[number] for array, number in self.weights.items()})
-            frame = Frame(cupy, kernels, arrays, arguments[self.operand_count :])
-            for frame.step, step in enumerate(self.steps, start=1):
-                step.run(frame, log)
-            if frame.fault is not None:  # the only time that a call waits for its kernels
-                number, index, size = cupy.asnumpy(frame.fault).tolist()
-                if number:
-                    raise bad_index(self.steps[number - 1].culprit, index, size)
-            return [arrays[number] for number in self.results]
-
-        return call
+        seconds = float(self._cupy.cuda.get_elapsed_time(start, end)) / 1000
+        if self._last_timed == node:  # a kernel of several stages is listed once
+            seconds += log.pop().seconds
+        log.append(self._info.timing(node, seconds))
+        self._last_timed = node

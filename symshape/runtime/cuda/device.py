@@ -1,15 +1,14 @@
-"""CuPy, and the code and weights that a program keeps on each device."""
+"""CuPy, and moving arrays between the host and a device."""
 
 from __future__ import annotations
 
 import importlib
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from symshape.ir.errors import Error
-from symshape.ir.types import Array
 
 # As in native code, a product is rounded before it is added.
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -44,32 +43,12 @@ def to_device(cupy: Any, x: Any) -> Any:
     return cupy.asarray(np.asarray(x), order="C", blocking=True)
 
 
-class Resident(NamedTuple):
-    kernels: dict[str, Any]
-    weights: list[Any]
+def each(change: Callable[[Any], Any], value: Any) -> Any:
+    """Change an array, or those of a sequence or of a body's results."""
+    if isinstance(value, list | tuple):
+        return type(value)(each(change, item) for item in value)
+    return None if value is None else change(value)
 
 
-@dataclass(eq=False)
-class Library:
-    """What a program's calls share. It pickles as its source and its weights."""
-
-    source: str = ""
-    names: list[str] = field(default_factory=list)
-    weights: list[Array] = field(default_factory=list)
-    _residents: dict[int, Resident] = field(default_factory=dict)
-
-    def resident(self, cupy: Any) -> Resident:
-        """On the current device, where it is compiled and copied at first use."""
-        device = cupy.cuda.runtime.getDevice()
-        if device not in self._residents:
-            try:
-                module = cupy.RawModule(code=self.source, options=OPTIONS)
-                kernels = {name: module.get_function(name) for name in self.names}
-                weights = [to_device(cupy, weight) for weight in self.weights]
-            except (cupy.cuda.compiler.CompileException, RuntimeError, MemoryError) as error:
-                raise Error(f"cannot load the program on GPU {device}: {error}") from None
-            self._residents[device] = Resident(kernels, weights)
-        return self._residents[device]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Library, (self.source, self.names, self.weights)
+def to_host(cupy: Any, value: Any) -> Any:
+    return each(lambda x: cupy.asnumpy(x) if isinstance(x, cupy.ndarray) else x, value)

@@ -19,6 +19,11 @@ def if_(condition: Array, *, then_branch: Body, else_branch: Body) -> tuple[Any,
     return then_branch() if condition.item() else else_branch()
 
 
+@kernel("Fused")
+def fused(*, body: Body, kind: str) -> tuple[Any, ...]:
+    return body()
+
+
 def _stacked(
     rows: Sequence[Sequence[Array]],
     stacked_dtypes: Sequence[str] | None,

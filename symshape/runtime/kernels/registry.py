@@ -17,12 +17,12 @@ from symshape.ir.types import Array
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Kernel(NamedTuple):
+class NumpyKernel(NamedTuple):
     call: Callable[..., Any]  # with the op's default attributes bound
     counts_results: bool
 
 
-KERNELS: dict[str, Kernel] = {}
+KERNELS: dict[str, NumpyKernel] = {}
 
 
 def kernel(ops: str) -> Callable[[Function], Function]:
@@ -43,7 +43,9 @@ def kernel(ops: str) -> Callable[[Function], Function]:
             defaults = {
                 key: spec.default for key, spec in attributes if spec.default is not REQUIRED
             }
-            KERNELS[op] = Kernel(partial(function, **defaults) if defaults else function, counts)
+            KERNELS[op] = NumpyKernel(
+                partial(function, **defaults) if defaults else function, counts
+            )
         return function
 
     return register

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,11 +38,11 @@ class Compiler:
     command: tuple[str, ...]
     identity: str  # its predefined macros, which name its version and the CPU's features
 
-    def run(self, *arguments: str | Path, source: str | None = None) -> str:
+    def run(self, *arguments: str | Path) -> str:
         try:
             done = subprocess.run(
                 [*self.command, *arguments],
-                input=source or "",
+                stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
@@ -53,10 +55,22 @@ class Compiler:
         return done.stdout
 
     def compile(self, source: str, target: Path) -> None:
-        self.run("-x", "c", "-c", "-", "-o", target, source=source)
+        """From a file, since a child that is forked meanwhile would keep a pipe open."""
+        (written := target.with_suffix(".c")).write_text(source, "utf-8")
+        self.run("-c", written, "-o", target)
 
     def link(self, objects: list[Path], target: Path) -> None:
         self.run("-shared", *objects, "-lm", "-o", target)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A `TemporaryDirectory` would also be removed by any forked child, as that exits."""
+    folder = tempfile.mkdtemp(prefix="symshape-")
+    try:
+        yield Path(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def find_compiler() -> Compiler:
@@ -82,8 +96,8 @@ def _probed(name: str, extra: str) -> Compiler:
 def _linking(compiler: Compiler) -> Compiler:
     """The compiler, if it can build a library: one without the C library's files still runs."""
     if disk.read(key := disk.key_of(compiler.identity)) is None:
-        with tempfile.TemporaryDirectory() as scratch:
-            target = Path(scratch, "probe")
-            compiler.run("-shared", "-x", "c", "-", "-lm", "-o", target, source=_PROBE)
+        with scratch_folder() as scratch:
+            (source := scratch / "probe.c").write_text(_PROBE)
+            compiler.link([source], scratch / "probe.so")
         disk.write(key, [b"It links"])
     return compiler

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from symshape.ir.errors import Error
 from symshape.runtime.native import cache
-from symshape.runtime.native.compiler import Compiler, find_compiler
-from symshape.runtime.recycling import Recycler
+from symshape.runtime.native.compiler import Compiler, find_compiler, scratch_folder
 
 _MOST_UNITS = 16
 _IDLE_SPINS = "15000"
@@ -26,11 +22,11 @@ class Sources:
     header: str = ""
     support: tuple[str, ...] = ()  # the same in every program, so each is built once
     kernels: tuple[str, ...] = ()
-    plans: str = ""
+    plan: str = ""
 
     def text(self) -> str:
         """One file that compiles alone."""
-        return "\n".join([self.header, *self.kernels, self.plans, *self.support])
+        return "\n".join([self.header, *self.kernels, self.plan, *self.support])
 
 
 def _object(compiler: Compiler, source: str, target: Path, reused: bool) -> Path:
@@ -47,7 +43,7 @@ def _object(compiler: Compiler, source: str, target: Path, reused: bool) -> Path
 def _build(compiler: Compiler, sources: Sources, target: Path) -> None:
     workers = min(os.cpu_count() or 1, _MOST_UNITS)
     # Dealing the kernels out by length gives each unit about as much to do.
-    pieces = [*sorted(sources.kernels, key=len), sources.plans]
+    pieces = [*sorted(sources.kernels, key=len), sources.plan]
     count = max(1, min(workers, len(sources.kernels)))
     units = [*("\n".join(pieces[start::count]) for start in range(count)), *sources.support]
 
@@ -72,14 +68,15 @@ def _opened(path: Path) -> ctypes.CDLL:
 
 
 def load(sources: Sources) -> ctypes.CDLL:
+    """It builds under no lock, for which a child that is forked meanwhile would wait for ever."""
     compiler = find_compiler()
     key = cache.key_of(compiler.identity, sources.text())
     if key in _loaded:
         return _loaded[key]
     try:
         # A private copy is loaded, so that nothing done to the cache can reach running code.
-        with tempfile.TemporaryDirectory(prefix="symshape-") as scratch:
-            target = Path(scratch, f"{key}.so")
+        with scratch_folder() as scratch:
+            target = scratch / f"{key}.so"
             if built := cache.read(key):
                 target.write_bytes(built)
             else:
@@ -88,23 +85,6 @@ def load(sources: Sources) -> ctypes.CDLL:
             library = _opened(target)
     except OSError as error:
         raise Error(f"cannot build native code in the temporary folder: {error}") from None
-    library.ss_run.argtypes = ctypes.c_void_p, ctypes.c_char_p
-    if not _loaded:
+    if not _loaded and hasattr(os, "register_at_fork"):
         os.register_at_fork(before=library.ss_release_threads)
     return _loaded.setdefault(key, library)
-
-
-class Library:
-    """The code and the memory that a program's calls share. It pickles as its sources."""
-
-    def __init__(self, sources: Sources | None = None) -> None:
-        self.sources = sources or Sources()
-        self.idle_arenas: list[Any] = []
-        self.results = Recycler()
-
-    @cached_property
-    def code(self) -> ctypes.CDLL:
-        return load(self.sources)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Library, (self.sources,)

@@ -1,0 +1,31 @@
+/* The names that C has from its headers. NVRTC has none. */
+#ifdef __CUDACC_RTC__
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+#define INT32_MIN (-0x7fffffff - 1)
+#define INT64_MIN (-0x7fffffffffffffffll - 1)
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fc00000)
+#else
+#include <math.h>
+#include <stdint.h>
+#endif
+
+#define SS_INLINE __device__ __forceinline__
+#define SS_KERNEL extern "C" __global__ __launch_bounds__(SS_BLOCK)
+#define SS_WARP 32
+
+#define ss_exp exp
+#define ss_log log
+#define ss_tanh tanh
+#define ss_erf erf
+#define ss_expf expf
+#define ss_logf logf
+#define ss_tanhf tanhf
+#define ss_erff erff

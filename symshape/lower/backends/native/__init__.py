@@ -1,0 +1,1 @@
+"""The native back end: kernels scheduled for CPUs, and the plan, as C."""

@@ -1,0 +1,71 @@
+"""The `native` back end: the plan and its kernels as one C library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from symshape.infer.composites import COMPOSITES
+from symshape.ir.graph import Graph, Node
+from symshape.lower.backends.native.contractions import schedule_contraction
+from symshape.lower.backends.native.host import HostCode
+from symshape.lower.backends.native.microkernels import has_microkernel
+from symshape.lower.backends.native.nests import schedule_nest
+from symshape.lower.backends.native.packing import pack_constants
+from symshape.lower.backends.native.routine import NativeBuilder
+from symshape.lower.fusion.roles import Target, primitive_ops
+from symshape.lower.loops.kernels import Kernel, Nest
+from symshape.lower.passes.fuse import fuse
+from symshape.lower.passes.products import REWRITTEN_OPS
+from symshape.lower.pipeline import COMPILED
+from symshape.lower.plan.control import CONTROL_FLOW
+from symshape.lower.plan.ir import Plan
+from symshape.lower.plan.python import PythonPrinter
+from symshape.lower.statements.ir import Routine
+from symshape.lower.statements.renderer import C_TYPES
+from symshape.runtime.native.compiler import find_compiler
+from symshape.runtime.native.programs import cached_program
+from symshape.runtime.program import Program
+
+_TARGET = Target(
+    frozenset(C_TYPES) - {"float16"}, has_microkernel, lambda node: node.op in CONTROL_FLOW
+)
+
+
+def native_ops() -> frozenset[str]:
+    """The ops that run in generated kernels, at least in their common forms."""
+    return frozenset({*primitive_ops(), *COMPOSITES, *REWRITTEN_OPS})
+
+
+class NativeBackend:
+    name = "native"
+    compiles_plan = True
+    pipeline = COMPILED
+
+    def fuse(self, graph: Graph) -> Graph:
+        return fuse(graph, _TARGET)
+
+    def schedule(self, kernel: Kernel) -> tuple[Kernel, tuple[Routine, ...]]:
+        kernel, routine = pack_constants(kernel), NativeBuilder()
+        for stage in kernel:
+            if isinstance(stage, Nest):
+                schedule_nest(routine, stage)
+            else:
+                schedule_contraction(routine, stage)
+        return kernel, (routine.finish(),)
+
+    def has_library_for(self, node: Node) -> bool:
+        return False
+
+    def source(self, plan: Plan) -> str:
+        return HostCode(plan).sources.text()
+
+    def check_available(self) -> None:
+        find_compiler()
+
+    def program(self, graph: Graph, plan: Callable[[], Plan], threads: int | None) -> Program:
+        return cached_program(graph, repr(threads), lambda: self._program(plan(), threads))
+
+    def _program(self, plan: Plan, threads: int | None) -> Program:
+        code = HostCode(plan)
+        module = code.module(threads) if plan.is_compiled else PythonPrinter(plan).whole()
+        return Program(module, self.name, code.sources.text())

@@ -1,0 +1,250 @@
+"""A plan as C. Neighbouring steps form a segment: a table that runs in one parallel region."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import cast
+
+from symshape.ir.dims import Dim
+from symshape.ir.types import bits_of
+from symshape.lower.backends.native.call_outs import BufferNumbers, CallOutPrinter
+from symshape.lower.backends.native.renderer import CRenderer
+from symshape.lower.backends.native.routine import NativeRoutine
+from symshape.lower.backends.native.sizes import CALL, SegmentSizes, Symbols, WideArithmetic
+from symshape.lower.code import tree as c
+from symshape.lower.code.printer import indented
+from symshape.lower.code.tree import Code, Name
+from symshape.lower.plan import ir
+from symshape.lower.plan.ir import Buffer, Instruction, Plan
+from symshape.lower.plan.memory import byte_factors, plan_memory
+from symshape.lower.statements.ir import (
+    Assign,
+    If,
+    Return,
+    Statement,
+    Statements,
+    While,
+    distinct,
+    names_of,
+)
+from symshape.lower.statements.renderer import index_functions, support_text
+from symshape.runtime.native.library import Sources
+from symshape.runtime.native.module import NativeModule, Weight
+
+_support = partial(support_text, __package__)
+_RUNTIME = ("team.c", "workspace.c", "sizes.c", "runner.c")
+
+
+def _unless_it_fails(function: str, *arguments: c.Operand) -> Statement:
+    return If(c.call(function, CALL, *arguments), (Return(CALL.arrow("status")),))
+
+
+def _refuse_if(condition: Code, status: str, number: int) -> Statement:
+    return If(condition, (Return(c.call("ss_refuse", CALL, Name(status), number)),))
+
+
+def _element_bytes(buffer: Buffer) -> int:
+    return bits_of(buffer.type.dtype) // 8
+
+
+class HostCode:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._memory = plan, plan_memory(plan)
+        self._kernels, self._numbers = names_of(plan.routines()), BufferNumbers(plan)
+        self._symbols, self._renderer = Symbols(), CRenderer()
+        self._size = WideArithmetic(self._symbols)
+        self._python = CallOutPrinter(plan, self._numbers, self._symbols, self._procedure)
+        self._definitions: list[str] = []
+        self._procedures: list[str] = []
+        self._segments = self._most_sizes = self._most_details = 0
+        # Where each input's dims start in the list that a call is given.
+        self._first_axes, axes = dict[int, int](), 0
+        for check in (i for i in plan.main.body if isinstance(i, ir.CheckInput)):
+            self._first_axes[check.input], axes = axes, axes + len(check.shape)
+        self._procedure(plan.main.body if plan.is_compiled else ())
+        self.sources = self._sources()
+
+    def module(self, threads: int | None) -> NativeModule:
+        """This reads the weights, and packs them."""
+        numbers, provided = self._numbers, self._memory.provided
+        inputs, constants = self._plan.main.parameters, numbers.constants
+        return NativeModule(
+            self._python.finish(),
+            self.sources,
+            threads,
+            weights=[Weight(x.constant.read()) for x in constants if x.constant is not None],
+            arrays={numbers[x]: x.constant.array for x in provided if x.constant is not None},
+            dtypes={numbers[x.buffer]: str(x.buffer.type.dtype) for x in self._provisions()},
+            read_inputs=[numbers[x] for x in inputs if x in numbers.compiled],
+            shaped_inputs=list(self._first_axes),
+            outputs=[numbers[x] for x in self._plan.main.results],
+            symbols=list(self._symbols),
+        )
+
+    def _provisions(self) -> Iterator[ir.Allocate]:
+        allocations = (i for i in self._plan.walk() if isinstance(i, ir.Allocate))
+        return (x for x in allocations if x.buffer in self._memory.provided)
+
+    def _sources(self) -> Sources:
+        routines = distinct(self._kernels)
+        files = sorted({name for r in routines.values() for name in cast(NativeRoutine, r).support})
+        counts = {
+            "input_count": len(self._plan.main.parameters),
+            "constant_count": len(self._numbers.constants),
+            "buffer_count": len(self._numbers),
+            "symbol_count": len(self._symbols),
+            "slot_count": self._memory.slot_count,
+            "most_sizes": self._most_sizes,
+            "most_details": self._most_details,
+            "procedures": "procedures",
+        }
+        plan = [
+            *(f"ss_kernel {name};" for name in routines),
+            "",
+            *self._definitions,
+            f"static ss_procedure *const procedures[] = {{{', '.join(self._procedures)}}};",
+            "const ss_plan ss_the_plan = {",
+            *indented(f".{field} = {value}," for field, value in counts.items()),
+            "};\n",
+        ]
+        headers = _support("scalars.h"), index_functions(), _support("kernel.h"), _support("plan.h")
+        return Sources(
+            header="\n".join(headers),
+            support=("\n".join(map(_support, _RUNTIME)), *map(_support, files)),
+            kernels=tuple(self._renderer.kernel(*named) for named in routines.items()),
+            plan="\n".join(plan),
+        )
+
+    def _procedure(self, body: Iterable[Instruction]) -> int:
+        number = len(self._procedures)
+        self._procedures.append(name := f"procedure{number}")
+        statements = [*self._block(body), Return(Name("SS_DONE"))]
+        signature = f"SS_HOST_CODE int {name}(ss_call *call)"
+        self._definitions.append(self._renderer.function(signature, statements))
+        return number
+
+    def _block(self, instructions: Iterable[Instruction]) -> Statements:
+        statements: list[Statement] = []
+        steps: list[ir.Work] = []
+        python: list[Instruction] = []  # call-outs, with what follows them and needs no C
+        stale: list[Buffer] = []  # arrays to let go when Python next runs
+        touched: set[Buffer] = set()
+
+        def flush() -> None:
+            if steps:
+                statements.append(self._segment(steps))
+            if python:
+                number = self._python.call_outs([ir.Free(tuple(stale)), *python])
+                statements.append(_unless_it_fails("ss_call_out", number))
+                stale.clear()
+            for pending in steps, python, touched:
+                pending.clear()
+
+        for instruction in instructions:
+            if isinstance(instruction, ir.CallOut):
+                if steps:
+                    flush()
+                python.append(instruction)
+            elif python and isinstance(instruction, ir.Free | ir.Require):
+                python.append(instruction)
+            elif isinstance(instruction, ir.Free):
+                stale += self._memory.provided.intersection(instruction.ended)
+            elif isinstance(instruction, ir.Work):
+                # The host provides a segment's arrays at its start, when none may be in use.
+                if python or not touched.isdisjoint(self._memory.provided & {*instruction.made}):
+                    flush()
+                steps.append(instruction)
+                touched.update(x for own in instruction.buffers for x in own.with_bases())
+            else:
+                flush()
+                statements.append(self._statement(instruction))
+        flush()
+        return tuple(statements)
+
+    def _statement(self, instruction: Instruction) -> Statement:
+        size, place, shapes = self._size, self._symbols.place, CALL.arrow("shapes")
+        match instruction:
+            case ir.BindInput(symbol, index, axis, slope, rest):
+                found = shapes[self._first_axes[index] + axis]
+                if (slope, rest) != (1, 0):
+                    found = c.call("ss_wide_floordiv", found - size(rest), size(slope))
+                    found = c.call("ss_narrow", CALL, c.call("ss_wide_max", found, 0))
+                return Assign(place(symbol), found)
+            case ir.CheckInput(index, shape):
+                first = self._first_axes[index]
+                differ = (c.unequal(shapes[first + i], size(dim)) for i, dim in enumerate(shape))
+                return _refuse_if(c.chain("||", differ), "SS_MISMATCHED", index)
+            case ir.Require(condition, number):
+                return _refuse_if(c.negation(size(condition)), "SS_VIOLATED", number)
+            case ir.SetSize(symbol, value):
+                return Assign(place(symbol), size.narrow(value))
+            case ir.ReadSize(symbol, buffer):
+                return Assign(place(symbol), self._element(buffer))
+            case ir.WriteSize(buffer, value):
+                return Assign(self._element(buffer), size.narrow(value))
+            case ir.Branch(condition, then, otherwise):
+                return If(size(condition), self._block(then), self._block(otherwise))
+            case ir.Repeat(condition, body):
+                return While(size(condition), (_unless_it_fails("ss_trip"), *self._block(body)))
+        raise TypeError(instruction)
+
+    def _element(self, buffer: Buffer) -> Code:
+        data = CALL.arrow("buffers")[self._numbers[buffer]]
+        return c.Convert(c.Pointer(buffer.type.dtype), data)[0]
+
+    def _segment(self, steps: Sequence[ir.Work]) -> Statement:
+        name, sizes, code = f"segment{self._segments}", SegmentSizes(self._symbols), self._renderer
+        self._segments += 1
+        rows = [f"{code.code(row)}," for step in steps for row in self._rows(step, sizes)]
+        provided = (
+            x for x in steps if isinstance(x, ir.Allocate) and x.buffer not in self._memory.slots
+        )
+        self._most_details = max(self._most_details, sum(2 + len(x.shape) for x in provided))
+        self._most_sizes = max(self._most_sizes, len(sizes.positions))
+        signature = f"SS_HOST_CODE void {name}_sizes(ss_call *call, int64_t *sizes)"
+        self._definitions += [
+            code.function(signature, sizes.statements),
+            "\n".join([f"static const ss_step {name}[] = {{", *indented(rows), "};\n"]),
+        ]
+        return _unless_it_fails("ss_segment", Name(f"{name}_sizes"), Name(name), len(rows))
+
+    def _rows(self, work: ir.Work, sizes: SegmentSizes) -> Iterator[Code]:
+        """See `ss_step`."""
+
+        def row(
+            action: str,
+            buffers: Sequence[Buffer],
+            dims: Iterable[Dim],
+            amounts: Iterable[Dim] = (),
+            kernel: Code = c.ZERO,
+        ) -> Code:
+            positions = [
+                *(sizes.position(x, saturates=True) for x in amounts),
+                *map(sizes.position, dims),
+            ]
+            listed = c.aggregate(
+                "ss_arguments", *map(self._numbers.__getitem__, buffers), *positions
+            )
+            head = work.node, sizes.position(work.condition), self._memory.slots.get(buffers[0], -1)
+            return c.aggregate(
+                None, Name(action), *head, len(buffers), len(positions), listed, kernel
+            )
+
+        match work:
+            case ir.Allocate(buffer=buffer):
+                action = "SS_ALLOCATE" if buffer in self._memory.slots else "SS_PROVIDE"
+                yield row(action, [buffer], byte_factors(work))
+            case ir.Alias(buffer=Buffer(base=Buffer() as base) as buffer):
+                yield row("SS_ALIAS", [buffer, base], [_element_bytes(buffer), buffer.offset])
+            case ir.Copy(target=target, source=source, shape=shape, parts=None):
+                yield row("SS_COPY", [target, source], [_element_bytes(source), *shape])
+            case ir.Copy(target=target, source=source, shape=shape, parts=parts):
+                yield row("SS_APPEND", [target, source], [parts, _element_bytes(source), *shape])
+            case ir.Launch(arguments=arguments):
+                for routine in cast(tuple[NativeRoutine, ...], work.routines):
+                    buffers = [arguments[parameter] for parameter in routine.buffers]
+                    amounts, kernel = (routine.work, routine.scratch), Name(self._kernels[routine])
+                    yield row("SS_LAUNCH", buffers, routine.sizes, amounts, kernel)
+            case _:
+                raise TypeError(work)

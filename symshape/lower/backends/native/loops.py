@@ -1,0 +1,80 @@
+"""The scopes of a work item, and its innermost loops, which the C compiler should vectorise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from symshape.lower.code import tree as c
+from symshape.lower.code.tree import Code, Name
+from symshape.lower.loops.expressions import Expr
+from symshape.lower.loops.indices import Variable
+from symshape.lower.statements.ir import Assign, Block, For, Let, Mode, Statement, Statements
+from symshape.lower.statements.scopes import Scope
+
+# A loop with guards is cut into runs of trips, within which no guard changes: see `ss_holds`.
+RUN_START, RUN_END = Name("from"), Name("to")
+
+
+class Span(NamedTuple):
+    """The part of a loop's range from `first` to below `end`."""
+
+    variable: Variable
+    first: Code
+    end: Code
+
+    @property
+    def length(self) -> Code:
+        return self.end - self.first
+
+
+class Tile(NamedTuple):
+    """Lanes that a work item handles side by side. A value that varies across them is an array."""
+
+    span: Span
+    most: int
+
+
+@dataclass(eq=False)
+class ItemScope(Scope):
+    arrays: dict[Expr, Code] = field(default_factory=dict)  # over the lanes of the tile
+    rows: dict[Expr, Code] = field(default_factory=dict)  # kept from one pass for the next
+    staging: VectorLoop | None = None  # the loop that is filling arrays, while more may join it
+
+    def finish_staging(self) -> None:
+        if (staging := self.staging) is not None:
+            self.staging = None
+            staging.close()
+
+
+@dataclass(eq=False, kw_only=True)
+class VectorLoop(ItemScope):
+    span: Span
+    name: Name
+    over_tile: bool = False
+    scalar: bool = False  # see `Mode.SCALAR`
+    gathers: VectorLoop | None = None  # runs first, and copies scattered elements into arrays
+    per_run: dict[Code, Let] = field(default_factory=dict)  # what each run starts with, by value
+    after: list[Statement] = field(default_factory=list)
+    kept: dict[Expr, Code] = field(default_factory=dict)
+
+    def close(self) -> None:
+        if self.gathers:
+            self.gathers.close()
+        _, first, end = self.span
+        mode, outside = Mode.SCALAR if self.scalar else Mode.VECTOR, self.outside
+        # Trips of a loop that holds another share scratch rows, so they are not independent.
+        if any(isinstance(statement, For | Block) for statement in self.body):
+            mode = Mode.SERIAL
+        if not self.per_run:
+            outside.body.append(For(self.name, first, end, tuple(self.body), mode=mode))
+        else:
+            run: Statements = (
+                Assign(RUN_END, c.call("ss_min", end, RUN_START + Name("SS_LONGEST_RUN"))),
+                *self.per_run.values(),
+                For(self.name, RUN_START, RUN_END, tuple(self.body), mode=mode),
+            )
+            runs = For(RUN_START, first, end, run, step=RUN_END - RUN_START)
+            outside.body.append(Block((Let(RUN_END, "int64", None, mutable=True), runs)))
+        outside.body += self.after
+        outside.rows.update(self.kept)

@@ -1,0 +1,136 @@
+"""Reductions: along a row to one number, or for all the lanes of a tile at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from symshape.ir import dims as d
+from symshape.lower.backends.native.items import TOGETHER, ItemScheduler
+from symshape.lower.backends.native.loops import ItemScope, Span
+from symshape.lower.backends.native.routine import THREAD
+from symshape.lower.code import tree as c
+from symshape.lower.code.scalar_ops import identity, operation
+from symshape.lower.code.tree import Code, Name
+from symshape.lower.loops.expressions import Expr, Load, Reduce, reductions_in, walk
+from symshape.lower.statements import cost_model
+from symshape.lower.statements.ir import Assign, Barrier, Do, For, If, Let, LocalArray
+
+_BLOCK = 1024  # terms of a float32 sum that are added as floats
+_LEAST_KEPT_COST = 6
+_EXTREMES = {"Max": "ss_greatest", "Min": "ss_least"}
+
+
+def _combined(reduction: Reduce, a: Code, b: Code) -> Code:
+    return operation(reduction.op, reduction.dtype, reduction.dtype, [a, b])
+
+
+def _is_float_sum(reduction: Reduce) -> bool:
+    return (reduction.dtype, reduction.op) == ("float32", "Add")
+
+
+class Item(ItemScheduler):
+    def reduce(self, reduction: Reduce, scope: ItemScope) -> Code:
+        term, total = reduction.term, self.routine.fresh("total")
+        self.prepare([term], scope, reduction.loops)
+        dtype = "float64" if _is_float_sum(reduction) else reduction.dtype
+        scope.body.append(Let(total, dtype, identity(reduction.op, reduction.dtype), mutable=True))
+        *outer, inner = self._spans(reduction, scope)
+        wanted_outside = self.worth_keeping
+        with self.loops(scope, outer) as row:
+            self.prepare([term], row, [inner.variable])
+            self.worth_keeping = set() if outer else _needed_again(self.roots, reduction)
+            if _is_float_sum(reduction):
+                self._sum_in_blocks(term, row, inner, total)
+            elif dtype == "float32" and reduction.op in _EXTREMES:
+                self._extreme_by_bits(reduction, row, inner, total)
+            else:
+                with self.vector_loop(row, inner) as loop:
+                    element = self.value(term, loop)
+                    loop.body.append(Assign(total, _combined(reduction, total, element)))
+        self.worth_keeping = wanted_outside
+        self._combine_threads(reduction, scope, dtype, c.address(total), c.ONE, 1)
+        return total
+
+    def _spans(self, reduction: Reduce, scope: ItemScope) -> list[Span]:
+        first, *rest = map(self.whole, reduction.loops)
+        return [self.shared(first, scope), *rest]
+
+    def _extreme_by_bits(self, reduction: Reduce, row: ItemScope, span: Span, total: Name) -> None:
+        seen = self.routine.fresh("seen")
+        row.body.append(
+            Let(seen, c.Declared("ss_extremes"), c.call("ss_just", total), mutable=True)
+        )
+        with self.vector_loop(row, span) as loop:
+            element = self.value(reduction.term, loop)
+            loop.body.append(Do(c.call("ss_include", c.address(seen), element)))
+        row.body.append(Assign(total, c.call(_EXTREMES[reduction.op], seen)))
+
+    def _sum_in_blocks(self, term: Expr, scope: ItemScope, span: Span, total: Name) -> None:
+        """The terms are stored, as a compiler may not reorder a sum of floats to vectorise it."""
+        start, blocks = self.routine.fresh("start"), ItemScope(scope, rows=scope.rows)
+        end = self.let("end", "int64", c.call("ss_min", span.end, start + _BLOCK), blocks)
+        variable = span.variable
+        if isinstance(term, Load) and not term.guard and cost_model.step_of(term, variable) == 1:
+            offset = self.index(term.offset, term, blocks, {variable: start})
+            terms = self.routine.buffer(term.buffer) + offset
+        else:
+            with self.vector_loop(blocks, Span(variable, start, end)) as loop:
+                element = self.value(term, loop)
+                if term in loop.kept:
+                    terms = loop.kept[term] + start
+                else:
+                    terms = self.routine.fresh("terms")
+                    blocks.body.append(LocalArray(terms, "float32", _BLOCK))
+                    loop.body.append(Assign(terms[loop.name - start], element))
+        blocks.body.append(Assign(total, total + c.call("ss_sum", terms, end - start)))
+        scope.finish_staging()
+        scope.body.append(For(start, span.first, span.end, tuple(blocks.body), c.Number(_BLOCK)))
+
+    def at_every_lane(self, expr: Expr, scope: ItemScope) -> Code:
+        if not isinstance(expr, Reduce):
+            return super().at_every_lane(expr, scope)
+        assert self.tile is not None
+        totals, (span, most) = self.routine.fresh("totals"), self.tile
+        self.prepare([expr.term], scope, expr.loops)
+        count = d.prod(counter.extent for counter in expr.loops)
+        long_sum = _is_float_sum(expr) and d.le(count, _BLOCK // 8) is not True
+        dtype = "float64" if long_sum else expr.dtype
+        scope.body.append(LocalArray(totals, dtype, most))
+        with self.vector_loop(scope, span, over_tile=True) as loop:
+            loop.body.append(Assign(totals[self.lane(loop)], identity(expr.op, expr.dtype)))
+        with (
+            self.loops(scope, self._spans(expr, scope)) as point,
+            self.vector_loop(point, span, over_tile=True) as loop,
+        ):
+            total, element = totals[self.lane(loop)], self.value(expr.term, loop)
+            loop.body.append(Assign(total, _combined(expr, total, element)))
+        self._combine_threads(expr, scope, dtype, totals, span.length, most)
+        return totals
+
+    def _combine_threads(
+        self, reduction: Reduce, scope: ItemScope, dtype: str, totals: Code, length: Code, most: int
+    ) -> None:
+        """Leaves every thread with the same totals, combined in the order of the threads."""
+        if not (self.may_share and scope is self.scope):
+            return
+        own, peer, k = map(Name, ("own", "peer", "k"))
+        theirs = c.Convert(c.Pointer(dtype, written=False), THREAD.arrow("partials")[peer])[k]
+        merge = Assign(totals[k], c.choice(peer, _combined(reduction, totals[k], theirs), theirs))
+        exchange = (
+            LocalArray(own, dtype, most),
+            For(k, c.ZERO, length, (Assign(own[k], totals[k]),)),
+            Assign(THREAD.arrow("partials")[THREAD.arrow("id")], own),
+            Barrier(),
+            For(peer, c.ZERO, THREAD.arrow("count"), (For(k, c.ZERO, length, (merge,)),)),
+            Barrier(),
+        )
+        scope.body.append(If(TOGETHER, exchange))
+
+
+def _needed_again(roots: Sequence[Expr], reduction: Reduce) -> set[Expr]:
+    """The costly parts of a term that a later pass over the row reads too, as softmax's does."""
+    variable, earlier = reduction.loops[-1], set(reductions_in([reduction.term]))
+    later = set(walk(roots, lambda e: e is not reduction and e not in earlier))
+    parts = walk([reduction.term], lambda e: e not in later and variable in e.free)
+    costs = {e: cost_model.cost_along(e, variable) for e in parts if e in later}
+    return {e for e, cost in costs.items() if cost >= _LEAST_KEPT_COST}

@@ -1,0 +1,102 @@
+/* What kernels share: their threads, scratch memory, guards and sums. */
+
+#ifdef __clang__
+#define SS_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define SS_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+#define SS_UNROLLED _Pragma("GCC unroll 4")
+#define SS_SCALAR __asm__ volatile("") /* keeps a loop from being vectorised */
+
+#if defined(__AVX512F__)
+#define SS_LANES 16
+#elif defined(__AVX__)
+#define SS_LANES 8
+#else
+#define SS_LANES 4
+#endif
+typedef float ss_vector __attribute__((vector_size(4 * SS_LANES), aligned(4), may_alias));
+
+typedef struct ss_team ss_team;
+typedef struct {
+    int id, count; /* among the threads that run this kernel */
+    uint8_t *scratch;
+    const void **partials; /* one for each thread, to combine their totals */
+    ss_team *team;
+} ss_thread;
+
+typedef void ss_kernel(void *const *buffers, const int64_t *sizes, const ss_thread *t);
+
+void ss_barrier(const ss_thread *t);
+__attribute__((cold)) void ss_fault(const ss_thread *t, int64_t index, int64_t size);
+
+SS_INLINE int64_t ss_ceildiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+SS_INLINE void *ss_take(uint8_t **scratch, int64_t bytes) {
+    void *taken = *scratch;
+    *scratch += (bytes + 63) & -64;
+    return taken;
+}
+
+typedef struct { int64_t first, end; } ss_range;
+
+/* Takes the next few of a kernel's items, if any are left. Start with zeros in `mine`. */
+typedef struct { int64_t first, end, exhausted; } ss_claimed;
+int ss_claim(const ss_thread *t, int shared, int64_t items, ss_claimed *mine);
+
+/* This thread's part of a range if `shared`, else all of it. */
+SS_INLINE ss_range ss_share(const ss_thread *t, int shared, int64_t first, int64_t end) {
+    if (!shared || t->count == 1) return (ss_range){first, end};
+    const int64_t n = end - first;
+    return (ss_range){first + n * t->id / t->count, first + n * (t->id + 1) / t->count};
+}
+
+/* Whether items are so few and so large that all threads should work on each. */
+SS_INLINE int ss_together(const ss_thread *t, int64_t items, int64_t work) {
+    return t->count > 1 && items < 4 * t->count && items % t->count && work > 32768 * items;
+}
+
+/* A loop with guards is cut into runs of trips, within which no guard changes. A load whose guard
+   fails reads these zeros instead. */
+#define SS_LONGEST_RUN 1024
+extern const int64_t ss_zeros[4 * SS_LONGEST_RUN];
+
+/* Whether `value`, which grows by `slope` a step, is at least 0. Shortens the run to suit. */
+SS_INLINE int32_t ss_holds(int64_t value, int64_t slope, int64_t from, int64_t *to) {
+    if (value >= 0 && slope < 0) *to = ss_min(*to, from + value / -slope + 1);
+    if (value < 0 && slope > 0) *to = ss_min(*to, from + ss_ceildiv(-value, slope));
+    return value >= 0;
+}
+
+/* The sum of one block of a row. Blocks are added as doubles, so the error does not grow. */
+SS_INLINE float ss_sum(const float *x, int64_t n) {
+    ss_vector a = {0}, b = {0}, c = {0}, d = {0};
+    const ss_vector *v = (const ss_vector *)x;
+    int64_t left = n / SS_LANES;
+    for (; left >= 4; left -= 4, v += 4) a += v[0], b += v[1], c += v[2], d += v[3];
+    for (; left > 0; left--) a += *v++;
+    a = (a + b) + (c + d);
+    typedef float quad __attribute__((vector_size(16)));
+    quad quads[SS_LANES / 4], q = {0};
+    memcpy(quads, &a, sizeof a);
+    for (int k = 0; k < SS_LANES / 4; k++) q += quads[k];
+    float total = (q[0] + q[2]) + (q[1] + q[3]);
+    for (int k = 0; k < (n & (SS_LANES - 1)); k++) total += ((const float *)v)[k];
+    return total;
+}
+
+/* Matrix products: see multiply.c. */
+#define SS_PANEL 16
+typedef struct { int64_t rows, columns, row_tiles, column_tiles; } ss_tiling;
+/* Element (i, k) is data[rows[i] + depths[k]], or data[rows[i] + k] without `depths`. */
+typedef struct { const float *data; const int64_t *rows, *depths; } ss_left;
+/* Element (k, j) is data[k*step + j/SS_PANEL*panel + j%SS_PANEL]. The last panel is whole. */
+typedef struct { const float *data; int64_t step, panel; } ss_right;
+
+ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
+                  int64_t most_rows, int64_t most_columns);
+void ss_multiply(int64_t rows, int64_t columns, int64_t depth, ss_left a, ss_right b,
+                 float *c, int64_t pitch, int add);
+void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
+                  int64_t rows, int64_t columns);
+void ss_clear_edge(float *matrix, int64_t pitch, int64_t rows, int64_t columns);

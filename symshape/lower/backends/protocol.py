@@ -1,0 +1,29 @@
+"""What every back end provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from symshape.ir.graph import Graph
+from symshape.lower.plan.ir import Plan
+from symshape.lower.plan.kernels import Device
+from symshape.runtime.program import Program
+
+
+class Backend(Device, Protocol):
+    @property
+    def pipeline(self) -> Sequence[str]:
+        """The names of the passes that it runs."""
+
+    def fuse(self, graph: Graph) -> Graph:
+        """Its `fuse` pass. A graph that has had it is ready for a plan."""
+
+    def source(self, plan: Plan) -> str:
+        """The plan's code as a program shows it. This needs neither a compiler nor a device."""
+
+    def check_available(self) -> None:
+        """Raise an `Error` that says what this machine lacks."""
+
+    def program(self, graph: Graph, plan: Callable[[], Plan], threads: int | None) -> Program:
+        """The program for a graph. `plan` lowers it, which a cache may spare."""

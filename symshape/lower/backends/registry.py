@@ -1,0 +1,71 @@
+"""Choosing a back end, and taking a typed graph through it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import fields
+from functools import cache, partial
+from importlib.util import find_spec
+
+from symshape.infer import infer
+from symshape.ir.errors import Error, Notice
+from symshape.ir.graph import Graph
+from symshape.lower.backends.cuda.backend import CudaBackend
+from symshape.lower.backends.native.backend import NativeBackend
+from symshape.lower.backends.numpy import NumpyBackend
+from symshape.lower.backends.protocol import Backend
+from symshape.lower.pipeline import PASSES, run_passes
+from symshape.lower.plan.build import build_plan
+from symshape.lower.plan.ir import Plan
+from symshape.runtime.program import Program
+
+NUMPY: Backend = NumpyBackend()
+NATIVE: Backend = NativeBackend()
+CUDA: Backend = CudaBackend()
+BACKENDS = {backend.name: backend for backend in (NUMPY, NATIVE, CUDA)}
+_MOST_THREADS = 1024
+
+
+def chosen_backend(name: str, threads: int | None) -> Backend:
+    if name not in ("auto", *BACKENDS):
+        raise Error(f"there is no back end {name!r}; choose from auto, {', '.join(BACKENDS)}")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
+        raise Error(f"threads must be None or from 1 to {_MOST_THREADS}, not {threads!r}")
+    if name != "auto":
+        return BACKENDS[name]
+    try:
+        NATIVE.check_available()
+    except Error as error:
+        _tell_once(f"{error}; using the numpy back end")
+        return NUMPY
+    return NATIVE
+
+
+@cache
+def _tell_once(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=4)
+
+
+def lowered(graph: Graph, backend: Backend, passes: Iterable[str] | None = None) -> Graph:
+    """The graph after these passes, or after all that the back end runs."""
+    names = backend.pipeline if passes is None else passes
+    return run_passes(graph, names, {**PASSES, "fuse": backend.fuse})
+
+
+def compile_graph(
+    graph: Graph, backend: str = "auto", threads: int | None = None, typed: bool = True
+) -> Program:
+    """A graph that is not `typed` is inferred, unless its program is found in the cache."""
+
+    def plan() -> Plan:
+        return build_plan(lowered(graph if typed else infer(graph), chosen), chosen)
+
+    (chosen := chosen_backend(backend, threads)).check_available()
+    program = chosen.program(graph, plan, threads)
+    if backend == "auto" and find_spec("cupy"):  # else holding on to the graph would be waste
+        # A copy, since the caller may go on building theirs.
+        kept = Graph(*(copy(getattr(graph, field.name)) for field in fields(graph)))
+        program._for_device = cache(partial(compile_graph, kept, CUDA.name, None, typed))
+    return program

@@ -1,0 +1,1 @@
+"""The expressions of generated code: their tree, their text, and those of dims and scalar ops."""

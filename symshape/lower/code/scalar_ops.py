@@ -1,0 +1,153 @@
+"""The scalar ops that expressions apply: each one's cost, and its code for each kind of dtype."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from symshape.ir.types import is_float
+from symshape.lower.code import tree as c
+from symshape.lower.code.tree import Code, choice, unequal
+
+Formula: TypeAlias = Callable[..., Code]
+_SLOW, _SERIES = 4, 12  # the costs of a division, and of a function such as exp
+
+
+class Math(NamedTuple):
+    """The functions for one width of float. Those named `ss_` are in each back end's header."""
+
+    suffix: str
+
+    def __call__(self, name: str, *operands: Code) -> Code:
+        return c.call(name + self.suffix, *operands)
+
+
+@dataclass(frozen=True)
+class ScalarOp:
+    """The formula for floats takes a `Math` first. An op is not compiled where it has None."""
+
+    floats: Formula | None
+    integers: Formula | None = None
+    bools: Formula | None = None
+    cost: int = 1
+
+
+def _everywhere(formula: Formula) -> ScalarOp:
+    return ScalarOp(lambda _, *operands: formula(*operands), formula, formula)
+
+
+def _numeric(formula: Formula, bools: Formula | None = None) -> ScalarOp:
+    return ScalarOp(lambda _, *operands: formula(*operands), formula, bools)
+
+
+def _function(name: str, cost: int = _SERIES, integers: Formula | None = None) -> ScalarOp:
+    return ScalarOp(lambda f, *operands: f(name, *operands), integers, cost=cost)
+
+
+def _extreme(beats: Formula, bools: Formula) -> ScalarOp:
+    return ScalarOp(
+        lambda _, a, b: choice(beats(a, b) | unequal(a, a), a, b),  # NaN wins
+        lambda a, b: choice(beats(a, b), a, b),
+        bools,
+    )
+
+
+def _by_positive(divide: Formula) -> Formula:
+    """A divisor is known to be positive, but a load whose guard fails gives 0."""
+    return lambda a, b: choice(b > 0, divide(a, b), 0)
+
+
+def _sign(_: Math, x: Code) -> Code:
+    return choice(x > 0, 1, choice(x < 0, -1, choice(c.equal(x, 0), 0, x)))
+
+
+def _softplus(f: Math, x: Code) -> Code:
+    return choice(x > 0, x, 0) + f("log1p", f("ss_exp", -f("fabs", x)))
+
+
+SCALAR_OPS: dict[str, ScalarOp] = {
+    "Cast": _everywhere(lambda x: x),
+    "Add": _numeric(operator.add, operator.or_),
+    "Sub": _numeric(operator.sub),
+    "Mul": _numeric(operator.mul, operator.and_),
+    "Div": ScalarOp(lambda _, a, b: a / b, _by_positive(operator.truediv), cost=_SLOW),
+    "Mod": ScalarOp(None, _by_positive(lambda a, b: a % b + choice(a % b < 0, b, 0)), cost=_SERIES),
+    "Fmod": _function("fmod", integers=_by_positive(operator.mod)),
+    "Neg": _numeric(operator.neg),
+    "Abs": _function("fabs", 1, lambda x: choice(x < 0, -x, x)),
+    "Sign": ScalarOp(_sign, lambda x: (x > 0) - (x < 0)),
+    "Max": _extreme(operator.gt, operator.or_),
+    "Min": _extreme(operator.lt, operator.and_),
+    "Where": _everywhere(choice),
+    "Equal": _everywhere(c.equal),
+    "Less": _everywhere(operator.lt),
+    "LessOrEqual": _everywhere(operator.le),
+    "Greater": _everywhere(operator.gt),
+    "GreaterOrEqual": _everywhere(operator.ge),
+    "IsNaN": _everywhere(lambda x: unequal(x, x)),
+    "Not": _everywhere(c.negation),
+    "BitwiseNot": _everywhere(operator.invert),
+    **dict.fromkeys(("And", "BitwiseAnd"), _everywhere(operator.and_)),
+    **dict.fromkeys(("Or", "BitwiseOr"), _everywhere(operator.or_)),
+    **dict.fromkeys(("Xor", "BitwiseXor"), _everywhere(operator.xor)),
+    "Reciprocal": ScalarOp(lambda _, x: 1 / x, cost=_SLOW),
+    "Sqrt": _function("sqrt", _SLOW),
+    "Round": _function("rint", 1),
+    "Ceil": _function("ceil", 1),
+    "Floor": _function("floor", 1),
+    "Sigmoid": ScalarOp(lambda f, x: 1 / (1 + f("ss_exp", -x)), cost=_SERIES),
+    "Softplus": ScalarOp(_softplus, cost=_SERIES),
+    **{op: _function(f"ss_{op.lower()}") for op in ("Exp", "Log", "Tanh", "Erf")},
+    **{op: _function(op.lower()) for op in ("Pow", "Expm1", "Log1p", "Sin", "Cos", "Tan", "Asin")},
+    **{op: _function(op.lower()) for op in ("Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh")},
+    "Atanh": _function("atanh"),
+}
+
+
+def formula(op: str, dtype: str) -> Formula | None:
+    """The code of an op on operands of this dtype, if it has any."""
+    scalar = SCALAR_OPS[op]
+    if not is_float(dtype):
+        return scalar.bools if dtype == "bool" else scalar.integers
+    floats, functions = scalar.floats, Math("" if dtype == "float64" else "f")
+    return floats and (lambda *operands: floats(functions, *operands))
+
+
+def operation(op: str, source: str, result: str, operands: Sequence[Code]) -> Code:
+    """An op on operands of dtype `source`, for a variable of dtype `result`."""
+    if op == "Cast" and result == "bool":
+        return unequal(operands[0], 0)
+    if op == "Cast" and is_float(source) and not is_float(result):
+        return _truncated(operands[0], result)
+    if op == "Cast" and result == "float16":
+        return c.call("ss_round_to_half", operands[0])
+    build = formula(op, source)
+    assert build is not None, f"{op} has no formula for {source}"
+    return build(*operands)
+
+
+def _truncated(x: Code, dtype: str) -> Code:
+    """C leaves a float that is out of range undefined. It gets the least integer, as on x86."""
+    bits = 64 if dtype in ("int64", "uint64", "uint32") else 32
+    end = c.Literal(2.0 ** (bits - 1), "float32")
+    signed = choice((x > -end) & (x < end), c.Convert(f"int{bits}", x), c.Name(f"INT{bits}_MIN"))
+    if dtype != "uint64":
+        return signed
+    return choice((x >= end) & (x < 2 * end), c.Convert(dtype, x), c.Convert(dtype, signed))
+
+
+def identity(op: str, dtype: str) -> Code:
+    """What a reduction over nothing gives."""
+    if op in ("Add", "Mul"):
+        return c.Literal(int(op == "Mul"), dtype)
+    if dtype == "bool":
+        return c.Literal(op == "Min", dtype)
+    low, high = (
+        (-math.inf, math.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
+    return c.Literal(low if op == "Max" else high, dtype)

@@ -1,1 +1,0 @@
-"""The CUDA emitter of the loop IR."""

@@ -1,0 +1,282 @@
+"""One element of each op's result, as an expression in elements of its operands."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+from symshape.infer.composites.reduce import reduced_axes
+from symshape.infer.composites.registry import elements as known_elements
+from symshape.infer.composites.registry import integers
+from symshape.infer.rules.slicing import window
+from symshape.ir import dims as d
+from symshape.ir.dims import Dim
+from symshape.ir.graph import Node
+from symshape.ir.ops import OPS, Trait, data_operands, has_trait
+from symshape.ir.types import is_float, is_integer
+from symshape.lower.code.scalar_ops import SCALAR_OPS, formula
+from symshape.lower.loops import indices
+from symshape.lower.loops.elements import Elements, element
+from symshape.lower.loops.expressions import (
+    After,
+    Constant,
+    Expr,
+    Guard,
+    Integer,
+    Reduce,
+    apply,
+    walk,
+)
+from symshape.lower.loops.indices import Index, Lookup, Variable, flatten
+
+_COMBINERS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
+_LONGEST_UNROLLED = 12
+_MOST_PARTS = 12  # a Concat or a Sizes is a chain of selects
+
+
+def _listed(node: Node, position: int) -> list[Any] | None:
+    value = node.operand(position)
+    return None if value is None else known_elements(value)
+
+
+def _are_numbers(node: Node, *positions: int) -> bool:
+    return all(x is None or integers(x) is not None for x in map(node.operand, positions))
+
+
+def _aligned(e: Elements, node: Node, index: Index, guard: Guard) -> list[Expr]:
+    return [e.broadcast(value, node.output.dims, index, guard) for value in data_operands(node)]
+
+
+def _has_formula(node: Node) -> bool:
+    return formula(node.op, data_operands(node)[-1].dtype) is not None
+
+
+@element(" ".join(SCALAR_OPS.keys() & OPS.keys()), when=_has_formula)
+def _scalar_op(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    return apply(node.op, node.output.dtype, *_aligned(e, node, index, guard))
+
+
+@element("Min Max")
+def _extreme(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    operands = _aligned(e, node, index, guard)
+    return reduce(lambda a, b: apply(node.op, a.dtype, a, b), operands)
+
+
+@element("Relu")
+def _relu(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    (x,) = _aligned(e, node, index, guard)
+    return apply("Max", x.dtype, x, Constant(x.dtype, 0))
+
+
+@element("IsInf")
+def _is_inf(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    (x,), found = _aligned(e, node, index, guard), list[Expr]([Constant("bool", False)])
+    for key, end in ("detect_negative", -math.inf), ("detect_positive", math.inf):
+        found += [apply("Equal", "bool", x, Constant(x.dtype, end))] * bool(node.attrs[key])
+    return reduce(lambda a, b: apply("Or", "bool", a, b), found)
+
+
+@element("Pow", when=lambda node: is_float(node.output.dtype))
+def _power(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    (base, exponent), dtype = _aligned(e, node, index, guard), node.output.dtype
+    if isinstance(exponent, Constant) and exponent.value in (1, 2, 3):
+        return reduce(lambda a, b: apply("Mul", dtype, a, b), [base] * int(exponent.value))
+    exponent = exponent if exponent.dtype == dtype else apply("Cast", dtype, exponent)
+    return apply("Pow", dtype, base, exponent)
+
+
+def _division_op(node: Node) -> str:
+    return "Fmod" if node.attrs.get("fmod") else node.op
+
+
+def _divides_safely(node: Node) -> bool:
+    """Integer division can trap, so the divisor must be known not to."""
+    divisor = data_operands(node)[1]
+    known = integers(divisor) if is_integer(divisor.dtype) else None
+    safe = is_float(divisor.dtype) or (known is not None and len(known) == 1 and known[0] > 0)
+    return safe and formula(_division_op(node), divisor.dtype) is not None
+
+
+@element("Div Mod", when=_divides_safely)
+def _division(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    return apply(_division_op(node), node.output.dtype, *_aligned(e, node, index, guard))
+
+
+@element("Fill")
+def _fill(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    return Constant(node.output.dtype, node.attrs["value"])
+
+
+@element("Constant", when=lambda node: node.output.tensor.size == 1)
+def _constant(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    return Constant(node.output.dtype, node.attrs["value"].array.item())
+
+
+def _integer(e: Elements, value: Dim, dtype: str) -> Expr:
+    value = d.select(value, 1, 0) if d.is_condition(value) else value
+    if isinstance(value, int):
+        return Constant(dtype, value)
+    result = Integer("int64", value, lookups=e.lookups(value))
+    return result if dtype == "int64" else apply("Cast", dtype, result)
+
+
+@element("Sizes", when=lambda node: 0 < len(node.attrs["values"]) <= _MOST_PARTS)
+def _sizes(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    offset = flatten(index, node.output.dims)
+    result, *rest = (_integer(e, value, node.output.dtype) for value in node.attrs["values"])
+    for position, size in enumerate(rest, start=1):
+        result = e.choose((d.sub(offset, position),), size, result)
+    return result
+
+
+@element("Range", when=lambda node: is_integer(node.output.dtype))
+def _range(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    (start,), (delta,) = (_listed(node, position) or [] for position in (0, 2))
+    return _integer(e, d.add(start, d.mul(index[0], delta)), node.output.dtype)
+
+
+@element("Reshape")
+def _reshape(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    return e.reshaped(data_operands(node)[0], index, node.output.dims, guard)
+
+
+def permutation(node: Node) -> Sequence[int]:
+    order: Sequence[int] | None = node.attrs["perm"]
+    return range(len(node.output.dims))[::-1] if order is None else order
+
+
+@element("Transpose")
+def _transpose(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    order = list(permutation(node))
+    return e.at(
+        data_operands(node)[0], tuple(index[order.index(i)] for i in range(len(order))), guard
+    )
+
+
+@element("Expand")
+def _expand(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    return e.broadcast(data_operands(node)[0], node.output.dims, index, guard)
+
+
+@element("Slice", when=lambda node: _are_numbers(node, 3, 4))
+def _slice(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    x, source = data_operands(node)[0], list(index)
+    starts, ends = _listed(node, 1) or [], _listed(node, 2) or []
+    axes, steps = _listed(node, 3) or range(len(starts)), _listed(node, 4) or [1] * len(starts)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        first = window(e.facts, x.dims[axis], start, end, step, step > 0).first
+        source[axis] = d.add(first, d.mul(step, index[axis]))
+    return e.at(x, tuple(source), guard)
+
+
+@element("Windows")
+def _windows(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    rank = len(node.attrs["kernel"])
+    axes = zip(
+        index[2:], node.attrs["dilations"], index[2 + rank :], node.attrs["strides"], strict=False
+    )
+    pixel = (d.add(d.mul(tap, dilation), d.mul(at, stride)) for tap, dilation, at, stride in axes)
+    return e.at(data_operands(node)[0], (*index[:2], *pixel), guard)
+
+
+@element("Conform")
+def _conform(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    x = data_operands(node)[0]
+    filled = e.guarded((), d.sub(x.tensor.size, 1))
+    # Where both have elements their shapes are equal, so one offset serves.
+    shape = node.output.dims if e.is_stored(x) else x.dims
+    inside = e.reshaped(x, index, shape, e.guarded(guard, *filled))
+    return e.choose(filled, inside, Constant(x.dtype, 0))
+
+
+def _pads_with_a_number(node: Node) -> bool:
+    single = all(x.tensor.size == 1 for x in data_operands(node)[1:])
+    return node.attrs["mode"] == "constant" and _are_numbers(node, 3) and single
+
+
+@element("Pad", when=_pads_with_a_number)
+def _pad(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    x, source, fill = data_operands(node)[0], list(index), node.operand(2)
+    pads = _listed(node, 1) or []
+    tests: Guard = ()
+    for axis, before in zip(_listed(node, 3) or range(len(index)), pads, strict=False):
+        source[axis] = at = d.sub(index[axis], before)
+        if before != 0 or node.output.dims[axis] != x.dims[axis]:
+            tests = e.guarded(
+                tests, *([] if before == 0 else [at]), d.sub(d.sub(x.dims[axis], 1), at)
+            )
+    inside = e.at(x, tuple(source), e.guarded(guard, *tests))
+    outside = Constant(x.dtype, 0) if fill is None else e.at(fill, (0,) * len(fill.dims), guard)
+    return e.choose(tests, inside, outside)
+
+
+@element("Concat", when=lambda node: len(node.inputs) <= _MOST_PARTS)
+def _concat(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    parts, axis = data_operands(node), node.attrs["axis"] % len(index)
+    at, result = index[axis], None
+    for number, part in enumerate(parts, start=1):
+        begun = () if result is None else (at,)
+        before_end = () if number == len(parts) else (d.sub(d.sub(part.dims[axis], 1), at),)
+        source = (*index[:axis], at, *index[axis + 1 :])
+        inside = e.at(part, source, e.guarded(guard, *begun, *before_end))
+        result = inside if result is None else e.choose(begun, inside, result)
+        at = d.sub(at, part.dims[axis])
+    assert result is not None
+    return result
+
+
+def has_fixed_index_rows(node: Node) -> bool:
+    return not has_trait(node, Trait.INDEX_ROWS) or isinstance(data_operands(node)[1].dims[-1], int)
+
+
+def gathered_index(e: Elements, node: Node, index: Index, guard: Guard) -> tuple[Index, Guard]:
+    """Where a gather reads, or a scatter writes, and the guard for axes that may be empty."""
+    x, positions = data_operands(node)[:2]
+    if has_trait(node, Trait.INDEX_ROWS):
+        first, listed = node.attrs.get("batch_dims", 0), len(positions.dims) - 1
+        rows = [(*index[:listed], column) for column in range(positions.dims[-1])]
+        rest = index[listed:]
+    else:
+        first = node.attrs["axis"] % len(x.dims)
+        end = first + (len(positions.dims) if node.op == "Gather" else 1)
+        rows, rest = [index[first:end] if node.op == "Gather" else index], index[end:]
+    sizes = x.dims[first : first + len(rows)]
+    found = [
+        e.checked(e.at(positions, row, guard), n, guard) for row, n in zip(rows, sizes, strict=True)
+    ]
+    return (*index[:first], *found, *rest), e.guarded(guard, *(d.sub(size, 1) for size in sizes))
+
+
+@element("Gather GatherElements GatherND", when=has_fixed_index_rows)
+def _gather(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    source, guard = gathered_index(e, node, index, guard)
+    found = e.at(data_operands(node)[0], source, guard)
+    # The check must be made even if the element is the same everywhere.
+    made = set(walk([found]))
+    checks = (e.checks[at] for at in source if isinstance(at, Lookup))
+    unused = tuple(check for check in checks if check not in made)
+    return After(found.dtype, found, unused) if unused else found
+
+
+@element(" ".join(_COMBINERS), when=lambda node: reduced_axes(node) is not None)
+def _reduce(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    x, axes, op = data_operands(node)[0], reduced_axes(node) or [], _COMBINERS[node.op]
+    kept = iter(
+        at for axis, at in enumerate(index) if not node.attrs["keepdims"] or axis not in axes
+    )
+    outer = {axis: next(kept) for axis in range(len(x.dims)) if axis not in axes}
+    extents = [x.dims[axis] for axis in axes]
+
+    def term(inner: Sequence[Dim]) -> Expr:
+        place = outer | dict(zip(axes, inner, strict=True))
+        return e.at(x, tuple(place[axis] for axis in range(len(x.dims))), guard)
+
+    if isinstance(count := d.prod(extents), int) and 0 < count <= _LONGEST_UNROLLED:
+        terms = map(term, itertools.product(*map(range, extents)))
+        return reduce(lambda a, b: apply(op, x.dtype, a, b), terms)
+    inner = indices.counters(extents, e.variables_in([*outer.values(), *guard]))
+    loops = tuple(counter for counter in inner if isinstance(counter, Variable))
+    return Reduce(x.dtype, op, term(inner), loops)

@@ -1,0 +1,1 @@
+"""The plan: the host program as an IR, which every back end runs."""

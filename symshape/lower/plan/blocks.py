@@ -1,0 +1,44 @@
+"""Blocks of instructions while they are being written, and where each buffer is freed."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+import sympy
+
+from symshape.ir.types import Shape, Type
+from symshape.lower.plan.ir import Allocate, Buffer, Copy, Free, Instruction, Instructions, walk
+
+
+class Register(sympy.Symbol):  # type: ignore[misc]
+    """A size that only the plan has. Being of another class, it equals no user's symbol."""
+
+
+@dataclass
+class BlockBuilder:
+    instructions: list[Instruction] = field(default_factory=list)
+    owned: list[Buffer] = field(default_factory=list)
+
+    def add(self, *instructions: Instruction) -> None:
+        self.instructions += instructions
+
+    def buffer(self, name: str, type_: Type) -> Buffer:
+        """A buffer that lasts no longer than this block."""
+        self.owned.append(buffer := Buffer(name, type_))
+        return buffer
+
+    def copy(self, node: int, target: Buffer, source: Buffer, shape: Shape) -> None:
+        self.add(Allocate(node, True, target, shape), Copy(node, True, target, source, shape))
+
+    def finish(self, kept: Container[Buffer] = ()) -> Instructions:
+        """The instructions, with each buffer of the block's own freed after its last use."""
+        alive = {buffer for buffer in self.owned if buffer not in kept}
+        backwards: list[Instruction] = []
+        for instruction in reversed(self.instructions):
+            used = (x for i in walk([instruction]) for own in i.buffers for x in own.with_bases())
+            if ended := tuple(buffer for buffer in dict.fromkeys(used) if buffer in alive):
+                alive.difference_update(ended)
+                backwards.append(Free(ended))
+            backwards.append(instruction)
+        return tuple(reversed(backwards))

@@ -1,0 +1,164 @@
+"""From a lowered graph to its plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from symshape.ir import dims as d
+from symshape.ir.dims import Cond
+from symshape.ir.errors import Error
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import Trait, has_trait
+from symshape.ir.requirements import Requirement
+from symshape.ir.types import NARROW_DTYPES, TensorType
+from symshape.lower.loops.expressions import Packing
+from symshape.lower.plan import ir
+from symshape.lower.plan.blocks import BlockBuilder
+from symshape.lower.plan.control import CONTROL_FLOW
+from symshape.lower.plan.demand import demand
+from symshape.lower.plan.inputs import bind_inputs
+from symshape.lower.plan.ir import Buffer, Plan, Procedure, is_plain
+from symshape.lower.plan.kernels import Compiled, Device, compile_kernels
+from symshape.runtime.info import NO_NODE, KernelInfo, ProgramInfo
+from symshape.runtime.inputs import Input
+from symshape.runtime.kernels import KERNELS
+
+
+def build_plan(graph: Graph, device: Device, runs_if: Mapping[Node, Cond] | None = None) -> Plan:
+    """`runs_if` is when each node has to run: see `demand`."""
+    _check_kernels(graph)
+    return _Planner(graph, device, demand(graph) if runs_if is None else runs_if).plan()
+
+
+def _check_kernels(graph: Graph) -> None:
+    """Name everything that cannot run, in one message."""
+    nodes = list(graph.walk())
+    values = [*graph.inputs, *(value for node in nodes for value in node.outputs)]
+    lacking = {
+        "no kernel for the ops": sorted({node.op for node in nodes} - KERNELS.keys()),
+        "NumPy lacks the dtypes": sorted({value.dtype for value in values} & NARROW_DTYPES.keys()),
+    }
+    if found := [
+        f"{what} {', '.join(map(repr, names))}" for what, names in lacking.items() if names
+    ]:
+        raise Error(f"cannot compile: {'; '.join(found)}")
+
+
+def _only_reshapes(fused: Node) -> bool:
+    nodes = fused.bodies["body"].nodes
+    reshapes = all(node.op in ("Reshape", "Sizes") for node in nodes)
+    return reshapes and len(fused.outputs) == len(fused.reads()) == 1
+
+
+class _Planner:
+    def __init__(self, graph: Graph, device: Device, runs_if: Mapping[Node, Cond]) -> None:
+        self.graph, self.device, self.runs_if = graph, device, runs_if
+        self.buffers: dict[Value, Buffer] = {}
+        self.compiled = compile_kernels(graph, device, {})
+        # With no kernel to launch, there is no reason to leave Python.
+        self.is_compiled = device.compiles_plan and bool(self.compiled)
+        self.checks = cache(Graph.checks)
+        self.packed = cache(self._packed)
+        self.for_python = set(graph.outputs)  # each of these needs an array of its own
+        self._find_values_for_python(graph)
+        inputs = [Input(value.name, value.declared or value.type) for value in graph.inputs]
+        self.info = ProgramInfo(inputs, list(graph.output_names))
+
+    def _is_control_flow(self, node: Node) -> bool:
+        return self.is_compiled and node.op in CONTROL_FLOW and CONTROL_FLOW[node.op].applies(node)
+
+    def _find_values_for_python(self, graph: Graph) -> None:
+        for node in (node for node in graph.nodes if node not in self.compiled):
+            if not (self._is_control_flow(node) or self.device.has_library_for(node)):
+                self.for_python.update(filter(None, node.inputs))
+                self.for_python.update(*(body.outputs for body in node.bodies.values()))
+            for body in node.bodies.values():
+                self._find_values_for_python(body)
+
+    def plan(self) -> Plan:
+        block = BlockBuilder(list(bind_inputs(self.graph)))
+        parameters = self.define(BlockBuilder(), self.graph.inputs)
+        results = self.add_graph(block, self.graph)
+        for i, (result, value) in enumerate(zip(results, self.graph.outputs, strict=True)):
+            shared = result not in block.owned or result in results[:i]
+            if self.is_compiled and shared and is_plain(value.type):
+                results[i] = Buffer(result.name, value.type)
+                block.copy(NO_NODE, results[i], result, value.dims)
+        body = block.finish(kept=set(results))
+        return Plan(
+            Procedure(tuple(parameters), (), body, tuple(results)), self.info, self.is_compiled
+        )
+
+    def _procedure(self, body: Graph) -> Procedure:
+        block, parameters = BlockBuilder(), self.define(BlockBuilder(), body.inputs)
+        results = self.add_graph(block, body)
+        return Procedure((*parameters,), body.binds, block.finish(set(results)), (*results,))
+
+    def define(self, block: BlockBuilder, values: Sequence[Value]) -> list[Buffer]:
+        self.buffers.update({value: block.buffer(value.name, value.type) for value in values})
+        return [self.buffers[value] for value in values]
+
+    def add_graph(self, block: BlockBuilder, graph: Graph) -> list[Buffer]:
+        """Add a graph's work, once its inputs have buffers, and give those of its outputs."""
+        self.require(block, graph, None)
+        for node in graph.nodes:
+            if node.op == "Constant":
+                output = node.output
+                self.buffers[output] = Buffer(output.name, output.type, node.attrs["value"])
+            elif node in self.compiled:
+                self._launch(block, node, self.compiled[node])
+            elif self._is_control_flow(node):
+                CONTROL_FLOW[node.op].add(self, block, node, self._id(node, self.device.name))
+            else:
+                self._call_out(block, node)
+            if node.binds:
+                self.require(block, graph, node)
+        return [self.buffers[value] for value in graph.outputs]
+
+    def require(self, block: BlockBuilder, graph: Graph, after: Node | None) -> None:
+        requirements: Sequence[Requirement] = self.checks(graph).get(after, ())
+        for requirement in requirements:
+            block.add(ir.Require(requirement.condition, len(self.info.requirements)))
+            self.info.requirements.append(requirement)
+
+    def _id(self, node: Node, backend: str) -> int:
+        """List a node as users see it. A fused one shows the ops of theirs that it computes."""
+        op, culprits = node.op, [node.origin]
+        if has_trait(node, Trait.KERNEL):
+            members = node.bodies["body"].nodes
+            ops = (n.origin.op for n in members if n.op not in ("Constant", "Sizes"))
+            op = "+".join(dict.fromkeys(ops)) or node.origin.op
+            indexing = (n for n in members if has_trait(n, Trait.GATHER | Trait.SCATTER))
+            culprits = list(dict.fromkeys(n.origin for n in indexing)) or culprits
+        self.info.kernels.append(KernelInfo(op, node.origin.name, backend))
+        self.info.culprits.append(" or ".join(map(str, culprits)))
+        return len(self.info.kernels) - 1
+
+    def _launch(self, block: BlockBuilder, node: Node, compiled: Compiled) -> None:
+        id_, results = self._id(node, self.device.name), self.define(block, node.outputs)
+        condition = d.all_of([self.runs_if[node], compiled.filled])
+        if _only_reshapes(node) and node.output not in self.for_python:
+            results[0].base = self.buffers[node.reads()[0]]
+            block.add(ir.Alias(id_, condition, results[0]))
+            return
+        block.add(*(ir.Allocate(id_, condition, result, result.dims) for result in results))
+        arguments = {}
+        for parameter in (key for routine in compiled.routines for key in routine.buffers):
+            buffer = self.buffers[compiled.values[parameter.number]]
+            packing = parameter.packing
+            arguments[parameter] = self.packed(buffer, packing) if packing else buffer
+        block.add(ir.Launch(id_, condition, compiled.kernel, compiled.routines, arguments))
+
+    def _packed(self, buffer: Buffer, packing: Packing) -> Buffer:
+        assert buffer.constant is not None
+        packed = packing.packed(buffer.constant)
+        return Buffer(f"{buffer.name} packed", TensorType(packed.dtype, packed.shape), packed)
+
+    def _call_out(self, block: BlockBuilder, node: Node) -> None:
+        on_device = self.device.has_library_for(node)
+        id_ = self._id(node, self.device.name if on_device else "numpy")
+        operands = tuple(None if value is None else self.buffers[value] for value in node.inputs)
+        bodies = {key: self._procedure(body) for key, body in node.bodies.items()}
+        results, condition = tuple(self.define(block, node.outputs)), self.runs_if.get(node, True)
+        block.add(ir.CallOut(id_, condition, node, operands, results, bodies, on_device))

@@ -1,0 +1,64 @@
+"""When each node has to run: only if some result of it has elements that something will read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from symshape.infer.facts import Facts
+from symshape.infer.forward import Replay
+from symshape.ir import dims as d
+from symshape.ir.dims import Cond, Symbol, nodes
+from symshape.ir.dims.conditions import parts_of
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import Trait, has_trait
+
+# Any one of the inner sets will do, if all of its conditions hold.
+_Need = frozenset[frozenset[Cond]]
+_ALWAYS: _Need = frozenset([frozenset()])
+_MOST_ALTERNATIVES = 8
+
+
+def _either(alternatives: Iterable[frozenset[Cond]]) -> _Need:
+    options = set(alternatives)
+    kept = [option for option in options if not any(other < option for other in options)]
+    return frozenset([frozenset.intersection(*kept)] if len(kept) > _MOST_ALTERNATIVES else kept)
+
+
+def _may_find_any(node: Node) -> Cond:
+    """When a node that binds sizes has to run: unless their bounds leave every result empty."""
+    zeros = {binding.symbol: 0 for binding in node.binds}
+    highs = [b.high for b in node.binds if b.high is not None and b.low == 0]
+    sizes = [None if v.shape is None else d.substitute(v.tensor.size, zeros) for v in node.outputs]
+    if len(highs) < len(zeros) or None in sizes:
+        return True
+    return d.any_of(d.ge(d.substitute(dim, zeros), 1) for dim in (*highs, *sizes))
+
+
+def demand(graph: Graph, outer: Facts | None = None) -> dict[Node, Cond]:
+    """The condition for each node, bodies included, in symbols that are bound by then."""
+    facts = Replay(graph, outer or Facts()).facts
+    unbound: set[Symbol] = set()
+    needs: dict[Value, _Need] = dict.fromkeys(graph.outputs, _ALWAYS)
+    conditions: dict[Node, Cond] = {}
+
+    def with_elements(value: Value) -> Iterable[frozenset[Cond]]:
+        test = facts.simplify(d.all_of(d.ge(dim, 1) for dim in value.shape or ()))
+        tests = frozenset(() if test is True else parts_of(nodes.All, test))
+        for option in () if test is False else needs.get(value, ()):
+            yield frozenset(c for c in option | tests if unbound.isdisjoint(d.symbols_in(c)))
+
+    for node in reversed(graph.nodes):
+        has_bodies = bool(node.bodies) and not has_trait(node, Trait.KERNEL)
+        if has_bodies:  # for the checks in them
+            need = _ALWAYS
+        elif node.binds:
+            need = frozenset([frozenset([_may_find_any(node)]) - {True}])
+        else:
+            need = _either(option for value in node.outputs for option in with_elements(value))
+        unbound.update(binding.symbol for binding in node.binds)
+        conditions[node] = d.any_of(map(d.all_of, need))
+        for value in node.reads():
+            needs[value] = _either(needs.get(value, frozenset()) | need)
+        for body in node.bodies.values() if has_bodies else ():
+            conditions.update(demand(body, facts))
+    return conditions

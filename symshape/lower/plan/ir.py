@@ -1,0 +1,265 @@
+"""The plan's buffers and instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from symshape.ir.dims import Cond, Dim, Symbol
+from symshape.ir.graph import Binding, Node
+from symshape.ir.types import NUMPY_DTYPES, Shape, Tensor, TensorType, Type
+from symshape.lower.loops.expressions import Parameter
+from symshape.lower.loops.kernels import Kernel
+from symshape.lower.statements.ir import Routine
+from symshape.runtime.info import ProgramInfo
+
+Instructions: TypeAlias = "tuple[Instruction, ...]"
+
+
+def is_plain(type_: Type) -> bool:
+    """Whether compiled code can hold such a value: numbers, of known rank."""
+    return isinstance(type_, TensorType) and type_.shape is not None and type_.dtype in NUMPY_DTYPES
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Where a value is. It is contiguous unless it has `strides`, which count elements.
+
+    An alias has no memory of its own: it starts `offset` elements into its `base`.
+    """
+
+    name: str
+    type: Type
+    constant: Tensor | None = None
+    strides: Shape | None = None
+    base: Buffer | None = None
+    offset: Dim = 0
+
+    @property
+    def dims(self) -> Shape:
+        assert isinstance(self.type, TensorType)
+        return self.type.dims
+
+    def with_bases(self) -> Iterator[Buffer]:
+        yield self
+        yield from self.base.with_bases() if self.base else ()
+
+
+@dataclass(eq=False)
+class Instruction:
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        """Those that it reads or writes itself."""
+        return ()
+
+    @property
+    def blocks(self) -> Iterable[Instructions]:
+        return ()
+
+
+@dataclass(eq=False)
+class BindInput(Instruction):
+    """Solves `slope*symbol + rest` for the size of an axis of an input."""
+
+    symbol: Symbol
+    input: int
+    axis: int
+    slope: int
+    rest: Dim
+
+
+@dataclass(eq=False)
+class CheckInput(Instruction):
+    input: int
+    shape: Shape
+
+
+@dataclass(eq=False)
+class Require(Instruction):
+    """Refuses the call unless the condition holds. `number` is the requirement's."""
+
+    condition: Cond
+    number: int
+
+
+@dataclass(eq=False)
+class SetSize(Instruction):
+    symbol: Symbol
+    value: Dim
+
+
+@dataclass(eq=False)
+class ReadSize(Instruction):
+    """Binds a symbol to the one element of a buffer."""
+
+    symbol: Symbol
+    buffer: Buffer
+
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        return (self.buffer,)
+
+
+@dataclass(eq=False)
+class WriteSize(Instruction):
+    """Stores a size as the one element of a buffer."""
+
+    buffer: Buffer
+    value: Dim
+
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        return (self.buffer,)
+
+
+@dataclass(eq=False)
+class Free(Instruction):
+    """Nothing reads these any more."""
+
+    ended: tuple[Buffer, ...]
+
+
+@dataclass(eq=False)
+class Work(Instruction):
+    """Done for the node with this id, and skipped where the condition fails."""
+
+    node: int
+    condition: Cond
+
+    @property
+    def made(self) -> Iterable[Buffer]:
+        """The buffers that exist from here on."""
+        return ()
+
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        return self.made
+
+
+@dataclass(eq=False)
+class Allocate(Work):
+    buffer: Buffer
+    shape: Shape
+
+    @property
+    def made(self) -> Iterable[Buffer]:
+        return (self.buffer,)
+
+
+@dataclass(eq=False)
+class Alias(Work):
+    """Points a buffer into its base."""
+
+    buffer: Buffer
+
+    @property
+    def made(self) -> Iterable[Buffer]:
+        return (self.buffer,)
+
+
+@dataclass(eq=False)
+class Launch(Work):
+    """Runs a kernel, as the routines that it was scheduled into."""
+
+    kernel: Kernel
+    routines: tuple[Routine, ...]
+    arguments: Mapping[Parameter, Buffer]
+
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        return self.arguments.values()
+
+
+@dataclass(eq=False)
+class Copy(Work):
+    """Copies elements of this shape. With `parts`, the target grows and keeps so many before."""
+
+    target: Buffer
+    source: Buffer
+    shape: Shape
+    parts: Dim | None = None
+
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        return self.target, self.source
+
+
+class Procedure(NamedTuple):
+    """A graph's instructions. `binds` are the sizes that its parameters give."""
+
+    parameters: tuple[Buffer, ...]
+    binds: tuple[Binding, ...]
+    body: Instructions
+    results: tuple[Buffer, ...]
+
+
+@dataclass(eq=False)
+class CallOut(Work):
+    """Runs an op's NumPy kernel, or the device's own library, and binds the sizes that it finds."""
+
+    call: Node
+    operands: tuple[Buffer | None, ...]
+    results: tuple[Buffer, ...]
+    bodies: Mapping[str, Procedure] = field(default_factory=dict)
+    on_device: bool = False
+
+    @property
+    def made(self) -> Iterable[Buffer]:
+        return self.results
+
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        passed = (x for body in self.bodies.values() for x in (*body.parameters, *body.results))
+        return (*filter(None, self.operands), *self.results, *passed)
+
+    @property
+    def blocks(self) -> Iterable[Instructions]:
+        return (body.body for body in self.bodies.values())
+
+
+@dataclass(eq=False)
+class Branch(Instruction):
+    condition: Cond
+    then: Instructions
+    otherwise: Instructions
+
+    @property
+    def blocks(self) -> Iterable[Instructions]:
+        return self.then, self.otherwise
+
+
+@dataclass(eq=False)
+class Repeat(Instruction):
+    """Runs the body for as long as the condition holds."""
+
+    condition: Cond
+    body: Instructions
+
+    @property
+    def blocks(self) -> Iterable[Instructions]:
+        return (self.body,)
+
+
+def walk(instructions: Iterable[Instruction]) -> Iterator[Instruction]:
+    """Every instruction in the order of the text, those in blocks included."""
+    for instruction in instructions:
+        yield instruction
+        for block in instruction.blocks:
+            yield from walk(block)
+
+
+@dataclass(frozen=True)
+class Plan:
+    main: Procedure
+    info: ProgramInfo  # what the ids of nodes and the numbers of requirements stand for
+    is_compiled: bool  # whether it is meant to run as compiled code, and not as Python
+
+    def walk(self) -> Iterator[Instruction]:
+        return walk(self.main.body)
+
+    def launches(self) -> list[Launch]:
+        return [instruction for instruction in self.walk() if isinstance(instruction, Launch)]
+
+    def routines(self) -> list[Routine]:
+        return [routine for launch in self.launches() for routine in launch.routines]

@@ -1,0 +1,66 @@
+"""A host program with its CUDA source, and how they are loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from symshape.ir.errors import Error
+from symshape.runtime.cuda.call import DeviceCall, GridKernel, Resident
+from symshape.runtime.cuda.device import OPTIONS, find_cupy, to_device, to_host
+from symshape.runtime.info import ProgramInfo
+from symshape.runtime.module import Function, Log, PythonModule, Run
+
+
+@dataclass
+class CudaModule:
+    host: PythonModule
+    source: str
+    kernels: list[GridKernel]
+    weights: list[int]  # which of the host's constants the device reads
+
+    @property
+    def info(self) -> ProgramInfo:
+        return self.host.info
+
+    def load(self) -> Run:
+        cupy = find_cupy()
+        run, adapt = self.host.functions()["run"], partial(_hosted, cupy)
+        plain, resident = self.host.kernels(None, adapt), cache(partial(self._resident, cupy))
+        resident(cupy.cuda.runtime.getDevice())
+
+        def call(arrays: list[Any], log: Log) -> Sequence[Any]:
+            device = DeviceCall(cupy, resident(cupy.cuda.runtime.getDevice()), self.info, log)
+            ops = plain if log is None else self.host.kernels(log, adapt)
+            with np.errstate(all="ignore"):
+                return run(ops, device, *arrays)  # type: ignore[no-any-return]
+
+        return call
+
+    def _resident(self, cupy: Any, device: int) -> Resident:
+        """The program on the current device, where it is compiled and copied at first use."""
+        try:
+            module = cupy.RawModule(code=self.source, options=OPTIONS)
+            kernels = [(kernel, module.get_function(kernel.name)) for kernel in self.kernels]
+            weights = (self.host.constants[number] for number in self.weights)
+            return Resident(kernels, {id(x): to_device(cupy, x) for x in weights})
+        except (cupy.cuda.compiler.CompileException, RuntimeError, MemoryError) as error:
+            raise Error(f"cannot load the program on GPU {device}: {error}") from None
+
+
+def _hosted(cupy: Any, kernel: Function) -> Function:
+    """A NumPy kernel that takes device arrays too. An If only hands on its branch's results."""
+
+    def fetching(body: Function) -> Function:
+        return lambda *operands: to_host(cupy, body(*operands))
+
+    def call(*operands: Any, **attrs: Any) -> Any:
+        if "body" in attrs:
+            attrs["body"] = fetching(attrs["body"])
+        return kernel(*to_host(cupy, operands), **attrs)
+
+    return call

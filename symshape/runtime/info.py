@@ -1,0 +1,53 @@
+"""What a program's numbers stand for, and the errors that they become."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from symshape.ir.errors import Error, ShapeError
+from symshape.ir.requirements import Requirement
+from symshape.runtime.inputs import Input
+
+NO_NODE = -1  # the id of work that is the whole run's
+# How NumPy, and so a kernel, objects to data.
+KERNEL_FAULTS = (ValueError, IndexError, TypeError, ArithmeticError, MemoryError)
+
+
+class KernelInfo(NamedTuple):
+    """One unit of work: the op, or ops, that it computes, the user's node, and who runs it."""
+
+    op: str
+    node: str
+    backend: str
+
+
+class Timing(NamedTuple):
+    """A kernel that ran."""
+
+    op: str
+    node: str
+    backend: str
+    seconds: float
+
+
+@dataclass
+class ProgramInfo:
+    inputs: list[Input]
+    output_names: list[str]
+    requirements: list[Requirement] = field(default_factory=list)
+    kernels: list[KernelInfo] = field(default_factory=list)  # by the id of their node
+    culprits: list[str] = field(default_factory=list)  # the user's nodes to blame, likewise
+
+    def timing(self, node: int, seconds: float) -> Timing:
+        return Timing(*self.kernels[node], seconds)
+
+    def failure(self, node: int, fault: Exception) -> Error:
+        """A kernel's complaint, as an error that names the user's node."""
+        culprit = "the run" if node == NO_NODE else self.culprits[node]
+        kind = ShapeError if isinstance(fault, ValueError) else Error
+        return kind(f"{culprit} failed: {str(fault).strip() or type(fault).__name__}")
+
+    def bad_index(self, node: int, index: int, size: int) -> Error:
+        fault = IndexError(f"index {index} is out of range for an axis of size {size}")
+        return self.failure(node, fault)

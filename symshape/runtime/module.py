@@ -1,0 +1,103 @@
+"""A plan that was printed as Python, and how it is loaded."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from symshape.ir.dims import Symbol
+from symshape.ir.errors import Error
+from symshape.ir.types import Array, numpy_dtype
+from symshape.runtime.info import KERNEL_FAULTS, ProgramInfo, Timing
+from symshape.runtime.kernels import KERNELS
+from symshape.runtime.kernels.registry import attribute_name
+
+Function: TypeAlias = Callable[..., Any]
+Log: TypeAlias = list[Timing] | None  # if given, each kernel that runs is added to it
+Run: TypeAlias = Callable[[list[Any], Log], Sequence[Any]]
+
+
+class Module(Protocol):
+    """A program's code and data, which pickle."""
+
+    @property
+    def info(self) -> ProgramInfo: ...
+
+    def load(self) -> Run: ...
+
+
+def skipped(shape: tuple[int, ...], dtype: str) -> Array:
+    """Stands for a result that is empty, or that nothing will read."""
+    if 0 in shape:
+        return np.empty(shape, numpy_dtype(dtype))
+    return np.broadcast_to(np.zeros((), numpy_dtype(dtype)), shape)
+
+
+@dataclass
+class PythonModule:
+    """Emitted Python, and the things that it refers to."""
+
+    info: ProgramInfo
+    source: str = ""
+    constants: list[Array] = field(default_factory=list)
+    ops: set[str] = field(default_factory=set)
+    symbols: dict[str, Symbol] = field(default_factory=dict)  # by their Python names
+
+    def load(self) -> Run:
+        run, plain = self.functions()["run"], self.kernels()
+
+        def call(arrays: list[Any], log: Log) -> Sequence[Any]:
+            with np.errstate(all="ignore"):
+                return run(plain if log is None else self.kernels(log), *arrays)  # type: ignore[no-any-return]
+
+        return call
+
+    def functions(self) -> dict[str, Any]:
+        info, sizes = self.info, self._sizes
+        namespace: dict[str, Any] = {
+            "constants": self.constants,
+            "skipped": skipped,
+            "violated": lambda number, known: info.requirements[number].violation(sizes(known)),
+            "mismatched": lambda index, x, known: info.inputs[index].mismatch(
+                x.shape, sizes(known)
+            ),
+        }
+        exec(compile(self.source, "<symshape program>", "exec"), namespace)
+        return namespace
+
+    def _sizes(self, variables: Mapping[str, Any]) -> dict[Symbol, int]:
+        return {x: variables[name] for name, x in self.symbols.items() if name in variables}
+
+    def kernels(
+        self, log: Log = None, adapt: Callable[[Function], Function] = lambda kernel: kernel
+    ) -> SimpleNamespace:
+        """What the source knows as `ops`."""
+        if unknown := sorted(self.ops - KERNELS.keys()):
+            raise Error(f"the program needs the ops {unknown}, which are not registered here")
+        calls = {op: self._blaming(adapt(KERNELS[op].call)) for op in self.ops}
+        if log is not None:
+            calls = {op: self._timed(call, log) for op, call in calls.items()}
+        return SimpleNamespace(**{attribute_name(op): call for op, call in calls.items()})
+
+    def _blaming(self, kernel: Function) -> Function:
+        def call(node: int, /, *operands: Any, **attrs: Any) -> Any:
+            try:
+                return kernel(*operands, **attrs)
+            except KERNEL_FAULTS as fault:
+                raise self.info.failure(node, fault) from fault
+
+        return call
+
+    def _timed(self, kernel: Function, log: list[Timing]) -> Function:
+        def call(node: int, /, *operands: Any, **attrs: Any) -> Any:
+            start = time.perf_counter()
+            results = kernel(node, *operands, **attrs)
+            log.append(self.info.timing(node, time.perf_counter() - start))
+            return results
+
+        return call

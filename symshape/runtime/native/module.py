@@ -1,0 +1,95 @@
+"""A plan that was compiled to C, with its weights and its call-outs, and how it is loaded."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from threading import get_ident, main_thread
+from typing import Any
+
+import numpy as np
+
+from symshape.ir.dims import Symbol
+from symshape.ir.types import Array
+from symshape.runtime.info import ProgramInfo
+from symshape.runtime.module import Log, PythonModule, Run
+from symshape.runtime.native import interface, library
+from symshape.runtime.native.frame import Frame, Loaded, pin
+from symshape.runtime.native.library import Sources
+from symshape.runtime.recycling import CACHE_LINE, Recycler, aligned_bytes
+
+
+class Weight:
+    """A constant whose elements start on a cache line."""
+
+    def __init__(self, elements: Array) -> None:
+        if not elements.flags.c_contiguous or elements.ctypes.data % CACHE_LINE:
+            copy = aligned_bytes(elements.nbytes).view(elements.dtype).reshape(elements.shape)
+            copy[...] = elements
+            elements = copy
+        self.elements = elements
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Weight, (self.elements,)
+
+
+@dataclass
+class NativeModule:
+    """Buffers go by their numbers, and the inputs' are their positions."""
+
+    call_outs: PythonModule
+    sources: Sources
+    threads: int | None
+    weights: list[Weight]
+    arrays: dict[int, Array]  # the constants that Python reads
+    dtypes: dict[int, str]  # of the buffers that Python provides
+    read_inputs: list[int]  # those whose elements the C reads
+    shaped_inputs: list[int]  # those whose shapes it checks
+    outputs: list[int]
+    symbols: list[Symbol]
+
+    @property
+    def info(self) -> ProgramInfo:
+        return self.call_outs.info
+
+    def load(self) -> Run:
+        code = interface.declare(library.load(self.sources))
+        addresses = [weight.elements.ctypes.data for weight in self.weights]
+        constants = struct.pack(f"{len(addresses)}P", *addresses)
+        dtypes = {number: np.dtype(name) for number, name in self.dtypes.items()}
+        functions = self.call_outs.functions()
+        loaded = Loaded(code, self.info, self.symbols, dtypes, functions, Recycler())
+        plain, idle = self.call_outs.kernels(), list[Frame]()
+        inputs, read, shaped = self.info.inputs, self.read_inputs, self.shaped_inputs
+        axes = sum(len(getattr(inputs[i].type, "shape", ())) for i in shaped)
+        pack_inputs, pack_shapes = (
+            struct.Struct(f"{len(inputs)}P").pack,
+            struct.Struct(f"{axes}q").pack,
+        )
+
+        def call(values: list[Any], log: Log) -> Sequence[Any]:
+            try:
+                frame = idle.pop()
+            except IndexError:  # calls that overlap have a frame each
+                frame = Frame(loaded, constants, self.threads or 0)
+            arrays, pointers = frame.arrays, [0] * len(values)
+            arrays.update(self.arrays)
+            arrays.update(enumerate(values))
+            for number in read:
+                arrays[number], pointers[number] = pin(values[number])
+            shapes = pack_shapes(*chain.from_iterable([values[i].shape for i in shaped]))
+            # Only the main thread runs signal handlers.
+            options = interface.POLLED if get_ident() == main_thread().ident else 0
+            frame.ops, frame.log = plain, log
+            if log is not None:
+                frame.ops, options = self.call_outs.kernels(log), options | interface.TIMED
+            try:
+                frame.run(pack_inputs(*pointers), shapes, options)
+                return [arrays[number] for number in self.outputs]
+            finally:
+                arrays.clear()
+                idle.append(frame)
+
+        return call
