@@ -14,7 +14,7 @@ import numpy as np
 import onnxruntime
 
 import symshape as ss
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 CORPUS = Path(__file__).parent.parent / "tests" / "data" / "models"
 BATCHES = (0, 1, 2)

@@ -9,11 +9,11 @@ import onnx
 
 import symshape as ss
 from symshape.dsl.functions import FUNCTIONS
-from symshape.dsl.gradients import differentiable_ops
 from symshape.ir.ops import OPS
 from symshape.ir.ops.empty import EVERY
 from symshape.ir.ops.registry import slot_at
 from symshape.lower.backends.native.backend import native_ops
+from symshape.rewrite.gradients import differentiable_ops
 
 CONTRIB = "com.microsoft."
 DOCS = Path(__file__).parent

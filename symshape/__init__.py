@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 # fmt: off
 # isort: off
 if TYPE_CHECKING:
-    from symshape._analysis import Analysis, analyze
-    from symshape._compile import compile
-    from symshape._custom import register_op
-    from symshape._files import load, save
-    from symshape._jit import jit, trace
-    from symshape._prune import prune
+    from symshape.api.analysis import Analysis, analyze
+    from symshape.api.compiling import compile
+    from symshape.api.custom import register_op
+    from symshape.api.files import load, save
+    from symshape.api.jit import jit, trace
+    from symshape.api.prune import prune
     from symshape.dsl.functions.arithmetic import (
         abs, add, ceil, clip, divide, floor, floor_divide, maximum, minimum, multiply, negative,
         positive, pow, remainder, round, sign, square, subtract, trunc,
@@ -47,10 +47,10 @@ if TYPE_CHECKING:
         acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, erf, exp, expm1, hypot, log, log10,
         log1p, log2, logaddexp, reciprocal, sin, sinh, sqrt, tan, tanh,
     )
-    from symshape.dsl.gradients import grad, vjp
+    from symshape.dsl.differentiation import grad, vjp
     from symshape.dsl.graph import Graph, dims
     from symshape.dsl.value import Value
-    from symshape.ir.errors import Error, Notice, ShapeError
+    from symshape.base.errors import Error, Notice, ShapeError
     from symshape.runtime.program import Program
 
 __all__ = [
@@ -218,16 +218,16 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without sympy or onnx. Those that are
 # not listed here are array functions.
 _HOMES = {
-    "symshape._analysis": "Analysis analyze",
-    "symshape._compile": "compile",
-    "symshape._custom": "register_op",
-    "symshape._files": "load save",
-    "symshape._jit": "jit trace",
-    "symshape._prune": "prune",
-    "symshape.dsl.gradients": "grad vjp",
+    "symshape.api.analysis": "Analysis analyze",
+    "symshape.api.compiling": "compile",
+    "symshape.api.custom": "register_op",
+    "symshape.api.files": "load save",
+    "symshape.api.jit": "jit trace",
+    "symshape.api.prune": "prune",
+    "symshape.dsl.differentiation": "grad vjp",
     "symshape.dsl.graph": "Graph dims",
     "symshape.dsl.value": "Value",
-    "symshape.ir.errors": "Error Notice ShapeError",
+    "symshape.base.errors": "Error Notice ShapeError",
     "symshape.runtime.program": "Program",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -2,7 +2,7 @@
 
 import itertools
 
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 NAMES = ("a", "b", "c")
 SYMBOLS = tuple(map(d.symbol, NAMES))

@@ -21,8 +21,8 @@ from pathlib import Path
 from support import DATA, ROOT, TRICKY, read_model
 
 import symshape as ss
-from symshape.ir import dims as d
 from symshape.ir.text import parse_graph, print_graph
+from symshape.symbolic import dims as d
 
 TOKEN = re.compile(r'"[^"\n]*"|\w+|\s+|.')
 ODD_TOKENS = [

@@ -6,8 +6,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as failures
 from support import oracle
 
 from symshape.infer.contents import Ratio
-from symshape.ir import dims as d
 from symshape.ir.types import TensorType
+from symshape.symbolic import dims as d
 
 REFUSED = (failures.Fail, failures.InvalidArgument, failures.RuntimeException)
 

@@ -10,7 +10,7 @@ from random_operands import END, values
 from support import assert_same
 
 import symshape as ss
-from symshape.ir.dims import evaluate, normalize
+from symshape.symbolic.dims import evaluate, normalize
 
 SIZES = a, b, c = tuple(map(normalize, ss.dims("a b c")))
 _LARGE = [1, 2, 1100], [3, 150, 201], [33, 40, 47]

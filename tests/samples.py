@@ -10,14 +10,14 @@ of sizes. An array or a number is a constant.
 import numpy as np
 import onnx.parser
 
+from symshape.base.errors import Error
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import Builder
-from symshape.infer.writer import Writer
-from symshape.ir import dims as d
-from symshape.ir.errors import Error
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
 from symshape.ir.types import DTYPES, Tensor, TensorType
+from symshape.rewrite.writer import Writer
+from symshape.symbolic import dims as d
 
 SIZES = {"a": 2, "b": 3, "c": 2, "k": 2, "m": 4, "n": 2, "h": 4, "w": 5, "p": 3}
 

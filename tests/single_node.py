@@ -9,9 +9,9 @@ from support import assert_same, oracle
 from symshape.dsl.graph import wrap
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
-from symshape.ir import dims as d
 from symshape.ir.types import dtype_name
 from symshape.lower.backends.registry import compile_graph
+from symshape.symbolic import dims as d
 
 RANDOM = np.random.default_rng(0)
 

@@ -9,7 +9,7 @@ from written import parsed
 
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 CONSTANTS = """
     int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] four = {4},

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import typer
 
+from symshape.base.errors import Error, Notice, ShapeError
 from symshape.cli import terminal
 from symshape.cli.commands import app
 from symshape.cli.terminal import BAD_CALL, CONFLICT, INTERRUPTED
-from symshape.ir.errors import Error, Notice, ShapeError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from symshape.base.errors import Error
 from symshape.cli import terminal
 from symshape.formats.atomic import replacing
-from symshape.ir.errors import Error
 
 
 def read_arrays(path: Path, names: Collection[str]) -> dict[str, Any]:

@@ -10,13 +10,13 @@ import typer
 from typer import Argument, Option
 
 import symshape
+from symshape.base.errors import Error
+from symshape.base.wording import counted, unknown_name
 from symshape.cli import terminal
 from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, choice, output, sizes
-from symshape.ir.errors import Error
-from symshape.ir.wording import counted, unknown_name
 
 if TYPE_CHECKING:
-    from symshape._analysis import Analysis
+    from symshape.api.analysis import Analysis
 
 app = typer.Typer(
     help="The exact shape of every tensor in a model, and the sizes that the model accepts.",
@@ -43,7 +43,7 @@ def _root(
 
 
 def _analyzed(model: Path, dim: Dims, input_: Inputs, assume: Assume) -> Analysis:
-    from symshape._analysis import analyze
+    from symshape.api.analysis import analyze
 
     return analyze(model, **sizes(dim, input_, assume))
 
@@ -113,8 +113,8 @@ def check(
 ) -> None:
     """Say whether sizes are valid, without running anything. With none, audit the annotations."""
     with terminal.progress(f"Checking {model.name}"):
-        from symshape._checking import Checker
-        from symshape._options import read_options
+        from symshape.api.checking import Checker
+        from symshape.api.options import read_options
         from symshape.dsl.graph import unwrap
 
         source = unwrap(symshape.load(model))
@@ -159,7 +159,7 @@ def prune(
 ) -> None:
     """Specialise a model to some sizes, and remove its empty work."""
     with terminal.progress(f"Pruning {model.name}"):
-        from symshape._checking import advising
+        from symshape.api.checking import advising
 
         graph, given = symshape.load(model), sizes(dim, input_, assume)
         with advising(graph, **given):

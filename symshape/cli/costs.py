@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from symshape._analysis import analyze
-from symshape._files import load
+from symshape.api.analysis import analyze
+from symshape.api.files import load
+from symshape.base.errors import Error
 from symshape.dsl.graph import unwrap
-from symshape.ir.errors import Error
 
 
 def costed(

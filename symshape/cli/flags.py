@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from symshape.ir.errors import Error
-from symshape.ir.wording import listed
+from symshape.base.errors import Error
+from symshape.base.wording import listed
 
 Model = Annotated[
     Path,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from symshape._checking import advising
-from symshape._files import load
-from symshape._options import inferred
-from symshape.ir.errors import Error
+from symshape.api.checking import advising
+from symshape.api.files import load
+from symshape.api.options import inferred
+from symshape.base.errors import Error
 from symshape.ir.text import print_graph
 from symshape.ir.verify import verify
 from symshape.lower.backends import registry

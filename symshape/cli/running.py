@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from symshape._checking import Checker, generalize
-from symshape._files import load
-from symshape._options import read_options
+from symshape.analysis.audit import assignments
+from symshape.analysis.examples import example_inputs, example_sizes
+from symshape.api.checking import Checker, generalize
+from symshape.api.files import load
+from symshape.api.options import read_options
+from symshape.base.wording import counted, section
 from symshape.cli import terminal
 from symshape.cli.arrays import flattened, read_arrays, write_arrays
 from symshape.dsl.graph import unwrap
-from symshape.infer.analysis.audit import assignments
-from symshape.infer.analysis.examples import example_inputs, example_sizes
 from symshape.ir.graph import Graph
 from symshape.ir.types import Array, dtype_name
-from symshape.ir.wording import counted, section
 from symshape.runtime.program import Program
 
 _PROFILE_ROWS = 15

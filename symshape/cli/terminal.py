@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 import typer
 
-from symshape.ir.wording import printable
+from symshape.base.wording import printable
 
 CONFLICT, BAD_CALL, INTERRUPTED = 1, 2, 130
 PATIENCE = 1.0  # seconds of work before progress shows

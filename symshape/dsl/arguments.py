@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import Error, ShapeError
+from symshape.base.errors import Error, ShapeError
 from symshape.ir.types import NUMPY_DTYPES, Shape
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 Axes: TypeAlias = int | Sequence[int]
 ShapeLike: TypeAlias = Dim | Sequence[Dim]

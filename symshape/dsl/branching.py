@@ -12,10 +12,10 @@ from typing import Any
 import sympy
 from sympy.logic.boolalg import BooleanAtom
 
+from symshape.base.errors import Error, Notice
 from symshape.dsl.draft import Draft
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import Error, Notice
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 _ADVICE = "To choose when the program runs, pass the comparison to where()"
 

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
+from symshape.base.errors import Error, ShapeError
 from symshape.dsl.branching import line_of
 from symshape.dsl.draft import Draft
 from symshape.dsl.registry import FUNCTIONS, OPERATIONS
 from symshape.dsl.value import Value
-from symshape.infer.writer import Writer
 from symshape.ir import graph as ir
-from symshape.ir.dims import Cond, Dim
-from symshape.ir.errors import Error, ShapeError
 from symshape.ir.requirements import Origin, Requirement, Size
+from symshape.rewrite.writer import Writer
+from symshape.symbolic.dims import Cond, Dim
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
 
+from symshape.base.errors import Error
 from symshape.infer import Builder
-from symshape.ir import dims as d
 from symshape.ir import graph as ir
-from symshape.ir.errors import Error
+from symshape.symbolic import dims as d
 
 
 class Draft(Builder):

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from symshape.base import limits
+from symshape.base.errors import Error, LimitError, ShapeError
 from symshape.dsl.arguments import DTypeLike, as_dtype, as_shape
 from symshape.dsl.draft import Draft
 from symshape.dsl.functions.create import asarray
 from symshape.dsl.sizes import Sizes
 from symshape.dsl.value import Operand, Value
 from symshape.infer import infer
-from symshape.ir import dims as d
 from symshape.ir import graph as ir
-from symshape.ir import limits
-from symshape.ir.dims import Dim, Symbol
-from symshape.ir.errors import Error, LimitError, ShapeError
 from symshape.ir.text import print_graph
 from symshape.ir.types import TensorType
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, Symbol
 
 
 def dims(names: str) -> tuple[Symbol, ...]:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symshape.base.errors import Error, ShapeError
 from symshape.dsl.arguments import as_dtype
 from symshape.dsl.branching import as_formula, is_comparison
 from symshape.dsl.calls import node, unwrapped, wrapped, writer
 from symshape.dsl.value import Value
-from symshape.ir import dims as d
-from symshape.ir.errors import Error, ShapeError
 from symshape.ir.types import Array, is_float
+from symshape.symbolic import dims as d
 
 _OPS = {
     sympy.Add: "Add",

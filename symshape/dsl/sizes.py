@@ -19,8 +19,8 @@ import sympy
 from symshape.dsl.branching import as_formula, check_set_lookup, decided, is_comparison
 from symshape.dsl.draft import Draft
 from symshape.dsl.registry import OPERATIONS
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 Method = Callable[[Any, Any], Any]
 

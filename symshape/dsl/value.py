@@ -8,16 +8,16 @@ from typing import Any, NoReturn, TypeAlias, cast
 import numpy as np
 import sympy
 
+from symshape.base.errors import Error, ShapeError
 from symshape.dsl.arguments import DTypeLike, ShapeLike
 from symshape.dsl.draft import Draft
 from symshape.dsl.registry import OPERATIONS
 from symshape.dsl.sizes import Sizes, view
-from symshape.ir import dims as d
 from symshape.ir import graph as ir
-from symshape.ir.dims import Dim
 from symshape.ir.dtypes import DType
-from symshape.ir.errors import Error, ShapeError
 from symshape.ir.types import Array, Shape, TensorType
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 Operand: TypeAlias = "Value | Array | np.generic | float | sympy.Expr | list[Any] | tuple[Any, ...]"
 Operator: TypeAlias = Callable[["Value", Operand], "Value"]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from symshape.base.errors import Error
 from symshape.formats.reading import read_text
-from symshape.ir.errors import Error
 from symshape.ir.graph import Graph, Node
 from symshape.ir.ops import Trait, has_trait
 from symshape.ir.text import parse_graph

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from symshape.infer import magnitudes
 from symshape.infer.contents import Ratio
-from symshape.infer.site import Site
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim
-from symshape.ir.dims.polynomial import terms
-from symshape.ir.dims.transform import power
+from symshape.infer.context import RuleContext
 from symshape.ir.types import NUMPY_DTYPES, is_float, is_integer
+from symshape.symbolic import dims as d
+from symshape.symbolic import magnitudes
+from symshape.symbolic.dims import Cond, Dim
+from symshape.symbolic.dims.polynomial import terms
+from symshape.symbolic.dims.transform import power
 
 _MOST_TWOS = 1 << 40  # as a factor or a divisor, this is far from a float's overflow and underflow
 
@@ -74,7 +74,7 @@ OPS = frozenset([*_COMPARISONS, *_LOGIC, *_INTEGER, *_EXACT_FLOAT, "Mod", "Pow",
 
 
 def apply(
-    site: Site, op: str, dtype: str, elements: Sequence[Any], attrs: Mapping[str, Any]
+    context: RuleContext, op: str, dtype: str, elements: Sequence[Any], attrs: Mapping[str, Any]
 ) -> Any:
     """One element of the result. `dtype` is that of the operands (for Where, of the branches)."""
     if op == "Where":
@@ -82,15 +82,15 @@ def apply(
     if dtype not in NUMPY_DTYPES or any(element is None for element in elements):
         return None
     if op == "Cast":
-        return cast(site, elements[0], dtype, attrs["to"])
+        return cast(context, elements[0], dtype, attrs["to"])
     if dtype == "bool":
         return _LOGIC[op](*elements) if op in _LOGIC else None
     if is_float(dtype):
-        return _float(site, op, dtype, elements)
+        return _float(context, op, dtype, elements)
     if op in _COMPARISONS:
         return _COMPARISONS[op][0](*elements)
-    result = _integer(site, op, elements, attrs)
-    return None if result is None else fitted(site, result, dtype)
+    result = _integer(context, op, elements, attrs)
+    return None if result is None else fitted(context, result, dtype)
 
 
 def _where(dtype: str, test: Cond | None, a: Any, b: Any) -> Any:
@@ -101,7 +101,9 @@ def _where(dtype: str, test: Cond | None, a: Any, b: Any) -> Any:
     return _choose(test, a, b) if dtype == "bool" else d.select(test, a, b)
 
 
-def _integer(site: Site, op: str, elements: Sequence[Any], attrs: Mapping[str, Any]) -> Dim | None:
+def _integer(
+    context: RuleContext, op: str, elements: Sequence[Any], attrs: Mapping[str, Any]
+) -> Dim | None:
     if op in _INTEGER:
         return _INTEGER[op](*elements)
     if op == "Pow":
@@ -111,11 +113,11 @@ def _integer(site: Site, op: str, elements: Sequence[Any], attrs: Mapping[str, A
     if op not in ("Div", "Mod") or elements[1] == 0:
         return None
     a, b = elements
-    site.require(d.ne(b, 0), "an integer divisor must not be 0", b)
+    context.require(d.ne(b, 0), "an integer divisor must not be 0", b)
     if op == "Mod" and not attrs["fmod"]:
         return d.mod(a, b)
     a_sign, b_sign = d.ge(a, 0), d.ge(b, 0)
-    if site.facts.proves(d.le(a, 0)):
+    if context.facts.proves(d.le(a, 0)):
         a_sign = False
 
     def truncated(top: Dim, bottom: Dim) -> Dim:
@@ -129,7 +131,9 @@ def _integer(site: Site, op: str, elements: Sequence[Any], attrs: Mapping[str, A
     return d.select(b_sign, by_positive(b), d.mul(-1 if op == "Div" else 1, by_positive(d.neg(b))))
 
 
-def fitted(site: Site, value: Dim, dtype: str, up_to: int = magnitudes.ORDINARY) -> Dim | None:
+def fitted(
+    context: RuleContext, value: Dim, dtype: str, up_to: int = magnitudes.ORDINARY
+) -> Dim | None:
     """`value` as an element of an integer dtype, or None if it may wrap around at sizes `up_to`."""
     info = np.iinfo(dtype)
     if isinstance(value, int):
@@ -139,14 +143,14 @@ def fitted(site: Site, value: Dim, dtype: str, up_to: int = magnitudes.ORDINARY)
         if info.min <= low and high <= info.max:
             return value
         up_to = magnitudes.LARGE
-    fits = site.bounded(value, info.min, info.max, up_to)
+    fits = context.bounded(value, info.min, info.max, up_to)
     if fits is None or (fits is not True and dtype not in ("int32", "int64")):
         return None
-    site.rely_on(fits, f"a size that passes through {dtype} must fit it")
+    context.rely_on(fits, f"a size that passes through {dtype} must fit it")
     return value
 
 
-def cast(site: Site, element: Any, source: str, target: str) -> Any:
+def cast(context: RuleContext, element: Any, source: str, target: str) -> Any:
     if target not in NUMPY_DTYPES or "complex" in target:
         return None
     if source == "bool" and target != "bool":
@@ -157,27 +161,29 @@ def cast(site: Site, element: Any, source: str, target: str) -> Any:
         if is_float(target):
             if element.rounded:
                 return None
-            return ratio_in(site, element.top, element.bottom, target, element)
-        site.rely_on_float(element.proviso)
+            return ratio_in(context, element.top, element.bottom, target, element)
+        context.rely_on_float(element.proviso)
         top, bottom = element.top, element.bottom
         if target == "bool":
             return d.ne(top, 0)
         down, up = d.floordiv(top, bottom), d.ceildiv(top, bottom)
-        return fitted(site, d.select(d.ge(top, 0), down, up), target)
+        return fitted(context, d.select(d.ge(top, 0), down, up), target)
     if target == "bool":
         return element != 0 if isinstance(element, float) else d.ne(element, 0)
     if is_float(target):
         if not isinstance(element, int | float):
-            return ratio_in(site, element, 1, target)
+            return ratio_in(context, element, 1, target)
         with np.errstate(all="ignore"):
             return float(np.asarray(element, source).astype(target))
     if isinstance(element, float):
         info = np.iinfo(target)
         return int(element) if info.min <= element <= info.max else None
-    return fitted(site, element, target) if is_integer(target) else None
+    return fitted(context, element, target) if is_integer(target) else None
 
 
-def ratio_in(site: Site, top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> Ratio | None:
+def ratio_in(
+    context: RuleContext, top: Dim, bottom: Dim, dtype: str, *sources: Ratio
+) -> Ratio | None:
     """`top / bottom` as a float, or None if ordinary sizes have too many digits for the dtype."""
     if dtype == "float16":  # exact only up to 2048, which real sizes pass
         return None
@@ -190,7 +196,7 @@ def ratio_in(site: Site, top: Dim, bottom: Dim, dtype: str, *sources: Ratio) -> 
         return None
     exact = isinstance(bottom, int) and bottom & (bottom - 1) == 0
     largest = 1 << (np.finfo(dtype).nmant + 1)
-    fits = site.bounded(_digits(top) if exact else top, -largest, largest)
+    fits = context.bounded(_digits(top) if exact else top, -largest, largest)
     if fits is None:
         return None
     return Ratio(top, bottom, not exact, d.all_of([fits, *(each.proviso for each in sources)]))
@@ -212,11 +218,11 @@ def as_ratio(element: float | Ratio) -> Ratio | None:
     return Ratio(fraction.numerator, fraction.denominator) if short else None
 
 
-def _float(site: Site, op: str, dtype: str, elements: Sequence[Any]) -> Any:
+def _float(context: RuleContext, op: str, dtype: str, elements: Sequence[Any]) -> Any:
     if op == "Pow":
         base, exponent = elements
         if exponent == 2:
-            return _float(site, "Mul", dtype, [base, base])
+            return _float(context, "Mul", dtype, [base, base])
         root = (
             math.sqrt(base) if exponent == 0.5 and isinstance(base, float) and base >= 0 else None
         )
@@ -241,12 +247,12 @@ def _float(site: Site, op: str, dtype: str, elements: Sequence[Any]) -> Any:
         return None
     left, right, bottom = d.mul(a.top, b.bottom), d.mul(b.top, a.bottom), d.mul(a.bottom, b.bottom)
     if op in _COMPARISONS:
-        site.rely_on_float(d.all_of([a.proviso, b.proviso]))
+        context.rely_on_float(d.all_of([a.proviso, b.proviso]))
         return _COMPARISONS[op][0](left, right)
     if op in ("Add", "Sub", "Min", "Max"):
-        return ratio_in(site, _INTEGER[op](left, right), bottom, dtype, a, b)
+        return ratio_in(context, _INTEGER[op](left, right), bottom, dtype, a, b)
     if op == "Mul":
-        return ratio_in(site, d.mul(a.top, b.top), bottom, dtype, a, b)
-    if op == "Div" and site.facts.proves(d.ge(right, 1)):
-        return ratio_in(site, left, right, dtype, a, b)
+        return ratio_in(context, d.mul(a.top, b.top), bottom, dtype, a, b)
+    if op == "Div" and context.facts.proves(d.ge(right, 1)):
+        return ratio_in(context, left, right, dtype, a, b)
     return None

@@ -7,25 +7,25 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from symshape.base.errors import LimitError
 from symshape.infer import contents
 from symshape.infer.builder import Builder
+from symshape.infer.context import RuleContext
 from symshape.infer.forward import infer_body
 from symshape.infer.merge import Merger, Open, closed, statement
-from symshape.infer.site import Site
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim, Symbol, nodes
-from symshape.ir.dims.conditions import parts_of
-from symshape.ir.errors import LimitError
 from symshape.ir.graph import Binding, Graph
 from symshape.ir.types import OptionalType, TensorType, Type
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.conditions import parts_of
 
 
 class Body:
     """`results` hold once the body has run. `obstacle` says why it never can, if so."""
 
-    def __init__(self, site: Site, builder: Builder) -> None:
+    def __init__(self, context: RuleContext, builder: Builder) -> None:
         graph = builder.graph
-        self.site, self.facts, self.path = site, builder.facts, graph.path
+        self.context, self.facts, self.path = context, builder.facts, graph.path
         self.graph = graph
         self.results = [builder.type_of(value) for value in graph.outputs]
         bindings = (*graph.binds, *(binding for node in graph.nodes for binding in node.binds))
@@ -48,7 +48,7 @@ class Body:
 
     def require_not_reached(self) -> None:
         if self.obstacle is not None and self.path is not None:
-            self.site.require(d.negate(self.path), f"its body cannot run: {self.obstacle}")
+            self.context.require(d.negate(self.path), f"its body cannot run: {self.obstacle}")
 
 
 def needs_of(body: Graph) -> list[Cond]:
@@ -62,7 +62,7 @@ def needs_of(body: Graph) -> list[Cond]:
     return [part for part in parts if own.isdisjoint(d.symbols_in(part))]
 
 
-def require_either(site: Site, first: Body, second: Body) -> None:
+def require_either(context: RuleContext, first: Body, second: Body) -> None:
     """Whichever branch the data picks, the sizes must suit one of them."""
     with suppress(LimitError):  # the branch that runs checks its own needs in any case
         ours, theirs = needs_of(first.graph), needs_of(second.graph)
@@ -72,18 +72,22 @@ def require_either(site: Site, first: Body, second: Body) -> None:
                 r for r in first.graph.requirements if need in parts_of(nodes.All, r.condition)
             )
             why = next((f", as at {r.origin}: {r.reason}" for r in stated), "")
-            site.require(need, f"every branch needs it{why}")
+            context.require(need, f"every branch needs it{why}")
         rests = (d.all_of(need for need in side if need not in shared) for side in (ours, theirs))
-        site.require(d.any_of(rests), "neither branch can run otherwise")
+        context.require(d.any_of(rests), "neither branch can run otherwise")
 
 
 def run_body(
-    site: Site, key: str, inputs: Sequence[Type], path: Cond | None, binds: Sequence[Binding] = ()
+    context: RuleContext,
+    key: str,
+    inputs: Sequence[Type],
+    path: Cond | None,
+    binds: Sequence[Binding] = (),
 ) -> Body:
     """Infer the body `key`, and give the node its typed copy."""
-    builder = infer_body(site.builder, site.bodies[key], inputs, path, binds)
-    site.bodies[key] = builder.graph
-    return Body(site, builder)
+    builder = infer_body(context.builder, context.bodies[key], inputs, path, binds)
+    context.bodies[key] = builder.graph
+    return Body(context, builder)
 
 
 class Induction:
@@ -96,22 +100,22 @@ class Induction:
 
     def __init__(
         self,
-        site: Site,
+        context: RuleContext,
         initial: Sequence[Type],
         path: Cond | None,
         before: Sequence[Type] = (),
         after: Sequence[Type] = (),
         trip: Binding | None = None,
     ) -> None:
-        self.site, self.initial = site, list(initial)
+        self.context, self.initial = context, list(initial)
         self.trip: Symbol | None = trip and trip.symbol
         self.supposed = [_bare(type_) for type_ in initial]
-        source, first_result = site.bodies["body"], int(trip is not None)
+        source, first_result = context.bodies["body"], int(trip is not None)
         while True:
-            site.bodies["body"], mark = source, site.builder.symbols.mark()
+            context.bodies["body"], mark = source, context.builder.symbols.mark()
             inputs, binds = self._inputs(len(before))
             binds = [trip, *binds] if trip else binds
-            self.body = run_body(site, "body", [*before, *inputs, *after], path, binds)
+            self.body = run_body(context, "body", [*before, *inputs, *after], path, binds)
             self.given_back = self.body.results[first_result : first_result + len(initial)]
             if self.body.obstacle is not None or self.body.path is False:
                 return
@@ -121,7 +125,7 @@ class Induction:
             self.supposed = list(map(merger.types, earlier, self.given_back))
             if list(map(statement, earlier)) == list(map(statement, self.supposed)):
                 return
-            site.builder.release_symbols(mark)
+            context.builder.release_symbols(mark)
 
     def _inputs(self, start: int) -> tuple[list[Type], list[Binding]]:
         binds: dict[Open, Binding] = {}
@@ -130,7 +134,7 @@ class Induction:
 
         def size(open_: Open, axis: int) -> Dim:
             if open_ not in binds:
-                symbol = self.site.builder.symbols.fresh("carried")
+                symbol = self.context.builder.symbols.fresh("carried")
                 binds[open_] = Binding(symbol, start + len(inputs), axis)
             return binds[open_].symbol
 
@@ -174,9 +178,9 @@ class Induction:
 
         def size(open_: Open, _: int) -> Dim:
             low, high = open_.first, None
-            if not self.site.facts.proves(d.ge(open_.second, low)):
-                low, high = 0, low if self.site.facts.proves(d.le(open_.second, low)) else None
-            return self.site.shared((self, open_), high, low)
+            if not self.context.facts.proves(d.ge(open_.second, low)):
+                low, high = 0, low if self.context.facts.proves(d.le(open_.second, low)) else None
+            return self.context.shared((self, open_), high, low)
 
         merger = Merger(at_the_end, self.body.keeps)
         results = []

@@ -8,21 +8,21 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from symshape.base import limits
+from symshape.base.errors import Error, LimitError, Notice, ShapeError
 from symshape.infer import contents, naming
-from symshape.infer.facts import Facts
+from symshape.infer.context import RULES, Result, RuleContext
 from symshape.infer.memo import Memo
 from symshape.infer.numbering import Numbering
 from symshape.infer.signatures import result_dtypes
-from symshape.infer.site import RULES, Result, Site
 from symshape.infer.symbols import Symbols
-from symshape.ir import dims as d
-from symshape.ir import limits
-from symshape.ir.dims import Cond, Dim
-from symshape.ir.errors import Error, LimitError, Notice, ShapeError
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, symbols_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim
+from symshape.symbolic.facts import Facts
 
 
 class Builder:
@@ -135,14 +135,16 @@ class Builder:
             if isinstance(attribute, Dims):
                 attrs[name], key = Dims(map(self.facts.simplify, attribute)), None
         stem, given = origin.name or next(filter(None, names), op), dict(bodies or {})
-        site = Site(self, op, origin, inputs, _distinct(types), dtypes, given, stem, {}, attrs)
-        results = self._run_rule(site, attrs)
-        if site.created or site.learnt:
-            return self._append_binding(site, results, names)
-        if key is not None and not site.looked_at_values:
+        context = RuleContext(
+            self, op, origin, inputs, _distinct(types), dtypes, given, stem, {}, attrs
+        )
+        results = self._run_rule(context, attrs)
+        if context.created or context.learnt:
+            return self._append_binding(context, results, names)
+        if key is not None and not context.looked_at_values:
             memo.results[key] = results
         node = self._append(op, inputs, map(Value, names, results), attrs, origin)
-        node.bodies = site.bodies
+        node.bodies = context.bodies
         return node
 
     def _append(
@@ -159,22 +161,24 @@ class Builder:
         self.graph.nodes.append(node)
         return node
 
-    def _append_binding(self, site: Site, results: list[Type], names: Sequence[str]) -> Node:
+    def _append_binding(
+        self, context: RuleContext, results: list[Type], names: Sequence[str]
+    ) -> Node:
         """Append a node whose rule has named some sizes that only a run can tell."""
-        if site.created and not site.bodies and not OPS[site.op].random:
-            key = self.numbering.key(site.op, site.inputs, site.attrs), len(names)
+        if context.created and not context.bodies and not OPS[context.op].random:
+            key = self.numbering.key(context.op, context.inputs, context.attrs), len(names)
             if (earlier := self.recall(key)) is not None:  # the same work has the same sizes
-                results, site.created, site.learnt = earlier, {}, {}
+                results, context.created, context.learnt = earlier, {}, {}
             self._learnt[key] = results
-        binds = site.bindings(results)
+        binds = context.bindings(results)
         outputs = map(Value, names, results)
-        node = self._append(site.op, site.inputs, outputs, site.attrs, site.origin)
-        node.bodies, node.binds = site.bodies, binds
+        node = self._append(context.op, context.inputs, outputs, context.attrs, context.origin)
+        node.bodies, node.binds = context.bodies, binds
         for binding in binds:
             self.facts.bind(binding)
-        if site.learnt:
-            unbound = site.created.keys() - {binding.symbol for binding in binds}
-            self._learnt.update(item for item in site.learnt.items() if item[1] not in unbound)
+        if context.learnt:
+            unbound = context.created.keys() - {binding.symbol for binding in binds}
+            self._learnt.update(item for item in context.learnt.items() if item[1] not in unbound)
             self.root.has_learnt = True
             self._memo().results.clear()
         return node
@@ -189,16 +193,16 @@ class Builder:
         for symbol in self.symbols.release(mark):
             self.facts.age.pop(symbol, None)
 
-    def _run_rule(self, site: Site, attrs: Mapping[str, Any]) -> list[Type]:
-        function, tracks_contents = RULES[site.op]
-        required_before, sources = len(self.graph.requirements), dict(site.bodies)
+    def _run_rule(self, context: RuleContext, attrs: Mapping[str, Any]) -> list[Type]:
+        function, tracks_contents = RULES[context.op]
+        required_before, sources = len(self.graph.requirements), dict(context.bodies)
         try:
-            found = function(site, *site.types, **attrs)
+            found = function(context, *context.types, **attrs)
             listed = found if isinstance(found, list) else [found]
-            if len(listed) < len(site.dtypes):
-                site.fail(f"it has {len(listed)} results here, not {len(site.dtypes)}")
-            pairs = zip(listed, site.dtypes, strict=False)
-            return [self._as_type(site, *pair, tracks_contents) for pair in pairs]
+            if len(listed) < len(context.dtypes):
+                context.fail(f"it has {len(listed)} results here, not {len(context.dtypes)}")
+            pairs = zip(listed, context.dtypes, strict=False)
+            return [self._as_type(context, *pair, tracks_contents) for pair in pairs]
         except UnknownShapeError:
             self.root.gave_up = True
         except ShapeError as error:
@@ -208,32 +212,36 @@ class Builder:
                     self._forget_last_fact()
                 raise
             # A body that cannot run is an error only for the inputs that reach it.
-            if any(site.bodies[key] is body for key, body in sources.items()):
+            if any(context.bodies[key] is body for key, body in sources.items()):
                 raise
-            self.cannot_run(site.origin, str(error).removeprefix(str(site.origin)).lstrip(": "))
+            self.cannot_run(
+                context.origin, str(error).removeprefix(str(context.origin)).lstrip(": ")
+            )
         except LimitError as error:
-            if site.bodies:  # a node inside has named itself
+            if context.bodies:  # a node inside has named itself
                 raise
-            if isinstance(self, _Apart) or not (outline := naming.outline(site, _Apart())):
-                raise LimitError(f"{site.origin}: {error}") from None
+            if isinstance(self, _Apart) or not (outline := naming.outline(context, _Apart())):
+                raise LimitError(f"{context.origin}: {error}") from None
             return outline
         except (ValueError, IndexError, ArithmeticError) as error:
-            raise Error(f"{site.origin}: its attributes do not fit its operands") from error
-        site.created.clear()
-        site.learnt.clear()
-        return [TensorType(dtype, None) for dtype in site.dtypes]
+            raise Error(f"{context.origin}: its attributes do not fit its operands") from error
+        context.created.clear()
+        context.learnt.clear()
+        return [TensorType(dtype, None) for dtype in context.dtypes]
 
-    def _as_type(self, site: Site, result: Result, dtype: str, tracks_contents: bool) -> Type:
+    def _as_type(
+        self, context: RuleContext, result: Result, dtype: str, tracks_contents: bool
+    ) -> Type:
         if isinstance(result, tuple):
             result = TensorType(
-                dtype, tuple(site.fresh() if dim is None else dim for dim in result)
+                dtype, tuple(context.fresh() if dim is None else dim for dim in result)
             )
         elif isinstance(result, TensorType) and not tracks_contents:
             dtype = result.dtype if dtype == UNKNOWN.dtype else dtype
             result = TensorType(dtype, result.shape, result.count)
         if isinstance(result, TensorType) and len(result.shape or ()) > limits.RANK:
             raise LimitError(f"its rank is above the limit of {limits.RANK}")
-        return naming.shortened(site, self._memo().current(result), self.longest_dim)
+        return naming.shortened(context, self._memo().current(result), self.longest_dim)
 
     def _add_unknown(
         self,

@@ -13,10 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir import dims as d
-from symshape.ir import limits
-from symshape.ir.dims import Cond, Dim
-from symshape.ir.errors import Error
+from symshape.base import limits
+from symshape.base.errors import Error
 from symshape.ir.types import (
     NUMPY_DTYPES,
     Array,
@@ -29,6 +27,8 @@ from symshape.ir.types import (
     Type,
     is_float,
 )
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim
 
 _TRACKED_FLOATS = 16  # scales and bounds; anything longer is a weight
 

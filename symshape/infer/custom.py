@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim
-from symshape.ir.dims.transform import power
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.types import DTYPES, UNKNOWN_DTYPE, TensorType, dtype_name
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim
+from symshape.symbolic.dims.transform import power
 
 Decide = Callable[[Cond], bool | None]
 

@@ -6,18 +6,18 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from symshape.base import limits
+from symshape.base.collector import collector_paused
+from symshape.base.errors import Error, LimitError, Notice, ShapeError
 from symshape.infer import contents
 from symshape.infer.builder import Builder
-from symshape.infer.facts import Facts
 from symshape.infer.memo import Memo
-from symshape.ir import dims as d
-from symshape.ir import limits
-from symshape.ir.collector import collector_paused
-from symshape.ir.dims import Cond, Dim, Symbol
-from symshape.ir.errors import Error, LimitError, Notice, ShapeError
 from symshape.ir.graph import Binding, Dims, Graph, Node
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType, Type
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, Symbol
+from symshape.symbolic.facts import Facts
 
 ASSUMPTION = Origin("", "an assumption")
 

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from symshape.infer import contents
-from symshape.infer.facts import Facts
 from symshape.infer.numbering import attribute_key
 from symshape.ir.types import TensorType, Type, is_float
+from symshape.symbolic.facts import Facts
 
 
 class Memo:

@@ -6,10 +6,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+from symshape.base.errors import ShapeError
 from symshape.infer import contents
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import ShapeError
 from symshape.ir.types import (
     UNKNOWN,
     UNKNOWN_DTYPE,
@@ -20,6 +18,8 @@ from symshape.ir.types import (
     Type,
     is_integer,
 )
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
 @dataclass(frozen=True)

@@ -7,31 +7,31 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from symshape.base import limits
+from symshape.base.errors import LimitError
 from symshape.infer import contents
-from symshape.infer.site import Site
-from symshape.ir import dims as d
-from symshape.ir import limits
-from symshape.ir.dims import Dim
-from symshape.ir.dims.nodes import memoized
-from symshape.ir.dims.polynomial import terms
-from symshape.ir.errors import LimitError
+from symshape.infer.context import RuleContext
 from symshape.ir.types import Shape, TensorType, Type, dims_in
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
+from symshape.symbolic.dims.nodes import memoized
+from symshape.symbolic.dims.polynomial import terms
 
 if TYPE_CHECKING:
     from symshape.infer.builder import Builder
 
 
-def shortened(site: Site, result: Type, longest: int) -> Type:
+def shortened(context: RuleContext, result: Type, longest: int) -> Type:
     """With a name for each new dim that is too long to read, or to prove anything of."""
     if not isinstance(result, TensorType) or not result.shape:
         return result
     if long := {dim for dim in result.shape if d.size(dim) > longest}:
-        long.difference_update(*map(dims_in, filter(None, site.types)))
+        long.difference_update(*map(dims_in, filter(None, context.types)))
     if not _can_be_counted(result.shape):
         long.update(dim for dim in result.shape if len(terms(dim)) > 1)
     if not long:
         return result
-    return replace(result, shape=tuple(_name(site, x) if x in long else x for x in result.shape))
+    return replace(result, shape=tuple(_name(context, x) if x in long else x for x in result.shape))
 
 
 @memoized
@@ -46,14 +46,14 @@ def _can_be_counted(shape: Shape) -> bool:
         return False
 
 
-def _name(site: Site, formula: Dim) -> Dim:
+def _name(context: RuleContext, formula: Dim) -> Dim:
     """Only its numeric bounds are kept: others would be as long as the formula."""
-    low, high = site.facts.interval(formula)
+    low, high = context.facts.interval(formula)
     most = high if isinstance(high, int) else None
-    return site.shared(("formula", formula), most, int(max(low, 0)))
+    return context.shared(("formula", formula), most, int(max(low, 0)))
 
 
-def outline(site: Site, apart: Builder) -> list[Type]:
+def outline(context: RuleContext, apart: Builder) -> list[Type]:
     """The results of a rule whose formulas passed the limits, with a name for each of them.
 
     The rule runs again in the empty graph `apart`, with a symbol for each formula. What it requires
@@ -68,16 +68,18 @@ def outline(site: Site, apart: Builder) -> list[Type]:
         if d.is_condition(dim):
             return d.ge(stand_in(d.select(dim, 1, 0)), 1)
         if dim not in stand_ins:
-            size, signed = apart.symbols.fresh("size"), site.facts.interval(dim)[0] < 0
+            size, signed = apart.symbols.fresh("size"), context.facts.interval(dim)[0] < 0
             stand_ins[dim] = d.sub(size, apart.symbols.fresh("size")) if signed else size
         return stand_ins[dim]
 
-    types = (None if x is None else contents.map_dims(x, stand_in) for x in site.types)
+    types = (None if x is None else contents.map_dims(x, stand_in) for x in context.types)
     operands = [None if type_ is None else apart.input("", type_) for type_ in types]
-    node = apart.add(site.op, operands, site.attrs, site.origin, [""] * len(site.dtypes))
-    site.created.clear()
-    site.learnt.clear()
-    names: dict[Dim, Dim] = defaultdict(site.fresh)
+    node = apart.add(
+        context.op, operands, context.attrs, context.origin, [""] * len(context.dtypes)
+    )
+    context.created.clear()
+    context.learnt.clear()
+    names: dict[Dim, Dim] = defaultdict(context.fresh)
     results: list[Type] = []
     for value in node.outputs:
         if not isinstance(value.type, TensorType):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from symshape.ir import limits
-from symshape.ir.errors import Error
+from symshape.base import limits
+from symshape.base.errors import Error
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.types import Tensor

@@ -6,10 +6,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from symshape.base.errors import Error
 from symshape.infer.numbering import Numbering
-from symshape.ir.dims import Dim
-from symshape.ir.errors import Error
 from symshape.ir.graph import Node, Value
+from symshape.symbolic.dims import Dim
 
 _KEEP_ORDER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _LONGEST_TABLE = 1 << 20  # of positions; a longer constant is a weight, and is not read

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from symshape.infer import arithmetic, contents, magnitudes
-from symshape.infer.site import Site
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
+from symshape.infer import arithmetic, contents
+from symshape.infer.context import RuleContext
 from symshape.ir.types import Span, TensorType
+from symshape.symbolic import dims as d
+from symshape.symbolic import magnitudes
+from symshape.symbolic.dims import Dim
 
 _RISING: dict[str, Callable[[Dim, Dim], Dim]] = {"Add": d.add, "Min": d.minimum, "Max": d.maximum}
 _OPS = (*_RISING, "Sub", "Mul", "Div", "Neg", "Cast")
 
 
-def span_after(site: Site, op: str, operands: Sequence[TensorType], dtype: str) -> Span | None:
+def span_after(
+    context: RuleContext, op: str, operands: Sequence[TensorType], dtype: str
+) -> Span | None:
     if op not in _OPS or dtype not in ("int32", "int64") or len(operands) > 2:
         return None
     if all(x.span is None for x in operands):
@@ -26,15 +29,15 @@ def span_after(site: Site, op: str, operands: Sequence[TensorType], dtype: str) 
     if len(operands) == 1:
         span = Span(d.neg(a.high), d.neg(a.low)) if op == "Neg" else a
     elif a.low == a.high or b.low == b.high or _every_pair_meets(*operands):
-        span = _combined(site, op, a, b)
+        span = _combined(context, op, a, b)
     else:
         return None
-    return unless_it_wraps(site, span, dtype)
+    return unless_it_wraps(context, span, dtype)
 
 
-def unless_it_wraps(site: Site, span: Span | None, dtype: str) -> Span | None:
+def unless_it_wraps(context: RuleContext, span: Span | None, dtype: str) -> Span | None:
     """The elements are data and not sizes, so no ordinary run may be refused for their sake."""
-    fits = span and all(arithmetic.fitted(site, x, dtype, magnitudes.LARGE) == x for x in span)
+    fits = span and all(arithmetic.fitted(context, x, dtype, magnitudes.LARGE) == x for x in span)
     return span if fits else None
 
 
@@ -43,12 +46,12 @@ def _every_pair_meets(x: TensorType, y: TensorType) -> bool:
     return all(1 in pair for pair in zip(x.dims[::-1], y.dims[::-1], strict=False))
 
 
-def _combined(site: Site, op: str, a: Span, b: Span) -> Span | None:
+def _combined(context: RuleContext, op: str, a: Span, b: Span) -> Span | None:
     if op in _RISING:
         return Span(*map(_RISING[op], a, b))
     if op == "Sub":
         return Span(d.sub(a.low, b.high), d.sub(a.high, b.low))
-    if not site.facts.proves(d.all_of([d.ge(a.low, 0), d.ge(b.low, int(op == "Div"))])):
+    if not context.facts.proves(d.all_of([d.ge(a.low, 0), d.ge(b.low, int(op == "Div"))])):
         return None
     if op == "Mul":
         return Span(*map(d.mul, a, b))

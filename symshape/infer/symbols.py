@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Symbol
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Symbol
 
 _LONGEST_STEM = 20
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import UNKNOWN, Shape, TensorType, Type, dims_in, symbols_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, Symbol
 
 
 @dataclass(eq=False, slots=True)

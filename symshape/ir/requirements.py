@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim, Symbol
-from symshape.ir.errors import ShapeError
+from symshape.base.errors import ShapeError
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, Symbol
 
 OWN_LIMIT = " (a limit of symshape, not of the model)"
 

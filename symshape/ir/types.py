@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, Symbol
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, Symbol
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[Dim, ...]

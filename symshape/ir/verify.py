@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Symbol
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Binding, Dims, Graph, Node, Value
 from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import UNKNOWN_DTYPE, dims_in, symbols_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Symbol
 
 
 def verify(graph: Graph) -> None:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
 class WindowAxis(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Graph
 from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce

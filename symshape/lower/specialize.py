@@ -6,11 +6,8 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from symshape.base.errors import Error, Notice
 from symshape.infer import infer
-from symshape.ir import dims as d
-from symshape.ir.dims import Symbol
-from symshape.ir.dims.polynomial import linear_in
-from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.requirements import Origin
 from symshape.ir.types import UNKNOWN_DTYPE, symbols_of
@@ -18,6 +15,9 @@ from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
 from symshape.lower.passes.fold import fold
 from symshape.lower.passes.prune import Listener, prune_empty, prune_failing_bodies
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Symbol
+from symshape.symbolic.dims.polynomial import linear_in
 
 
 def specialize(source: Graph, infer_given: Callable[[Graph], Graph], pruned: Listener) -> Graph:

@@ -7,9 +7,9 @@ import json
 from importlib import resources
 from string import Template
 
-from symshape.infer.analysis.summary import Summary
+from symshape.analysis.summary import Summary
+from symshape.base.wording import printable
 from symshape.ir.graph import Graph
-from symshape.ir.wording import printable
 from symshape.report.data import page_data
 
 _SCRIPTS = ("dom", "sizes", "pruning", "scopes", "drawing", "sidebar", "tensors", "main")

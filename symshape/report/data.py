@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.analysis.constraints import Constraint
-from symshape.infer.analysis.duties import bindings
-from symshape.infer.analysis.examples import example_sizes
-from symshape.infer.analysis.shorthand import Shorthand
-from symshape.infer.analysis.summary import Summary, status_of
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import ShapeError
+from symshape.analysis.constraints import Constraint
+from symshape.analysis.cost import peaks
+from symshape.analysis.cost.roles import Role, roles_of
+from symshape.analysis.cost.tally import tally
+from symshape.analysis.cost.text import ranked, show_growth
+from symshape.analysis.examples import example_sizes
+from symshape.analysis.obligations import bindings
+from symshape.analysis.shorthand import Shorthand
+from symshape.analysis.summary import Summary, status_of
+from symshape.base.errors import ShapeError
+from symshape.base.wording import printable
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.types import dims_in, show_type
-from symshape.ir.wording import printable
-from symshape.lower.cost import peaks
-from symshape.lower.cost.roles import Role, roles_of
-from symshape.lower.cost.tally import tally
-from symshape.lower.cost.text import ranked, show_growth
 from symshape.report.formulas import Formulas
 from symshape.report.outline import Outline, reads_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 Json = dict[str, Any]
 _LONGEST_ATTRIBUTE = 80

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.ir.dims import Dim, nodes
-from symshape.ir.dims.intervals import interval
-from symshape.ir.dims.nodes import arguments
+from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.intervals import interval
+from symshape.symbolic.dims.nodes import arguments
 
 
 class Formulas:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from symshape.ir.errors import Error, ShapeError
+from symshape.base.errors import Error, ShapeError
 from symshape.ir.requirements import Requirement
 from symshape.runtime.inputs import Input
 

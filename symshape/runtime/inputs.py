@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from symshape.ir import dims as d
-from symshape.ir.errors import Error, ShapeError
+from symshape.base.errors import Error, ShapeError
 from symshape.ir.types import NUMPY_DTYPES, OptionalType, SequenceType, TensorType, Type, dtype_name
+from symshape.symbolic import dims as d
 
 _CUDA_MEMORY = (2, 13)  # DLPack's numbers for a device's own memory, and for managed memory
 Adopt: TypeAlias = Callable[[Any], Any] | None  # takes an array that is on a GPU

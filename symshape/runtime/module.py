@@ -10,12 +10,12 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from symshape.ir.dims import Symbol
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.types import Array, numpy_dtype
 from symshape.runtime.info import KERNEL_FAULTS, ProgramInfo, Timing
 from symshape.runtime.kernels import KERNELS
 from symshape.runtime.kernels.registry import attribute_name
+from symshape.symbolic.dims import Symbol
 
 Function: TypeAlias = Callable[..., Any]
 Log: TypeAlias = list[Timing] | None  # if given, each kernel that runs is added to it

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.runtime.info import KERNEL_FAULTS, NO_NODE, Timing
 from symshape.runtime.inputs import OnDeviceError, in_order
 from symshape.runtime.module import Log, Module

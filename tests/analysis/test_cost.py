@@ -5,16 +5,16 @@ from lowering import lowered
 from written import MODELS, SKIP, written
 
 import symshape as ss
+from symshape.analysis.cost.fit import parse_bytes
+from symshape.analysis.cost.flops import COUNTS
+from symshape.analysis.cost.text import show_growth
 from symshape.dsl.graph import unwrap
 from symshape.infer import infer
-from symshape.ir import dims as d
 from symshape.ir.ops import OPS
 from symshape.lower.backends.registry import NATIVE
-from symshape.lower.cost.fit import parse_bytes
-from symshape.lower.cost.flops import COUNTS
-from symshape.lower.cost.text import show_growth
 from symshape.lower.plan.build import build_plan
 from symshape.lower.plan.memory import plan_memory
+from symshape.symbolic import dims as d
 
 
 def cost_of(folder, inputs, body):

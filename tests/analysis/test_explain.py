@@ -2,7 +2,7 @@ import pytest
 from written import MODELS, SKIP, written
 
 import symshape as ss
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 
 def steps(trace):

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from written import MODELS, SKIP, written
 
 import symshape as ss
-from symshape.infer.analysis.constraints import merge
-from symshape.infer.analysis.duties import Duty
-from symshape.infer.analysis.shorthand import Shorthand
-from symshape.ir import dims as d
+from symshape.analysis.constraints import merge
+from symshape.analysis.obligations import Duty
+from symshape.analysis.shorthand import Shorthand
 from symshape.ir.requirements import Origin, Requirement
+from symshape.symbolic import dims as d
 
 
 def merged(*texts):

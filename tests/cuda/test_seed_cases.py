@@ -59,7 +59,7 @@ def symbols(name, rank):
     return tuple(ss.dims(f"{name}{axis}")[0] for axis in range(rank))
 
 
-@pytest.mark.filterwarnings("error::symshape.ir.errors.Notice")  # nothing runs on the host
+@pytest.mark.filterwarnings("error::symshape.base.errors.Notice")  # nothing runs on the host
 @pytest.mark.parametrize("op", OPS)
 def test_seed_cases(cupy, op):
     listed = list(calls(op))

@@ -5,9 +5,9 @@ from differences import assert_gradients_match
 from samples import SIZES, feed_for, samples_of
 
 import symshape as ss
-from symshape.dsl.gradients import differentiable_ops
 from symshape.dsl.graph import wrap
 from symshape.ir.ops import OPS
+from symshape.rewrite.gradients import differentiable_ops
 
 # The documented exception: without pixels, the gradient of the scale is nan.
 NAN_SCALE = ("GroupNormalization", "InstanceNormalization")

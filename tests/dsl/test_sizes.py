@@ -14,7 +14,7 @@ import sympy
 import symshape as ss
 from symshape.dsl.functions import FUNCTIONS
 from symshape.dsl.graph import unwrap
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 pytestmark = pytest.mark.filterwarnings("error::symshape.Notice")
 

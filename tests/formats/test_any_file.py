@@ -12,8 +12,8 @@ from support import DATA, ROOT
 from written import parsed, written
 
 import symshape as ss
-from symshape.ir import limits
-from symshape.ir.errors import LimitError
+from symshape.base import limits
+from symshape.base.errors import LimitError
 
 SAMPLES = {
     ".onnx": DATA / "models" / "cond_dynamo.onnx",

@@ -9,7 +9,7 @@ from text_models import model_of
 from written import written
 
 import symshape as ss
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 
 def annotated(folder, model):

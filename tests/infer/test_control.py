@@ -7,7 +7,7 @@ from support import oracle
 from text_models import Inferred, model_of
 
 import symshape as ss
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 DOUBLED, SAME = "Concat<axis=0>(x, x)", "Identity(x)"
 ON_SIZE = "n = Shape<end=1>(x) test = Greater(n, two) "

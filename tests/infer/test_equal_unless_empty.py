@@ -8,7 +8,7 @@ import pytest
 import symshape as ss
 from symshape.dsl.graph import unwrap
 from symshape.infer import infer
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 n, m, a, b = ss.dims("n m a b")
 

@@ -7,10 +7,10 @@ import pytest
 from formulas import SYMBOLS, at, condition_text, points, python, size_text
 
 import symshape as ss
-from symshape.infer import Facts
-from symshape.infer.table import Table
-from symshape.ir import dims as d
 from symshape.ir.graph import Binding
+from symshape.symbolic import dims as d
+from symshape.symbolic.facts import Facts
+from symshape.symbolic.table import Table
 
 ROUNDS = 6000 if os.environ.get("SYMSHAPE_LONG") else 150
 

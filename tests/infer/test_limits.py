@@ -12,11 +12,11 @@ from support import oracle
 from text_models import Inferred, model_of
 
 import symshape as ss
-from symshape.infer.effort import Effort
-from symshape.infer.site import RULES
-from symshape.ir import dims as d
-from symshape.ir import limits
-from symshape.ir.errors import LimitError
+from symshape.base import limits
+from symshape.base.errors import LimitError
+from symshape.infer.context import RULES
+from symshape.symbolic import dims as d
+from symshape.symbolic.budget import Budget
 
 HUGE = "s = Constant<value_ints=[1000000, 1000000]>() "
 
@@ -131,8 +131,8 @@ def test_a_rule_that_passes_the_limits_keeps_its_rank():
 @pytest.fixture
 def steps(monkeypatch):
     """The cost of each step that a proof takes."""
-    taken, spend = [], Effort.spend
-    monkeypatch.setattr(Effort, "spend", lambda self, n=1: taken.append(n) or spend(self, n))
+    taken, spend = [], Budget.spend
+    monkeypatch.setattr(Budget, "spend", lambda self, n=1: taken.append(n) or spend(self, n))
     return taken
 
 

@@ -6,7 +6,7 @@ import pytest
 from text_models import Inferred
 
 import symshape as ss
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 # The input is empty, so that a large size costs nothing.
 EMPTY, LENGTH = "float[n,0] x", "n = Shape<end=1>(x) "

@@ -8,8 +8,8 @@ from support import CORPUS, DATA, TRICKY, feeds_of, read_model
 import symshape as ss
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
-from symshape.ir import dims as d
 from symshape.ir.types import dims_in, symbols_of
+from symshape.symbolic import dims as d
 
 # Tensors whose sizes depend on data; all others must be exact.
 NAMED = {

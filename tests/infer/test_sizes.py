@@ -5,7 +5,7 @@ import pytest
 from text_models import Inferred
 
 import symshape as ss
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 LENGTH = "n = Shape<end=1>(x) "
 POSITIONS = LENGTH + "count = Squeeze(n) at = Range(i0, count, i1) "

@@ -9,10 +9,10 @@ import sympy
 from formulas import SYMBOLS, at, condition_text, points, python, size_text
 
 import symshape as ss
-from symshape.ir import dims as d
-from symshape.ir.dims.intervals import interval
-from symshape.ir.dims.polynomial import terms
-from symshape.ir.errors import LimitError
+from symshape.base.errors import LimitError
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims.intervals import interval
+from symshape.symbolic.dims.polynomial import terms
 
 ROUNDS = 20_000 if os.environ.get("SYMSHAPE_LONG") else 400
 

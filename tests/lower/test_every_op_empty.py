@@ -15,8 +15,8 @@ from support import assert_same
 import symshape as ss
 from symshape.dsl.graph import wrap
 from symshape.infer import infer
-from symshape.ir import dims as d
 from symshape.ir.ops import OPS
+from symshape.symbolic import dims as d
 
 NEEDS_A_CODEC = {"ImageDecoder"}
 # A check on data belongs to its kernel, and goes when that has nothing to compute.

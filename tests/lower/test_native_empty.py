@@ -9,10 +9,10 @@ from support import assert_same
 import symshape as ss
 from symshape.dsl.graph import wrap
 from symshape.infer import infer
-from symshape.ir import dims as d
 from symshape.ir.graph import Graph
 from symshape.ir.ops import OPS
 from symshape.lower.backends.native.backend import native_ops
+from symshape.symbolic import dims as d
 
 
 def valid_runs(graph):

@@ -6,7 +6,7 @@ import pytest
 
 import symshape as ss
 from symshape import onnx_backend
-from symshape.infer.site import RULES
+from symshape.infer.context import RULES
 from symshape.ir.ops import OPS
 from symshape.runtime.kernels import KERNELS
 

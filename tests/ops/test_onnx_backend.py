@@ -39,7 +39,7 @@ def test_run_node():
     assert_same(onnx_backend.run_node(node, [[x, x[:1]]]), [x[[0, 1, 0]]])
 
 
-@pytest.mark.filterwarnings("ignore::symshape.ir.errors.Notice")
+@pytest.mark.filterwarnings("ignore::symshape.base.errors.Notice")
 def test_what_it_takes():
     assert onnx_backend.supports_device("CPU") and not onnx_backend.supports_device("CUDA:0")
     assert onnx_backend.is_compatible(MODEL)

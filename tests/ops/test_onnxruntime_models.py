@@ -15,9 +15,9 @@ from support import DATA, feeds_of, oracle
 from symshape import onnx_backend
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
-pytestmark = pytest.mark.filterwarnings("error::symshape.ir.errors.Notice")
+pytestmark = pytest.mark.filterwarnings("error::symshape.base.errors.Notice")
 
 
 def optimised(source, target, feeds):

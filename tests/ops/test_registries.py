@@ -6,7 +6,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 import symshape as ss
 from symshape import onnx_backend
-from symshape.infer.site import RULES
+from symshape.infer.context import RULES
 from symshape.ir.ops import OPS
 from symshape.runtime.kernels import KERNELS
 
@@ -40,7 +40,7 @@ def test_every_default_is_that_of_the_schema():
                 assert spec.default == want, (schema.name, name)
 
 
-@pytest.mark.filterwarnings("ignore::symshape.ir.errors.Notice")
+@pytest.mark.filterwarnings("ignore::symshape.base.errors.Notice")
 def test_all_that_cannot_run_is_named_in_one_message(backend):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "my": 1]>
         g (float[n] x, bool test) => (y, z) {

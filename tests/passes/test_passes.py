@@ -15,8 +15,8 @@ import symshape as ss
 from symshape.cli import main
 from symshape.dsl.graph import unwrap
 from symshape.infer import infer
-from symshape.ir import dims as d
 from symshape.lower.pipeline import PASSES
+from symshape.symbolic import dims as d
 
 FILES = sorted(Path(__file__).parent.glob("*.ssir"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

@@ -10,9 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 from written import HOSTILE, MODELS, SKIP, parsed, with_name, written
 
 import symshape as ss
-from symshape.ir import dims as d
 from symshape.lower.passes.prune import EMPTY_OPERAND, EMPTY_RESULT
 from symshape.report.formulas import Formulas
+from symshape.symbolic import dims as d
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 WATCH = 'addEventListener("securitypolicyviolation", (event) => console.error(event.blockedURI))'

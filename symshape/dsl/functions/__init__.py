@@ -1,7 +1,7 @@
 """The array functions, a file for each family of ops."""
 
+from symshape.base.families import import_families
 from symshape.dsl.registry import FUNCTIONS
-from symshape.ir.families import import_families
 
 import_families(__name__)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 
+from symshape.base.errors import Error
 from symshape.dsl.arguments import (
     DTypeLike,
     ShapeLike,
@@ -18,9 +19,8 @@ from symshape.dsl.calls import fail, function, node, require
 from symshape.dsl.functions.layout import broadcast_to, reshape
 from symshape.dsl.operands import common_dtype, lift
 from symshape.dsl.value import Operand, Value
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import Error
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
 @function

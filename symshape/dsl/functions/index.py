@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symshape.base.errors import Error
 from symshape.dsl.arguments import as_axis, as_dim
 from symshape.dsl.branching import is_comparison
 from symshape.dsl.calls import fail, function, node, require, traced, writer
@@ -22,10 +23,9 @@ from symshape.dsl.functions.layout import (
 from symshape.dsl.functions.select import nonzero
 from symshape.dsl.operands import lift
 from symshape.dsl.value import Operand, Value
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import Error
 from symshape.ir.types import is_integer
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 _END = np.iinfo(np.int64).max
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from symshape.base.errors import Error
 from symshape.dsl.arguments import (
     Axes,
     ShapeLike,
@@ -20,9 +21,8 @@ from symshape.dsl.arguments import (
 from symshape.dsl.calls import fail, function, node, require, results
 from symshape.dsl.operands import lift, promoted
 from symshape.dsl.value import Operand, Value
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import Error
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
 @function

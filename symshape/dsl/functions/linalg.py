@@ -8,7 +8,7 @@ from symshape.dsl.functions.layout import permute_dims, reshape
 from symshape.dsl.functions.reduce import sum
 from symshape.dsl.operands import lift, promoted
 from symshape.dsl.value import Operand, Value
-from symshape.ir import dims as d
+from symshape.symbolic import dims as d
 
 
 @function

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from symshape.base.errors import Error
 from symshape.dsl.arguments import Axes, DTypeLike, as_axes, as_axis, as_dtype, as_flag, as_int
 from symshape.dsl.calls import fail, function, node, require
 from symshape.dsl.functions.layout import pad, reshape
 from symshape.dsl.operands import floating, lift
 from symshape.dsl.value import Operand, Value
-from symshape.ir import dims as d
-from symshape.ir.errors import Error
 from symshape.ir.types import is_float
+from symshape.symbolic import dims as d
 
 
 def _reduce(op: str, x: Value, axis: Axes | None, keepdims: bool) -> Value:

@@ -7,7 +7,7 @@ from symshape.dsl.calls import fail, function, node, results
 from symshape.dsl.functions.layout import unstack
 from symshape.dsl.operands import lift
 from symshape.dsl.value import Operand, Value
-from symshape.ir.dims import Dim
+from symshape.symbolic.dims import Dim
 
 
 @function

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import onnx
 
+from symshape.base.errors import Error, Notice
 from symshape.formats.onnx.declared import NAMELESS, dim_text, input_types
 from symshape.formats.onnx.files import read_model, read_model_lazily, write_model
 from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import DTYPE_NAMES, external_files
 from symshape.formats.onnx.type_protos import TypeWriter
-from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.types import UNKNOWN, UNKNOWN_DTYPE, TensorType, Type, symbols_of
 

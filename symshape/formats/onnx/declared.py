@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 
 import onnx
 
+from symshape.base.errors import Error, LimitError
 from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import dtype_of
 from symshape.infer.symbols import Symbols
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import Error, LimitError
 from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, TensorType, Type
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 NAMELESS = ("", "?", "-1")
 

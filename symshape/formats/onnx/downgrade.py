@@ -11,11 +11,11 @@ import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
+from symshape.base.errors import Error
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.upgrade import MOVED
-from symshape.infer.composites.registry import elements
-from symshape.ir.errors import Error
 from symshape.ir.graph import Node, Value
+from symshape.ir.operands import elements
 from symshape.ir.ops import OPS
 from symshape.ir.ops.control import STACKED
 from symshape.ir.ops.registry import REQUIRED

@@ -7,12 +7,12 @@ import warnings
 import onnx
 from onnx import helper
 
+from symshape.base.errors import Error, Notice
 from symshape.formats.onnx.downgrade import OpsetTooOldError
 from symshape.formats.onnx.export_forms import standardize
 from symshape.formats.onnx.export_graph import GraphWriter, ModelState
 from symshape.formats.onnx.importer import OLDEST_OPSET
 from symshape.formats.onnx.metadata import original_of
-from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph
 
 DEFAULT_OPSET = 21

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, SupportsInt, cast
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from symshape.base.errors import Error, Notice
 from symshape.formats.onnx.downgrade import OpsetTooOldError, schema_of, spell
 from symshape.formats.onnx.export_sizes import SizeWriter
 from symshape.formats.onnx.importer import INCOMPLETE, OLDEST_OPSET
@@ -17,7 +18,6 @@ from symshape.formats.onnx.metadata import Original
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.type_protos import TypeWriter
 from symshape.infer.numbering import attribute_key
-from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin

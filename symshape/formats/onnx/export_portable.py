@@ -7,18 +7,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
+from symshape.base.errors import Notice
 from symshape.formats.onnx.downgrade import NEWEST_OPSET, schema_of, type_name
-from symshape.infer.composites import expand
-from symshape.infer.composites.reduce import mean, reduced_axes
-from symshape.infer.composites.registry import widened
-from symshape.infer.rewriter import Replacement, Rewriter
-from symshape.infer.writer import Writer
-from symshape.ir import dims as d
-from symshape.ir.errors import Notice
 from symshape.ir.graph import Node, Value
+from symshape.ir.operands import reduced_axes
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
 from symshape.ir.types import NUMPY_DTYPES, Shape, TensorType, is_float
+from symshape.rewrite.decompositions import expand
+from symshape.rewrite.decompositions.reduce import mean
+from symshape.rewrite.decompositions.registry import widened
+from symshape.rewrite.rewriter import Replacement, Rewriter
+from symshape.rewrite.writer import Writer
+from symshape.symbolic import dims as d
 
 W: TypeAlias = Writer[Rewriter]
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from typing import Any, Protocol
 
-from symshape.infer.facts import Facts
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, nodes
-from symshape.ir.dims.polynomial import linear_in, terms
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.types import Tensor
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.polynomial import linear_in, terms
+from symshape.symbolic.facts import Facts
 
 _LARGEST = 2**63 - 1
 

@@ -14,12 +14,12 @@ import onnx.parser
 import onnx.printer
 from google.protobuf.message import DecodeError, EncodeError
 
+from symshape.base import limits
+from symshape.base.errors import Error, LimitError
 from symshape.formats.atomic import replacing, write_atomically
 from symshape.formats.onnx.tensors import DTYPE_NAMES, tensors_in
 from symshape.formats.onnx.wire import Weights, without_weights
 from symshape.formats.reading import read_bytes, read_text, reading
-from symshape.ir import limits
-from symshape.ir.errors import Error, LimitError
 from symshape.ir.types import bits_of
 
 LARGE_FILE = 1 << 24  # from this size on, weights stay in the file until they are needed

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import onnx
 
+from symshape.base import limits
+from symshape.base.errors import Error, LimitError
 from symshape.formats.onnx.names import domain_of, text_of
-from symshape.ir import limits
-from symshape.ir.errors import Error, LimitError
 
 Key: TypeAlias = tuple[str, str, str]  # domain, name and overload
 

@@ -11,6 +11,9 @@ from typing import Any
 import onnx
 from onnx import AttributeProto
 
+from symshape.base import limits
+from symshape.base.collector import collector_paused
+from symshape.base.errors import Error, LimitError
 from symshape.formats.onnx.declared import input_types, type_of
 from symshape.formats.onnx.functions import functions_of
 from symshape.formats.onnx.metadata import metadata_of, opsets_of
@@ -19,9 +22,6 @@ from symshape.formats.onnx.order import in_run_order
 from symshape.formats.onnx.tensors import dtype_of, sparse_tensor_of, tensor_of
 from symshape.formats.onnx.upgrade import upgraded
 from symshape.formats.onnx.wire import Weights
-from symshape.ir import limits
-from symshape.ir.collector import collector_paused
-from symshape.ir.errors import Error, LimitError
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at

@@ -11,9 +11,9 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, helper
 
+from symshape.base import limits
+from symshape.base.errors import Error
 from symshape.formats.onnx.names import domain_of, op_of, text_of
-from symshape.ir import limits
-from symshape.ir.errors import Error
 from symshape.ir.graph import Graph
 from symshape.ir.ops import OPS
 from symshape.ir.types import UNKNOWN_DTYPE

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import onnx
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

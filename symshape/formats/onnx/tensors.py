@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from symshape.base.errors import Error
 from symshape.formats.onnx.names import text_of
-from symshape.ir.errors import Error
 from symshape.ir.types import NUMPY_DTYPES, UNKNOWN_DTYPE, Array, Tensor, bits_of, dtype_name
 
 DTYPE_NAMES: dict[int, str] = {

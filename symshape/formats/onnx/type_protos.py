@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 import onnx
 
+from symshape.base.errors import Error
 from symshape.formats.onnx.declared import NAMELESS
 from symshape.formats.onnx.tensors import DTYPE_CODES
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, Symbol
-from symshape.ir.errors import Error
 from symshape.ir.graph import Graph
 from symshape.ir.types import UNKNOWN_DTYPE, OptionalType, SequenceType, Type, dims_in
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, Symbol
 
 
 class TypeWriter:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from symshape.base.errors import Error, Notice
 from symshape.formats.paddle.ops import TRANSLATIONS
 from symshape.formats.paddle.ops.reshape import MOST_FOLLOWED
 from symshape.formats.paddle.program import PARAMETER, Operation, Stated, read_program
 from symshape.formats.paddle.step import Operand, ProgramBuilder, Step, Translation
 from symshape.formats.paddle.weights import read_weights
-from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph, Value
 from symshape.ir.requirements import Origin
 from symshape.ir.types import UNKNOWN_DTYPE, TensorType, UnknownShapeError

@@ -7,9 +7,9 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from symshape.base import limits
+from symshape.base.errors import Error, LimitError
 from symshape.formats.reading import read_text
-from symshape.ir import limits
-from symshape.ir.errors import Error, LimitError
 from symshape.ir.types import UNKNOWN_DTYPE
 
 Kind = TypeVar("Kind")

@@ -11,14 +11,14 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
+from symshape.base.errors import Error
 from symshape.formats.paddle.program import Stated
 from symshape.infer.builder import Builder
-from symshape.infer.composites.registry import elements
-from symshape.infer.writer import Writer
-from symshape.ir.dims import Cond
-from symshape.ir.errors import Error
 from symshape.ir.graph import Value
+from symshape.ir.operands import elements
 from symshape.ir.requirements import Origin, Requirement
+from symshape.rewrite.writer import Writer
+from symshape.symbolic.dims import Cond
 
 Operand: TypeAlias = Value | list[Value]  # a list is what Paddle's `combine` makes
 Translation: TypeAlias = Callable[..., Operand | tuple[Operand, ...]]

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
+from symshape.base.errors import Error
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.wire import encoded_varint
 from symshape.formats.paddle.program import Stated
 from symshape.formats.reading import HeldFile, reading, refuse_placeholder
-from symshape.ir.errors import Error
 from symshape.ir.types import Array, Tensor, bits_of
 
 _PADDLE_CODES = {

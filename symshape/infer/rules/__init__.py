@@ -1,5 +1,5 @@
 """A shape rule for each op, one family to a module."""
 
-from symshape.ir.families import import_families
+from symshape.base.families import import_families
 
 import_families(__name__)

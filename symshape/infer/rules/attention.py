@@ -4,46 +4,48 @@ from __future__ import annotations
 
 from typing import Any
 
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.rules.elementwise import broadcast_onto
 from symshape.infer.rules.index import require_in_range
 from symshape.infer.rules.operands import divided, require_dims, require_one_of
-from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.types import Shape, TensorType
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
-def in_heads(site: Site, x: TensorType, what: str, heads: int | None) -> Shape:
+def in_heads(context: RuleContext, x: TensorType, what: str, heads: int | None) -> Shape:
     """(batch, heads, length, width) of an operand that has those axes, or has its heads packed."""
-    if len(site.ranked(x, what, 3, 4)) == 4:
+    if len(context.ranked(x, what, 3, 4)) == 4:
         return x.dims
     if not heads:
-        site.fail(f"{what} has rank 3, so the number of its heads must be given")
-    return x.dims[0], heads, x.dims[1], divided(site, x, 2, heads, "the number of heads")
+        context.fail(f"{what} has rank 3, so the number of its heads must be given")
+    return x.dims[0], heads, x.dims[1], divided(context, x, 2, heads, "the number of heads")
 
 
-def require_groups(site: Site, heads: Dim, shared: Dim) -> None:
+def require_groups(context: RuleContext, heads: Dim, shared: Dim) -> None:
     """Several heads share each key."""
-    site.require(d.ge(shared, 1), "there must be a key head", shared)
-    site.require(
+    context.require(d.ge(shared, 1), "there must be a key head", shared)
+    context.require(
         d.eq(d.mod(heads, shared), 0), "the key heads must divide the others", heads, shared
     )
 
 
-def attended(site: Site, q: Shape, k: Shape, v: Shape, *past: TensorType | None) -> list[Shape]:
+def attended(
+    context: RuleContext, q: Shape, k: Shape, v: Shape, *past: TensorType | None
+) -> list[Shape]:
     """The result, the keys, the values and the scores, all with their heads on axis 1."""
-    batch = site.same(q[0], k[0], "the queries and the keys need one batch size")
-    batch = site.same(batch, v[0], "the queries and the values need one batch size")
-    shared = site.same(k[1], v[1], "the keys and the values need as many heads")
-    total = site.same(k[2], v[2], "there must be one value for each key")
-    width = site.same(q[3], k[3], "the queries and the keys must be equally wide")
-    require_groups(site, q[1], shared)
+    batch = context.same(q[0], k[0], "the queries and the keys need one batch size")
+    batch = context.same(batch, v[0], "the queries and the values need one batch size")
+    shared = context.same(k[1], v[1], "the keys and the values need as many heads")
+    total = context.same(k[2], v[2], "there must be one value for each key")
+    width = context.same(q[3], k[3], "the queries and the keys must be equally wide")
+    require_groups(context, q[1], shared)
     past_key, past_value = past
     if (past_key is None) != (past_value is None):
-        site.fail("past keys and past values come together")
+        context.fail("past keys and past values come together")
     if past_key is not None:
-        require_dims(site, past_key, "the past keys", batch, shared, None, width)
-        require_dims(site, past_value, "the past values", batch, shared, past_key.dims[2], v[3])
+        require_dims(context, past_key, "the past keys", batch, shared, None, width)
+        require_dims(context, past_value, "the past values", batch, shared, past_key.dims[2], v[3])
         total = d.add(past_key.dims[2], total)
     return [
         (batch, q[1], q[2], v[3]),
@@ -60,7 +62,7 @@ def merged_heads(shape: Shape) -> Shape:
 
 @rule("Attention")
 def attention(
-    site: Site,
+    context: RuleContext,
     q: TensorType,
     k: TensorType,
     v: TensorType,
@@ -74,24 +76,24 @@ def attention(
     **_: Any,
 ) -> Results:
     y, keys, values, scores = attended(
-        site,
-        in_heads(site, q, "the query", q_num_heads),
-        in_heads(site, k, "the key", kv_num_heads),
-        in_heads(site, v, "the value", kv_num_heads),
+        context,
+        in_heads(context, q, "the query", q_num_heads),
+        in_heads(context, k, "the key", kv_num_heads),
+        in_heads(context, v, "the value", kv_num_heads),
         past_key,
         past_value,
     )
-    require_dims(site, lengths, "the lengths", y[0])
+    require_dims(context, lengths, "the lengths", y[0])
     if mask is not None and mask.shape:
-        broadcast_onto(site, mask, (*scores[:3], mask.dims[-1]), "the mask")
+        broadcast_onto(context, mask, (*scores[:3], mask.dims[-1]), "the mask")
         fits = d.le(mask.dims[-1], d.maximum(scores[3], 1))
-        site.require(fits, "the mask must not outgrow the keys", (mask, -1), scores[3])
+        context.require(fits, "the mask must not outgrow the keys", (mask, -1), scores[3])
     return [merged_heads(y) if q.rank == 3 else y, keys, values, scores]
 
 
 @rule("RotaryEmbedding")
 def rotary_embedding(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     cos: TensorType,
     sin: TensorType,
@@ -101,26 +103,26 @@ def rotary_embedding(
     rotary_embedding_dim: int,
     **_: Any,
 ) -> Results:
-    batch, _heads, length, width = in_heads(site, x, "the operand", num_heads)
+    batch, _heads, length, width = in_heads(context, x, "the operand", num_heads)
     turned = rotary_embedding_dim or width
-    site.require(d.le(turned, width), "it cannot rotate more than a head", turned, width)
-    site.require(d.eq(d.mod(turned, 2), 0), "it rotates pairs of elements", turned)
+    context.require(d.le(turned, width), "it cannot rotate more than a head", turned, width)
+    context.require(d.eq(d.mod(turned, 2), 0), "it rotates pairs of elements", turned)
     half = d.floordiv(turned, 2)
     for table in (cos, sin):
         if positions is None:
-            require_dims(site, table, "a table", None, None, half)
-            broadcast_onto(site, table, (batch, length, half), "a table")
+            require_dims(context, table, "a table", None, None, half)
+            broadcast_onto(context, table, (batch, length, half), "a table")
         elif table.shape is not None:
-            require_dims(site, table, "a table", None, half)
-            require_in_range(site, table, 0, positions)
+            require_dims(context, table, "a table", None, half)
+            require_in_range(context, table, 0, positions)
     if positions is not None:
-        broadcast_onto(site, positions, (batch, length), "the positions")
+        broadcast_onto(context, positions, (batch, length), "the positions")
     return x
 
 
 @rule("LinearAttention")
 def linear_attention(
-    site: Site,
+    context: RuleContext,
     q: TensorType,
     k: TensorType,
     v: TensorType,
@@ -135,30 +137,30 @@ def linear_attention(
     **_: Any,
 ) -> Results:
     if ("gated" in update_rule, "delta" in update_rule) != (decay is not None, beta is not None):
-        site.fail(f"the operands decay and beta do not fit the update rule {update_rule!r}")
+        context.fail(f"the operands decay and beta do not fit the update rule {update_rule!r}")
     if v_num_heads and q_num_heads != kv_num_heads:
-        site.fail("with v_num_heads, the queries and the keys need as many heads")
+        context.fail("with v_num_heads, the queries and the keys need as many heads")
     heads, results = v_num_heads or kv_num_heads, v_num_heads or q_num_heads
-    require_groups(site, results, kv_num_heads)
-    batch, length, _packed = site.ranked(q, "the query", 3)
-    key_width = divided(site, q, 2, q_num_heads, "the number of heads")
-    require_dims(site, k, "the key", batch, length, d.mul(kv_num_heads, key_width))
-    require_dims(site, v, "the value", batch, length, None)
-    value_width = divided(site, v, 2, heads, "the number of heads")
+    require_groups(context, results, kv_num_heads)
+    batch, length, _packed = context.ranked(q, "the query", 3)
+    key_width = divided(context, q, 2, q_num_heads, "the number of heads")
+    require_dims(context, k, "the key", batch, length, d.mul(kv_num_heads, key_width))
+    require_dims(context, v, "the value", batch, length, None)
+    value_width = divided(context, v, 2, heads, "the number of heads")
     for width in (key_width, value_width):
-        site.require(d.ge(width, 1), "a head must not be empty", width)
+        context.require(d.ge(width, 1), "a head must not be empty", width)
     state = heads, key_width, value_width
-    require_dims(site, past, "the state", batch, *state)
+    require_dims(context, past, "the state", batch, *state)
     for gate, what, other in ((decay, "the decay", d.mul(heads, key_width)), (beta, "beta", 1)):
         if gate is not None and gate.shape is not None:
-            require_dims(site, gate, what, batch, length, None)
-            require_one_of(site, gate, 2, what, heads, other)
+            require_dims(context, gate, what, batch, length, None)
+            require_one_of(context, gate, 2, what, heads, other)
     return [(batch, length, d.mul(results, value_width)), (batch, *state), (batch, length, *state)]
 
 
 @rule("CausalConvWithState")
 def causal_conv(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     weight: TensorType,
     bias: TensorType | None = None,
@@ -168,19 +170,19 @@ def causal_conv(
     **_: Any,
 ) -> Results:
     if dilation < 1:
-        site.fail(f"the dilation must be positive, not {dilation}")
-    batch, channels, _length = site.ranked(x, "the operand", 3)
-    require_dims(site, weight, "the weight", channels, 1, None)
-    require_dims(site, bias, "the bias", channels)
-    site.require(d.ge(weight.dims[2], 1), "the kernel must not be empty", (weight, 2))
+        context.fail(f"the dilation must be positive, not {dilation}")
+    batch, channels, _length = context.ranked(x, "the operand", 3)
+    require_dims(context, weight, "the weight", channels, 1, None)
+    require_dims(context, bias, "the bias", channels)
+    context.require(d.ge(weight.dims[2], 1), "the kernel must not be empty", (weight, 2))
     state = batch, channels, d.mul(d.sub(weight.dims[2], 1), dilation)
-    require_dims(site, past, "the state", *state)
+    require_dims(context, past, "the state", *state)
     return [x, state]
 
 
 @rule("GroupedMatMul")
 def grouped_matmul(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     weights: TensorType,
     groups: TensorType,
@@ -189,9 +191,9 @@ def grouped_matmul(
     transB: int,
 ) -> Results:
     inner, outer = (2, 1) if transB else (1, 2)
-    stack = site.ranked(weights, "the weights", 3)
-    rows, choices = site.ranked(groups, "the group indices", 2)
-    require_dims(site, x, "the operand", rows, stack[inner])
-    require_dims(site, bias, "the bias", stack[0], stack[outer])
-    require_in_range(site, weights, 0, groups)
+    stack = context.ranked(weights, "the weights", 3)
+    rows, choices = context.ranked(groups, "the group indices", 2)
+    require_dims(context, x, "the operand", rows, stack[inner])
+    require_dims(context, bias, "the bias", stack[0], stack[outer])
+    require_in_range(context, weights, 0, groups)
     return rows, choices, stack[outer]

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from symshape.base.errors import Error
 from symshape.infer import contents
 from symshape.infer.bodies import Body, Induction, require_either, run_body
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.merge import Merger, Open, closed
 from symshape.infer.rules.sequence import as_sequence
-from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim, Symbol, nodes
-from symshape.ir.dims.polynomial import linear_in
-from symshape.ir.errors import Error
 from symshape.ir.graph import Binding, Dims
 from symshape.ir.types import SequenceType, TensorType, Type
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.polynomial import linear_in
 
 _UNLIMITED = 1 << 62  # exporters write a `while` as a Loop of this many trips or more
 
@@ -26,28 +26,28 @@ def _only_element(x: TensorType | None, absent: Any) -> Any:
     return x.contents.item() if x.contents is not None and x.contents.size == 1 else None
 
 
-def _count_results(site: Site, key: str, extra: int = 0, least: int = 0) -> None:
-    has, needs = len(site.bodies[key].outputs), max(len(site.dtypes), least) + extra
+def _count_results(context: RuleContext, key: str, extra: int = 0, least: int = 0) -> None:
+    has, needs = len(context.bodies[key].outputs), max(len(context.dtypes), least) + extra
     if has != needs:
-        raise Error(f"{site.origin}: its {key} must have {needs} results, not {has}")
+        raise Error(f"{context.origin}: its {key} must have {needs} results, not {has}")
 
 
 @rule("If", tracks_contents=True)
-def if_(site: Site, condition: TensorType) -> Results:
+def if_(context: RuleContext, condition: TensorType) -> Results:
     test = _only_element(condition, None)
     paths = {"then_branch": test, "else_branch": None if test is None else d.negate(test)}
     for key in paths:
-        _count_results(site, key)
-    then, otherwise = (run_body(site, key, [], path) for key, path in paths.items())
-    site.scalar(condition)
+        _count_results(context, key)
+    then, otherwise = (run_body(context, key, [], path) for key, path in paths.items())
+    context.scalar(condition)
     for branch in (then, otherwise):
         branch.require_not_reached()
     possible = [b for b in (then, otherwise) if b.obstacle is None and b.path is not False]
     if not possible:
-        site.fail(f"neither branch can run: {then.obstacle or otherwise.obstacle}")
+        context.fail(f"neither branch can run: {then.obstacle or otherwise.obstacle}")
     then, otherwise = possible[0], possible[-1]
-    if test is None or not site.facts.age.keys().isdisjoint(d.symbols_in(test)):
-        require_either(site, then, otherwise)
+    if test is None or not context.facts.age.keys().isdisjoint(d.symbols_in(test)):
+        require_either(context, then, otherwise)
 
     def keeps(dim: Dim) -> bool:
         return then.keeps(dim) and otherwise.keeps(dim)
@@ -63,28 +63,28 @@ def if_(site: Site, condition: TensorType) -> Results:
     def size(open_: Open, _: int) -> Dim:
         (low, high), (other_low, other_high) = then.ends(open_.first), otherwise.ends(open_.second)
         high = None if high is None or other_high is None else d.maximum(high, other_high)
-        return site.shared((then, open_), high, d.minimum(low, other_low))
+        return context.shared((then, open_), high, d.minimum(low, other_low))
 
     merged = map(Merger(choose, keeps).types, then.results, otherwise.results)
     results = [closed(type_, size) for type_ in merged]
     if any(isinstance(x, TensorType) and x.shape is None for x in results):
-        site.builder.root.gave_up = True  # a later requirement may yet decide the condition
+        context.builder.root.gave_up = True  # a later requirement may yet decide the condition
     return list(results)
 
 
 @rule("Fused", tracks_contents=True)
-def fused(site: Site, *, kind: str) -> Results:
-    _count_results(site, "body")
-    body = run_body(site, "body", [], True)
+def fused(context: RuleContext, *, kind: str) -> Results:
+    _count_results(context, "body")
+    body = run_body(context, "body", [], True)
     body.require_not_reached()
     if body.locals:
-        raise Error(f"{site.origin}: a kernel cannot bind a symbol")
+        raise Error(f"{context.origin}: a kernel cannot bind a symbol")
     return list(body.results)
 
 
 @rule("Loop", tracks_contents=True)
 def loop(
-    site: Site,
+    context: RuleContext,
     most: TensorType | None = None,
     condition: TensorType | None = None,
     *carried: Type | None,
@@ -92,27 +92,27 @@ def loop(
 ) -> Results:
     initial = [type_ for type_ in carried if type_ is not None]
     if len(initial) < len(carried):
-        raise Error(f"{site.origin}: a carried operand is missing")
-    _count_results(site, "body", extra=1, least=len(initial))
+        raise Error(f"{context.origin}: a carried operand is missing")
+    _count_results(context, "body", extra=1, least=len(initial))
     limit, starts = _only_element(most, _UNLIMITED), _only_element(condition, True)
     unlimited = isinstance(limit, int) and limit >= _UNLIMITED
     path = None if limit is None or starts is None else d.all_of([starts, d.ge(limit, 1)])
-    trip = site.builder.symbols.fresh("trip")
+    trip = context.builder.symbols.fresh("trip")
     binding = Binding(trip, 0, None, 0, None if limit is None or unlimited else d.sub(limit, 1))
     counters = [contents.known("int64", [trip], ()), contents.known("bool", [True], ())]
-    induction = Induction(site, initial, path, before=counters, trip=binding)
+    induction = Induction(context, initial, path, before=counters, trip=binding)
     body = induction.body
     for operand in filter(None, (most, condition)):
-        site.scalar(operand)
+        context.scalar(operand)
     body.require_not_reached()
     stacked = body.results[1 + len(initial) :]
     trips = None if path is None else _trips(body, trip, None if unlimited else limit, path)
     if path is False or body.obstacle is not None:
         trips = 0
-    elif trips is None and any(_part_dims(site, body, part) is not None for part in stacked):
+    elif trips is None and any(_part_dims(context, body, part) is not None for part in stacked):
         high = None if limit is None or unlimited else d.maximum(limit, 0)
-        trips = site.fresh(high, low=0 if path is None else d.select(path, 1, 0))
-    return [*induction.results(trips), *_stacked(site, body, stacked, trips, [0] * len(stacked))]
+        trips = context.fresh(high, low=0 if path is None else d.select(path, 1, 0))
+    return [*induction.results(trips), *_stacked(context, body, stacked, trips, [0] * len(stacked))]
 
 
 def _trips(body: Body, trip: Symbol, limit: Dim | None, path: Cond) -> Dim | None:
@@ -132,49 +132,57 @@ def _trips(body: Body, trip: Symbol, limit: Dim | None, path: Cond) -> Dim | Non
     return d.select(path, until_false if limit is None else d.minimum(until_false, limit), 0)
 
 
-def _part_dims(site: Site, body: Body, part: Type) -> list[Dim | None] | None:
+def _part_dims(context: RuleContext, body: Body, part: Type) -> list[Dim | None] | None:
     """What one trip adds to a stacked result, in formulas that hold with no trip too."""
     if not isinstance(part, TensorType):
-        site.fail(f"only tensors can be stacked, not {part}")
+        context.fail(f"only tensors can be stacked, not {part}")
     if part.shape is None:
         return None
     return [d.maximum(dim, 0) if body.keeps(dim) else None for dim in part.dims]
 
 
 def _stacked(
-    site: Site, body: Body, parts: Sequence[Type], trips: Dim | None, axes: Sequence[int]
+    context: RuleContext, body: Body, parts: Sequence[Type], trips: Dim | None, axes: Sequence[int]
 ) -> list[Type]:
-    shapes = [_part_dims(site, body, part) for part in parts]
+    shapes = [_part_dims(context, body, part) for part in parts]
     if parts:
-        site.attrs.update(
+        context.attrs.update(
             stacked_dtypes=tuple(part.dtype for part in parts),
             stacked_ranks=tuple(len(shape or ()) for shape in shapes),
-            stacked_dims=Dims(site.facts.simplify(x or 0) for shape in shapes for x in shape or ()),
+            stacked_dims=Dims(
+                context.facts.simplify(x or 0) for shape in shapes for x in shape or ()
+            ),
         )
     results: list[Type] = []
     for part, shape, axis in zip(parts, shapes, axes, strict=True):
         if shape is not None:
-            shape.insert(site.axis(axis, len(shape) + 1), trips)
-        dims = shape and tuple(site.fresh() if dim is None else dim for dim in shape)
+            shape.insert(context.axis(axis, len(shape) + 1), trips)
+        dims = shape and tuple(context.fresh() if dim is None else dim for dim in shape)
         results.append(TensorType(part.dtype, dims or None))
     return results
 
 
-def _one_each(site: Site, what: str, given: Sequence[int] | None, count: int) -> Sequence[int]:
+def _one_each(
+    context: RuleContext, what: str, given: Sequence[int] | None, count: int
+) -> Sequence[int]:
     if given is not None and len(given) != count:
-        raise Error(f"{site.origin}: {what} must have {count} entries, not {len(given)}")
+        raise Error(f"{context.origin}: {what} must have {count} entries, not {len(given)}")
     return given or [0] * count
 
 
 @rule("Scan", tracks_contents=True)
-def scan(site: Site, *operands: TensorType, num_scan_inputs: int, **attrs: Any) -> Results:
+def scan(
+    context: RuleContext, *operands: TensorType, num_scan_inputs: int, **attrs: Any
+) -> Results:
     if not 1 <= num_scan_inputs <= len(operands):
-        raise Error(f"{site.origin}: it cannot scan {num_scan_inputs} of {len(operands)} operands")
+        raise Error(
+            f"{context.origin}: it cannot scan {num_scan_inputs} of {len(operands)} operands"
+        )
     state, scanned = operands[:-num_scan_inputs], operands[-num_scan_inputs:]
-    _count_results(site, "body", least=len(state))
-    counts = {"input": len(scanned), "output": len(site.dtypes) - len(state)}
+    _count_results(context, "body", least=len(state))
+    counts = {"input": len(scanned), "output": len(context.dtypes) - len(state)}
     input_axes, _, output_axes, _ = (
-        _one_each(site, key, attrs[key], count)
+        _one_each(context, key, attrs[key], count)
         for side, count in counts.items()
         for key in (f"scan_{side}_axes", f"scan_{side}_directions")
     )
@@ -183,27 +191,27 @@ def scan(site: Site, *operands: TensorType, num_scan_inputs: int, **attrs: Any) 
     for x, axis in zip(scanned, input_axes, strict=True):
         shape = x.shape
         if shape is not None:
-            axis = site.axis(axis, x.rank)
+            axis = context.axis(axis, x.rank)
             so_far = shape[axis] if trips is None else trips
-            trips = site.same(so_far, (x, axis), "the scanned axes must be equally long")
+            trips = context.same(so_far, (x, axis), "the scanned axes must be equally long")
             shape = shape[:axis] + shape[axis + 1 :]
         slices.append(TensorType(x.dtype, shape))
-    induction = Induction(site, state, None if trips is None else d.ge(trips, 1), after=slices)
+    induction = Induction(context, state, None if trips is None else d.ge(trips, 1), after=slices)
     body = induction.body
     body.require_not_reached()
     stacked = body.results[len(state) :]
-    if trips is None and any(_part_dims(site, body, part) is not None for part in stacked):
-        trips = site.fresh()
-    return [*induction.results(trips), *_stacked(site, body, stacked, trips, output_axes)]
+    if trips is None and any(_part_dims(context, body, part) is not None for part in stacked):
+        trips = context.fresh()
+    return [*induction.results(trips), *_stacked(context, body, stacked, trips, output_axes)]
 
 
 @rule("SequenceMap")
-def sequence_map(site: Site, first: Type, *others: Type) -> Results:
-    _count_results(site, "body")
+def sequence_map(context: RuleContext, first: Type, *others: Type) -> Results:
+    _count_results(context, "body")
     operands = [as_sequence(first), *others]
     lengths = [x.length for x in operands if isinstance(x, SequenceType) and x.length is not None]
     for length in lengths[1:]:
-        site.same(lengths[0], length, "the sequences must be equally long")
+        context.same(lengths[0], length, "the sequences must be equally long")
     binds: list[Binding] = []
 
     def item(index: int, x: Type) -> Type:
@@ -213,12 +221,12 @@ def sequence_map(site: Site, first: Type, *others: Type) -> Results:
             return TensorType(x.dtype, None)
         shape = list(x.shape)
         for axis in (axis for axis, dim in enumerate(x.shape) if dim is None):
-            shape[axis] = site.builder.symbols.fresh("item")
+            shape[axis] = context.builder.symbols.fresh("item")
             binds.append(Binding(shape[axis], index, axis))
         return TensorType(x.dtype, tuple(shape))
 
     inputs = [item(index, x) for index, x in enumerate(operands)]
-    body = run_body(site, "body", inputs, d.ge(lengths[0], 1) if lengths else None, binds)
+    body = run_body(context, "body", inputs, d.ge(lengths[0], 1) if lengths else None, binds)
     body.require_not_reached()
     return [
         SequenceType(y.dtype, _outside(y, body.keeps), lengths[0] if lengths else None)

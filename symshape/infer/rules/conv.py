@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.rules.create import sizes_in
 from symshape.infer.rules.operands import require_dims
-from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.types import TensorType
 from symshape.ir.windows import WindowAxis, transposed_window_axes, window_axes
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 _CHANNELS = "the input must have the channels that the weights take"
 
 
 def checked_axes(
-    site: Site,
+    context: RuleContext,
     sizes: Sequence[Dim],
     kernel: Sequence[Dim],
     attrs: Mapping[str, Any],
@@ -26,51 +26,51 @@ def checked_axes(
     try:
         axes = geometry(sizes, kernel, attrs)
     except ValueError as error:
-        site.fail(str(error))
+        context.fail(str(error))
     for taps in kernel:
-        site.require(d.ge(taps, 1), "the kernel must not be empty", taps)
+        context.require(d.ge(taps, 1), "the kernel must not be empty", taps)
     return axes
 
 
 def uncropped_sizes(
-    site: Site, x: TensorType, kernel: Sequence[Dim], attrs: Mapping[str, Any]
+    context: RuleContext, x: TensorType, kernel: Sequence[Dim], attrs: Mapping[str, Any]
 ) -> list[Dim]:
     """The spatial sizes that a transposed window gives."""
-    axes = checked_axes(site, x.dims[2:], kernel, attrs, transposed_window_axes)
+    axes = checked_axes(context, x.dims[2:], kernel, attrs, transposed_window_axes)
     for index, axis in enumerate(axes, start=2):
-        site.require(d.ge(axis.output, 0), "the pads must not exceed the result", (x, index))
+        context.require(d.ge(axis.output, 0), "the pads must not exceed the result", (x, index))
     return [axis.output for axis in axes]
 
 
-def _kernel(site: Site, w: TensorType, attrs: Mapping[str, Any]) -> Sequence[Dim]:
-    site.ranked(w, "the weights", 3, 64)
+def _kernel(context: RuleContext, w: TensorType, attrs: Mapping[str, Any]) -> Sequence[Dim]:
+    context.ranked(w, "the weights", 3, 64)
     if attrs["group"] < 1:
-        site.fail("group must be at least 1")
-    site.require(
+        context.fail("group must be at least 1")
+    context.require(
         d.eq(d.mod(w.dims[0], attrs["group"]), 0), "the groups must be of equal size", (w, 0)
     )
     if stated := attrs["kernel_shape"]:
         require_dims(
-            site, w, "the weights", None, None, *stated, reason="kernel_shape must fit them"
+            context, w, "the weights", None, None, *stated, reason="kernel_shape must fit them"
         )
     return stated or w.dims[2:]
 
 
 @rule("Conv")
 def conv(
-    site: Site, x: TensorType, w: TensorType, bias: TensorType | None = None, **attrs: Any
+    context: RuleContext, x: TensorType, w: TensorType, bias: TensorType | None = None, **attrs: Any
 ) -> tuple[Dim | None, ...]:
-    kernel, filters = _kernel(site, w, attrs), w.dims[0]
-    require_dims(site, bias, "the bias", filters)
+    kernel, filters = _kernel(context, w, attrs), w.dims[0]
+    require_dims(context, bias, "the bias", filters)
     if x.shape is None:
         return (None, filters, *(None for _ in kernel))
-    batch, _, *sizes = site.ranked(x, "the input", w.rank)
-    site.same((x, 1), d.mul(w.dims[1], attrs["group"]), _CHANNELS)
-    axes = checked_axes(site, sizes, kernel, attrs)
+    batch, _, *sizes = context.ranked(x, "the input", w.rank)
+    context.same((x, 1), d.mul(w.dims[1], attrs["group"]), _CHANNELS)
+    axes = checked_axes(context, sizes, kernel, attrs)
     if not attrs.get("auto_pad", "").startswith("SAME"):
         for index, axis in enumerate(axes, start=2):
             padded = d.total([axis.size, axis.before, axis.after])
-            site.require(
+            context.require(
                 d.ge(padded, axis.extent), "the kernel must fit the padded input", (x, index)
             )
     return (batch, filters, *(axis.output for axis in axes))
@@ -78,21 +78,21 @@ def conv(
 
 @rule("ConvTranspose")
 def conv_transpose(
-    site: Site, x: TensorType, w: TensorType, bias: TensorType | None = None, **attrs: Any
+    context: RuleContext, x: TensorType, w: TensorType, bias: TensorType | None = None, **attrs: Any
 ) -> Results:
-    kernel = _kernel(site, w, attrs)
+    kernel = _kernel(context, w, attrs)
     filters = d.mul(w.dims[1], attrs["group"])
-    require_dims(site, bias, "the bias", filters)
+    require_dims(context, bias, "the bias", filters)
     if x.shape is None:
         return (None, filters, *(None for _ in kernel))
-    site.ranked(x, "the input", w.rank)
-    site.same((x, 1), (w, 0), _CHANNELS)
-    return (x.dims[0], filters, *uncropped_sizes(site, x, kernel, attrs))
+    context.ranked(x, "the input", w.rank)
+    context.same((x, 1), (w, 0), _CHANNELS)
+    return (x.dims[0], filters, *uncropped_sizes(context, x, kernel, attrs))
 
 
 @rule("DeformConv")
 def deform_conv(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     w: TensorType,
     offset: TensorType,
@@ -102,31 +102,35 @@ def deform_conv(
     offset_group: int,
     **attrs: Any,
 ) -> Results:
-    batch, filters, *sizes = conv(site, x, w, bias, **attrs)
+    batch, filters, *sizes = conv(context, x, w, bias, **attrs)
     if offset_group < 1:
-        site.fail("offset_group must be at least 1")
+        context.fail("offset_group must be at least 1")
     channels = d.mul(w.dims[1], attrs["group"])
-    site.require(d.eq(d.mod(channels, offset_group), 0), "offset_group must divide the channels")
+    context.require(d.eq(d.mod(channels, offset_group), 0), "offset_group must divide the channels")
     taps = d.prod([offset_group, *w.dims[2:]])
-    require_dims(site, offset, "the offsets", batch, d.mul(taps, len(sizes)), *sizes)
-    require_dims(site, mask, "the mask", batch, taps, *sizes)
+    require_dims(context, offset, "the offsets", batch, d.mul(taps, len(sizes)), *sizes)
+    require_dims(context, mask, "the mask", batch, taps, *sizes)
     return (batch, filters, *sizes)
 
 
 @rule("Col2Im")
 def col2im(
-    site: Site, x: TensorType, image_shape: TensorType, block_shape: TensorType, **attrs: Any
+    context: RuleContext,
+    x: TensorType,
+    image_shape: TensorType,
+    block_shape: TensorType,
+    **attrs: Any,
 ) -> Results:
-    batch, rows, _ = site.ranked(x, "the input", 3)
-    image, block = site.elements(image_shape), site.elements(block_shape)
+    batch, rows, _ = context.ranked(x, "the input", 3)
+    image, block = context.elements(image_shape), context.elements(block_shape)
     if None in block:
-        return (batch, site.fresh(rows), *sizes_in(site, image_shape))
-    axes = checked_axes(site, [0 if size is None else size for size in image], block, attrs)
+        return (batch, context.fresh(rows), *sizes_in(context, image_shape))
+    axes = checked_axes(context, [0 if size is None else size for size in image], block, attrs)
     taps = d.prod(block)
-    site.require(d.eq(d.mod(rows, taps), 0), "the rows must hold whole blocks", (x, 1), taps)
+    context.require(d.eq(d.mod(rows, taps), 0), "the rows must hold whole blocks", (x, 1), taps)
     if None not in image:
         for axis in axes:
-            site.require(d.ge(axis.output, 1), "a block must fit the padded image", axis.size)
+            context.require(d.ge(axis.output, 1), "a block must fit the padded image", axis.size)
         blocks = d.prod(axis.output for axis in axes)
-        site.same((x, 2), blocks, "there must be a column for each block of the image")
-    return (batch, d.floordiv(rows, taps), *sizes_in(site, image_shape))
+        context.same((x, 2), blocks, "there must be a column for each block of the image")
+    return (batch, d.floordiv(rows, taps), *sizes_in(context, image_shape))

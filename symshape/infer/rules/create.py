@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from symshape.infer import arithmetic, contents
-from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.ir.graph import Dims
 from symshape.ir.types import NUMPY_DTYPES, Shape, Span, Tensor, TensorType, is_float
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
-def sizes_in(site: Site, shape: TensorType) -> Shape:
+def sizes_in(context: RuleContext, shape: TensorType) -> Shape:
     """The dims that an operand lists, with a fresh symbol for each that is unknown."""
-    dims = site.elements(shape)
+    dims = context.elements(shape)
     for dim in dims:
-        site.require(dim is None or d.ge(dim, 0), "a size must not be negative", dim)
+        context.require(dim is None or d.ge(dim, 0), "a size must not be negative", dim)
     return tuple(
-        site.size_in(shape, index) if dim is None else site.facts.simplify(dim)
+        context.size_in(shape, index) if dim is None else context.facts.simplify(dim)
         for index, dim in enumerate(dims)
     )
 
@@ -35,66 +35,66 @@ def _filled(dtype: str, shape: Shape, value: Any) -> TensorType:
 
 
 @rule("Constant", tracks_contents=True)
-def constant(site: Site, *, value: Tensor) -> Results:
+def constant(context: RuleContext, *, value: Tensor) -> Results:
     return contents.of_constant(value)
 
 
 @rule("ConstantOfShape", tracks_contents=True)
-def constant_of_shape(site: Site, shape: TensorType, *, value: Tensor | None) -> Results:
+def constant_of_shape(context: RuleContext, shape: TensorType, *, value: Tensor | None) -> Results:
     element = contents.of_constant(value or Tensor.of(0, "float32"))
     if element.size != 1:
-        site.fail("its value must be a single number")
+        context.fail("its value must be a single number")
     if not contents.is_small(shape.shape):
         return TensorType(element.dtype, None)
     if element.contents is None:
-        return TensorType(element.dtype, sizes_in(site, shape))
-    return _filled(element.dtype, sizes_in(site, shape), element.contents.item())
+        return TensorType(element.dtype, sizes_in(context, shape))
+    return _filled(element.dtype, sizes_in(context, shape), element.contents.item())
 
 
 @rule("Fill", tracks_contents=True)
-def fill(site: Site, *, shape: Dims, value: float, dtype: str) -> Results:
+def fill(context: RuleContext, *, shape: Dims, value: float, dtype: str) -> Results:
     for dim in shape:
-        site.require(d.ge(dim, 0), "a size must not be negative", dim)
+        context.require(d.ge(dim, 0), "a size must not be negative", dim)
     plain = dtype in NUMPY_DTYPES and "complex" not in dtype
     return _filled(dtype, tuple(shape), np.asarray(value, dtype).item() if plain else None)
 
 
 @rule("Sizes", tracks_contents=True)
-def sizes(site: Site, *, values: Dims, shape: tuple[int, ...], dtype: str) -> Results:
+def sizes(context: RuleContext, *, values: Dims, shape: tuple[int, ...], dtype: str) -> Results:
     if is_float(dtype) or any(d.is_condition(value) != (dtype == "bool") for value in values):
-        site.fail("its values must be dims with an integer dtype, or conditions with bool")
+        context.fail("its values must be dims with an integer dtype, or conditions with bool")
     if dtype == "bool":
         return contents.known(dtype, values, shape)
-    return contents.known(dtype, (arithmetic.fitted(site, x, dtype) for x in values), shape)
+    return contents.known(dtype, (arithmetic.fitted(context, x, dtype) for x in values), shape)
 
 
 @rule("Shape", tracks_contents=True)
-def shape_of(site: Site, x: TensorType, *, start: int, end: int | None) -> Results:
+def shape_of(context: RuleContext, x: TensorType, *, start: int, end: int | None) -> Results:
     if x.shape is None:
         return (None,)
     return contents.known("int64", x.dims[start:end])
 
 
 @rule("Size", tracks_contents=True)
-def size_of(site: Site, x: TensorType) -> Results:
+def size_of(context: RuleContext, x: TensorType) -> Results:
     return () if x.shape is None and x.count is None else contents.known("int64", [x.size], ())
 
 
 @rule("Range", tracks_contents=True)
-def range_(site: Site, *operands: TensorType, stash_type: int) -> Results:
-    dtype = site.dtypes[0]
-    start, limit, delta = map(site.scalar, operands)
+def range_(context: RuleContext, *operands: TensorType, stash_type: int) -> Results:
+    dtype = context.dtypes[0]
+    start, limit, delta = map(context.scalar, operands)
     if limit is None and (start, delta) == (0, 1) and not is_float(dtype):
-        limit = site.size_in(operands[1], 0, clamp=True)
+        limit = context.size_in(operands[1], 0, clamp=True)
     if start is None or limit is None or delta is None:
         return (None,)
     if is_float(dtype):
-        return (_float_range_length(site, start, limit, delta),)
-    site.require(d.ne(delta, 0), "the step must not be 0", delta)
-    length = site.facts.simplify(_range_length(start, limit, delta))
+        return (_float_range_length(context, start, limit, delta),)
+    context.require(d.ne(delta, 0), "the step must not be 0", delta)
+    length = context.facts.simplify(_range_length(start, limit, delta))
     if contents.is_small((length,)):
         return contents.known(dtype, (d.add(start, d.mul(i, delta)) for i in range(length)))
-    span = contents.span_of_steps(site.facts.decide(d.ge(delta, 0)), start, delta, length)
+    span = contents.span_of_steps(context.facts.decide(d.ge(delta, 0)), start, delta, length)
     return TensorType(dtype, (length,), span=span)
 
 
@@ -103,25 +103,25 @@ def _range_length(start: Dim, limit: Dim, delta: Dim) -> Dim:
     return d.maximum(d.select(d.ge(delta, 0), up, down), 0)
 
 
-def _float_range_length(site: Site, *bounds: Any) -> Dim | None:
-    site.require(bounds[2] != 0, "the step must not be 0")
+def _float_range_length(context: RuleContext, *bounds: Any) -> Dim | None:
+    context.require(bounds[2] != 0, "the step must not be 0")
     ratios = [ratio for bound in bounds if (ratio := arithmetic.as_ratio(bound))]
     if len(ratios) < 3 or any(ratio.rounded for ratio in ratios):
         return None
     scale = max(ratio.bottom for ratio in ratios)  # each is a power of two
     start, limit, delta = (d.mul(ratio.top, scale // ratio.bottom) for ratio in ratios)
-    site.require(d.ne(delta, 0), "the step must not be 0", delta)
+    context.require(d.ne(delta, 0), "the step must not be 0", delta)
     # A runtime takes the distance, and may count the steps in it, in floats.
-    dtype = "float64" if site.dtypes[0] == "float64" else "float32"
-    distance = arithmetic.ratio_in(site, d.sub(limit, start), scale, dtype, *ratios)
+    dtype = "float64" if context.dtypes[0] == "float64" else "float32"
+    distance = arithmetic.ratio_in(context, d.sub(limit, start), scale, dtype, *ratios)
     stride = abs(delta) if isinstance(delta, int) else delta
-    steps = distance and arithmetic.ratio_in(site, d.sub(limit, start), stride, dtype, distance)
+    steps = distance and arithmetic.ratio_in(context, d.sub(limit, start), stride, dtype, distance)
     if steps is None:
         return None
-    site.rely_on_float(steps.proviso)
+    context.rely_on_float(steps.proviso)
     return _range_length(start, limit, delta)
 
 
 @rule("EyeLike")
-def eye_like(site: Site, x: TensorType, **_: Any) -> Results:
-    return (None, None) if x.shape is None else site.ranked(x, "the operand", 2)
+def eye_like(context: RuleContext, x: TensorType, **_: Any) -> Results:
+    return (None, None) if x.shape is None else context.ranked(x, "the operand", 2)

@@ -7,44 +7,44 @@ from typing import Any
 
 import numpy as np
 
+from symshape.base.errors import LimitError
 from symshape.infer import arithmetic, contents
-from symshape.infer.simplify import WIDEST_BROADCAST
-from symshape.infer.site import Axis, Results, Site, rule
+from symshape.infer.context import Axis, Results, RuleContext, rule
 from symshape.infer.spans import span_after
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim, nodes
-from symshape.ir.dims.conditions import parts_of
-from symshape.ir.errors import LimitError
 from symshape.ir.ops import OPS
 from symshape.ir.types import Array, Shape, TensorType, bits_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, nodes
+from symshape.symbolic.dims.conditions import parts_of
+from symshape.symbolic.simplify import WIDEST_BROADCAST
 
 
 def _compatible(a: Dim, b: Dim) -> Cond:
     return d.any_of([d.eq(a, b), d.eq(a, 1), d.eq(b, 1)])
 
 
-def broadcast_dim(site: Site, a: Dim, b: Dim, *sizes: Dim | Axis) -> Dim:
+def broadcast_dim(context: RuleContext, a: Dim, b: Dim, *sizes: Dim | Axis) -> Dim:
     if a == b or b == 1:
         return a
     if a == 1:
         return b
     left, right = parts_of(nodes.Broadcast, a), parts_of(nodes.Broadcast, b)
     few = len({*left, *right}) <= WIDEST_BROADCAST + 1
-    if not (few and all(site.facts.proves(_compatible(p, q)) for p in left for q in right)):
-        site.require(
+    if not (few and all(context.facts.proves(_compatible(p, q)) for p in left for q in right)):
+        context.require(
             _compatible(a, b), "the sizes must be equal, or one of them 1", *sizes or (a, b)
         )
     a, b = sorted(
-        map(site.facts.simplify, (a, b)), key=lambda x: (not isinstance(x, int), d.size(x))
+        map(context.facts.simplify, (a, b)), key=lambda x: (not isinstance(x, int), d.size(x))
     )
     for this, other in ((a, b), (b, a)) if few else ():
-        if site.facts.proves(d.implies(d.eq(this, 1), d.eq(other, 1))):
+        if context.facts.proves(d.implies(d.eq(this, 1), d.eq(other, 1))):
             return this
     # The order is free now that the two agree; a fixed one lets later broadcasts cancel.
     return d.broadcast(*sorted((a, b), key=lambda x: (-d.size(x), nodes.order_key(x))))
 
 
-def broadcast(site: Site, *operands: TensorType, skip: int = 0) -> Shape:
+def broadcast(context: RuleContext, *operands: TensorType, skip: int = 0) -> Shape:
     """The broadcast of the operands' dims, but for the last `skip` of each."""
     shapes = [x.dims[: -skip or None] for x in operands]
     if not any(shapes[1:]):
@@ -59,71 +59,78 @@ def broadcast(site: Site, *operands: TensorType, skip: int = 0) -> Shape:
             if isinstance(dim, int) and dim == 1:
                 dim, source = shape[axis], (x, axis - skip)
             elif shape[axis] != dim:
-                dim = broadcast_dim(site, dim, shape[axis], source, (x, axis - skip))
+                dim = broadcast_dim(context, dim, shape[axis], source, (x, axis - skip))
                 source = (x, axis - skip) if dim == shape[axis] else source
         result.append(dim)
     return tuple(result)
 
 
-def broadcast_onto(site: Site, x: TensorType, shape: Sequence[Dim], what: str) -> None:
+def broadcast_onto(context: RuleContext, x: TensorType, shape: Sequence[Dim], what: str) -> None:
     """Require that `x` broadcasts to `shape` without enlarging it."""
     if x.shape is None:
         return
-    site.ranked(x, what, 0, len(shape))
+    context.ranked(x, what, 0, len(shape))
     for axis in range(-x.rank, 0):
         fits = d.any_of([d.eq(x.dims[axis], shape[axis]), d.eq(x.dims[axis], 1)])
-        site.require(fits, f"{what} must broadcast to the result", (x, axis), shape[axis])
+        context.require(fits, f"{what} must broadcast to the result", (x, axis), shape[axis])
 
 
 def equal_or_zero(a: Dim, b: Dim) -> Cond:
     return d.any_of([d.eq(a, b), d.eq(a, 0), d.eq(b, 0)])
 
 
-def equal_unless_empty(site: Site, x: TensorType, y: TensorType) -> Shape:
+def equal_unless_empty(context: RuleContext, x: TensorType, y: TensorType) -> Shape:
     """Require equal dims on each axis where neither is 0. Gives `x`'s, unless only `y` is empty."""
-    site.ranked(y, "the second operand", x.rank)
+    context.ranked(y, "the second operand", x.rank)
     for axis, (a, b) in enumerate(zip(x.dims, y.dims, strict=True)):
         reason = "the sizes must be equal, or one of them 0"
-        site.require(equal_or_zero(a, b), reason, (x, axis), (y, axis))
+        context.require(equal_or_zero(a, b), reason, (x, axis), (y, axis))
     only_y_is_empty = d.all_of([d.ge(x.size, 1), d.eq(y.size, 0)])
     return tuple(d.select(only_y_is_empty, b, a) for a, b in zip(x.dims, y.dims, strict=True))
 
 
 @rule(" ".join(name for name, op in OPS.items() if op.elementwise), tracks_contents=True)
-def elementwise(site: Site, *operands: TensorType | None, **attrs: Any) -> Results:
+def elementwise(context: RuleContext, *operands: TensorType | None, **attrs: Any) -> Results:
     given = [x for x in operands if x is not None]
-    dtype, first = site.dtypes[0], given[0]
-    if site.op == "BitCast" and first.dtype != "?" and bits_of(first.dtype) != bits_of(dtype):
-        site.fail(f"{first.dtype} and {dtype} differ in width")
-    if site.op in ("Clip", "PRelu"):
+    dtype, first = context.dtypes[0], given[0]
+    if context.op == "BitCast" and first.dtype != "?" and bits_of(first.dtype) != bits_of(dtype):
+        context.fail(f"{first.dtype} and {dtype} differ in width")
+    if context.op in ("Clip", "PRelu"):
         for other in given[1:]:
-            if site.op == "PRelu":
-                broadcast_onto(site, other, first.dims, "the slope")
+            if context.op == "PRelu":
+                broadcast_onto(context, other, first.dims, "the slope")
             else:
-                site.scalar(other)
-        return _clip(site, first, *operands[1:]) if site.op == "Clip" else first.bare()
+                context.scalar(other)
+        return _clip(context, first, *operands[1:]) if context.op == "Clip" else first.bare()
     if all(x.shape == () for x in given[1:]) and first.shape is None:
         return TensorType(dtype, None, first.count)
-    shape = broadcast(site, *given)
-    known = _contents(site, site.op, list(map(site.informed, given)), shape, attrs)
-    span = span_after(site, site.op, given, dtype) if known is None else None
+    shape = broadcast(context, *given)
+    known = _contents(context, context.op, list(map(context.informed, given)), shape, attrs)
+    span = span_after(context, context.op, given, dtype) if known is None else None
     return TensorType(dtype, shape, contents=known, span=span)
 
 
 def _clip(
-    site: Site, x: TensorType, low: TensorType | None = None, high: TensorType | None = None
+    context: RuleContext,
+    x: TensorType,
+    low: TensorType | None = None,
+    high: TensorType | None = None,
 ) -> TensorType:
     for op, bound in (("Max", low), ("Min", high)):
         if bound is not None:
             scalar = contents.reshaped(bound, ())
-            known = None if x.shape is None else _contents(site, op, [x, scalar], x.shape, {})
-            span = None if x.shape is None else span_after(site, op, [x, scalar], x.dtype)
+            known = None if x.shape is None else _contents(context, op, [x, scalar], x.shape, {})
+            span = None if x.shape is None else span_after(context, op, [x, scalar], x.dtype)
             x = TensorType(x.dtype, x.shape, x.count, known, span)
     return x
 
 
 def _contents(
-    site: Site, op: str, operands: Sequence[TensorType], shape: Shape, attrs: Mapping[str, Any]
+    context: RuleContext,
+    op: str,
+    operands: Sequence[TensorType],
+    shape: Shape,
+    attrs: Mapping[str, Any],
 ) -> Array | None:
     needed = operands[:1] if op == "Where" else operands
     if op not in arithmetic.OPS or any(x.contents is None for x in needed):
@@ -135,28 +142,30 @@ def _contents(
     rows = np.broadcast(*arrays) if len(arrays) > 1 else zip(np.ravel(arrays[0]))  # type: ignore[arg-type]
     try:
         return contents.array(
-            (arithmetic.apply(site, op, dtype, row, attrs) for row in rows), shape
+            (arithmetic.apply(context, op, dtype, row, attrs) for row in rows), shape
         )
     except LimitError:
         return None
 
 
 @rule("CastLike", tracks_contents=True)
-def cast_like(site: Site, x: TensorType, like: TensorType, **_: Any) -> Results:
-    known = None if x.shape is None else _contents(site, "Cast", [x], x.shape, {"to": like.dtype})
+def cast_like(context: RuleContext, x: TensorType, like: TensorType, **_: Any) -> Results:
+    known = (
+        None if x.shape is None else _contents(context, "Cast", [x], x.shape, {"to": like.dtype})
+    )
     return TensorType(like.dtype, x.shape, x.count, known)
 
 
 @rule("Swiglu")
-def swiglu(site: Site, x: TensorType, y: TensorType | None = None) -> Results:
+def swiglu(context: RuleContext, x: TensorType, y: TensorType | None = None) -> Results:
     if y is not None:
-        return equal_unless_empty(site, x, y)
-    *leading, last = site.ranked(x, "a single operand", 1, 64)
-    site.require(d.eq(d.mod(last, 2), 0), "the last axis must be even", (x, -1))
+        return equal_unless_empty(context, x, y)
+    *leading, last = context.ranked(x, "a single operand", 1, 64)
+    context.require(d.eq(d.mod(last, 2), 0), "the last axis must be even", (x, -1))
     return (*leading, d.floordiv(last, 2))
 
 
 @rule("SwiGLU GeGLU")
-def gated(site: Site, a: TensorType, b: TensorType, **_: Any) -> Results:
-    site.ranked(b, "the second operand", a.rank)
-    return tuple(site.same((a, i), (b, i), "the shapes must be equal") for i in range(a.rank))
+def gated(context: RuleContext, a: TensorType, b: TensorType, **_: Any) -> Results:
+    context.ranked(b, "the second operand", a.rank)
+    return tuple(context.same((a, i), (b, i), "the shapes must be equal") for i in range(a.rank))

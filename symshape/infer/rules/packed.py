@@ -5,45 +5,55 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.rules.operands import require_dims
-from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.packing import GGUF_BLOCKS, coding_of
 from symshape.ir.types import TensorType, UnknownShapeError, bits_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
-def _words(site: Site, count: Dim, dtype: str, **attrs: int | None) -> Dim:
+def _words(context: RuleContext, count: Dim, dtype: str, **attrs: int | None) -> Dim:
     try:
         coding = coding_of(**attrs)
     except ValueError as error:
-        site.fail(str(error))
+        context.fail(str(error))
     if not bits_of(dtype):
         raise UnknownShapeError
     return d.ceildiv(d.mul(d.ceildiv(count, coding.group), coding.width), bits_of(dtype))
 
 
 @rule("Pack")
-def pack(site: Site, x: TensorType, *, axis: int, output_type: str, **coding: Any) -> Results:
-    axis = site.axis(axis, x.rank)
-    return (*x.dims[:axis], _words(site, x.dims[axis], output_type, **coding), *x.dims[axis + 1 :])
+def pack(
+    context: RuleContext, x: TensorType, *, axis: int, output_type: str, **coding: Any
+) -> Results:
+    axis = context.axis(axis, x.rank)
+    return (
+        *x.dims[:axis],
+        _words(context, x.dims[axis], output_type, **coding),
+        *x.dims[axis + 1 :],
+    )
 
 
 @rule("Unpack")
-def unpack(site: Site, x: TensorType, count: TensorType, *, axis: int, **coding: Any) -> Results:
-    axis, codes = site.axis(axis, x.rank), site.scalar(count)
+def unpack(
+    context: RuleContext, x: TensorType, count: TensorType, *, axis: int, **coding: Any
+) -> Results:
+    axis, codes = context.axis(axis, x.rank), context.scalar(count)
     if codes is not None:
-        site.require(d.ge(codes, 0), "the count must not be negative", codes)
-        site.same((x, axis), _words(site, codes, x.dtype, **coding), "the words must fit the count")
+        context.require(d.ge(codes, 0), "the count must not be negative", codes)
+        context.same(
+            (x, axis), _words(context, codes, x.dtype, **coding), "the words must fit the count"
+        )
     return (*x.dims[:axis], codes, *x.dims[axis + 1 :])
 
 
 @rule("DequantizePacked")
 def dequantize_packed(
-    site: Site, x: TensorType, *, format: str, shape: tuple[int, ...], **_: Any
+    context: RuleContext, x: TensorType, *, format: str, shape: tuple[int, ...], **_: Any
 ) -> Results:
     elements, size = GGUF_BLOCKS[format]
     if min(shape, default=-1) < 0 or shape[-1] % elements:
-        site.fail(f"the rows of {list(shape)} must be whole blocks of {elements}")
-    require_dims(site, x, "the payload", math.prod(shape) // elements * size)
+        context.fail(f"the rows of {list(shape)} must be whole blocks of {elements}")
+    require_dims(context, x, "the payload", math.prod(shape) // elements * size)
     return shape

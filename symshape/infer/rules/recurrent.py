@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.rules.operands import require_dims
-from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.types import TensorType
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
 @rule("RNN GRU LSTM")
 def recurrent(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     w: TensorType,
     r: TensorType,
@@ -31,22 +31,24 @@ def recurrent(
     **_: Any,
 ) -> Results:
     ways = 2 if direction == "bidirectional" else 1
-    hidden = site.ranked(r, "the recurrence weights", 3)[2] if hidden_size is None else hidden_size
-    rows = d.mul(_GATES[site.op], hidden)
-    steps, batch, features = (None,) * 3 if x.shape is None else site.ranked(x, "the input", 3)
+    hidden = (
+        context.ranked(r, "the recurrence weights", 3)[2] if hidden_size is None else hidden_size
+    )
+    rows = d.mul(_GATES[context.op], hidden)
+    steps, batch, features = (None,) * 3 if x.shape is None else context.ranked(x, "the input", 3)
     if layout:
         steps, batch = batch, steps
 
     def state(batch: Dim | None) -> tuple[Dim | None, ...]:
         return (batch, ways, hidden) if layout else (ways, batch, hidden)
 
-    require_dims(site, w, "the weights", ways, rows, features)
-    require_dims(site, r, "the recurrence weights", ways, rows, hidden)
-    require_dims(site, bias, "the bias", ways, d.mul(2, rows))
-    require_dims(site, sequence_lens, "sequence_lens", batch)
-    require_dims(site, initial_h, "initial_h", *state(batch))
-    require_dims(site, initial_c, "initial_c", *state(batch))
-    require_dims(site, peepholes, "the peepholes", ways, d.mul(3, hidden))
-    batch = site.fresh() if batch is None else batch
+    require_dims(context, w, "the weights", ways, rows, features)
+    require_dims(context, r, "the recurrence weights", ways, rows, hidden)
+    require_dims(context, bias, "the bias", ways, d.mul(2, rows))
+    require_dims(context, sequence_lens, "sequence_lens", batch)
+    require_dims(context, initial_h, "initial_h", *state(batch))
+    require_dims(context, initial_c, "initial_c", *state(batch))
+    require_dims(context, peepholes, "the peepholes", ways, d.mul(3, hidden))
+    batch = context.fresh() if batch is None else batch
     every_step = (batch, steps, ways, hidden) if layout else (steps, ways, batch, hidden)
     return [every_step, state(batch), state(batch)]

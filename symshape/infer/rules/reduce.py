@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from symshape.base.errors import LimitError
 from symshape.infer import arithmetic, contents
-from symshape.infer.site import Results, Site, rule
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.spans import unless_it_wraps
-from symshape.ir import dims as d
-from symshape.ir.errors import LimitError
 from symshape.ir.ops import OPS
 from symshape.ir.types import Array, Shape, TensorType, is_float
+from symshape.symbolic import dims as d
 
 _ON_SIZES = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
 
@@ -26,29 +26,29 @@ def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
 
 @rule(" ".join(op for op in OPS if op.startswith("Reduce")), tracks_contents=True)
 def reduce(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     axes: TensorType | None = None,
     *,
     keepdims: int,
     noop_with_empty_axes: int,
 ) -> Results:
-    listed = [] if axes is None else site.integers(axes)
+    listed = [] if axes is None else context.integers(axes)
     if listed is None:
         assert axes is not None
         if keepdims:
-            return tuple(1 if dim == 1 else site.fresh(d.maximum(dim, 1)) for dim in x.dims)
-        return (None,) * (x.rank - len(site.elements(axes)))
+            return tuple(1 if dim == 1 else context.fresh(d.maximum(dim, 1)) for dim in x.dims)
+        return (None,) * (x.rank - len(context.elements(axes)))
     if not listed and not noop_with_empty_axes:
         if not keepdims and x.shape is None:
             return ()
         listed = list(range(x.rank))
-    gone = {site.axis(axis, x.rank) for axis in listed}
+    gone = {context.axis(axis, x.rank) for axis in listed}
     shape = reduced(x.dims, gone, keepdims)
-    if site.op not in _ON_SIZES or (result := _exact_elements(x)) is None:
+    if context.op not in _ON_SIZES or (result := _exact_elements(x)) is None:
         return shape
     for axis in gone:
-        result = _step(site, _ON_SIZES[site.op], x.dtype).reduce(result, axis, keepdims=True)
+        result = _step(context, _ON_SIZES[context.op], x.dtype).reduce(result, axis, keepdims=True)
     return contents.known(x.dtype, np.ravel(result), shape)
 
 
@@ -65,10 +65,10 @@ def _exact_elements(x: TensorType) -> Array | None:
     return None if any(e is None for e in elements) else contents.array(elements, x.dims)
 
 
-def _step(site: Site, op: str, dtype: str) -> Any:
+def _step(context: RuleContext, op: str, dtype: str) -> Any:
     def combine(*pair: Any) -> Any:
         try:
-            return arithmetic.apply(site, op, dtype, pair, {})
+            return arithmetic.apply(context, op, dtype, pair, {})
         except LimitError:
             return None
 
@@ -76,32 +76,34 @@ def _step(site: Site, op: str, dtype: str) -> Any:
 
 
 @rule("ArgMax ArgMin")
-def arg_extreme(site: Site, x: TensorType, *, axis: int, keepdims: int, **_: Any) -> Results:
-    axis = site.axis(axis, x.rank)
-    site.require(d.ge(x.dims[axis], 1), "an empty axis has no extreme", (x, axis))
+def arg_extreme(
+    context: RuleContext, x: TensorType, *, axis: int, keepdims: int, **_: Any
+) -> Results:
+    axis = context.axis(axis, x.rank)
+    context.require(d.ge(x.dims[axis], 1), "an empty axis has no extreme", (x, axis))
     return reduced(x.dims, [axis], keepdims)
 
 
 @rule("CumSum CumProd", tracks_contents=True)
 def cumulative(
-    site: Site, x: TensorType, axis: TensorType, *, exclusive: int, reverse: int
+    context: RuleContext, x: TensorType, axis: TensorType, *, exclusive: int, reverse: int
 ) -> Results:
-    if not isinstance(along := site.scalar(axis), int) or x.shape is None:
+    if not isinstance(along := context.scalar(axis), int) or x.shape is None:
         return x.bare()
-    length = x.dims[site.axis(along, x.rank)]
+    length = x.dims[context.axis(along, x.rank)]
     if not exclusive and not reverse and (elements := _exact_elements(x)) is not None:
-        step = _step(site, "Add" if site.op == "CumSum" else "Mul", x.dtype)
+        step = _step(context, "Add" if context.op == "CumSum" else "Mul", x.dtype)
         return TensorType(x.dtype, x.shape, contents=step.accumulate(elements, along))
-    if site.op != "CumSum" or x.span is None or x.span.low != x.span.high:
+    if context.op != "CumSum" or x.span is None or x.span.low != x.span.high:
         return x.bare()
     step = x.span.low  # positions, as a running total of ones
-    rising, first = site.facts.decide(d.ge(step, 0)), 0 if exclusive else step
+    rising, first = context.facts.decide(d.ge(step, 0)), 0 if exclusive else step
     span = contents.span_of_steps(rising, first, step, length)
-    return TensorType(x.dtype, x.shape, span=unless_it_wraps(site, span, x.dtype))
+    return TensorType(x.dtype, x.shape, span=unless_it_wraps(context, span, x.dtype))
 
 
 @rule("LogCumSumExp")
-def along_axis(site: Site, x: TensorType, *, axis: int, **_: Any) -> Results:
+def along_axis(context: RuleContext, x: TensorType, *, axis: int, **_: Any) -> Results:
     if x.shape is not None:
-        site.axis(axis, x.rank)
+        context.axis(axis, x.rank)
     return x

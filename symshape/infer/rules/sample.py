@@ -4,35 +4,35 @@ from __future__ import annotations
 
 from typing import Any
 
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.rules.operands import require_dims, stated_sizes
 from symshape.infer.rules.pool import pooled_regions
-from symshape.infer.site import Results, Site, rule
 from symshape.ir.types import TensorType
 
 _BATCH = "the batch sizes must be equal"
 
 
 @rule("GridSample")
-def grid_sample(site: Site, x: TensorType, grid: TensorType, **_: Any) -> Results:
-    channels = site.ranked(x, "the image", 3, 64)[1]
-    site.ranked(grid, "the grid", x.rank)
-    site.same((grid, -1), x.rank - 2, "a grid point has one coordinate for each spatial axis")
-    return (site.same((x, 0), (grid, 0), _BATCH), channels, *grid.dims[1:-1])
+def grid_sample(context: RuleContext, x: TensorType, grid: TensorType, **_: Any) -> Results:
+    channels = context.ranked(x, "the image", 3, 64)[1]
+    context.ranked(grid, "the grid", x.rank)
+    context.same((grid, -1), x.rank - 2, "a grid point has one coordinate for each spatial axis")
+    return (context.same((x, 0), (grid, 0), _BATCH), channels, *grid.dims[1:-1])
 
 
 @rule("AffineGrid")
-def affine_grid(site: Site, theta: TensorType, size: TensorType, **_: Any) -> Results:
-    batch, _channels, *sizes = site.elements(size)
+def affine_grid(context: RuleContext, theta: TensorType, size: TensorType, **_: Any) -> Results:
+    batch, _channels, *sizes = context.elements(size)
     if len(sizes) not in (2, 3):
-        site.fail(f"size must have 4 or 5 values, not {len(sizes) + 2}")
-    require_dims(site, theta, "theta", batch, len(sizes), len(sizes) + 1)
-    sizes = stated_sizes(site, size, 2 + len(sizes), start=2)
+        context.fail(f"size must have 4 or 5 values, not {len(sizes) + 2}")
+    require_dims(context, theta, "theta", batch, len(sizes), len(sizes) + 1)
+    sizes = stated_sizes(context, size, 2 + len(sizes), start=2)
     return (batch if theta.shape is None else theta.dims[0], *sizes, len(sizes))
 
 
 @rule("RoiAlign")
 def roi_align(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     rois: TensorType,
     batch_indices: TensorType,
@@ -41,8 +41,8 @@ def roi_align(
     output_width: int,
     **_: Any,
 ) -> Results:
-    shape = pooled_regions(site, x, rois, 4, (output_height, output_width))
+    shape = pooled_regions(context, x, rois, 4, (output_height, output_width))
     require_dims(
-        site, batch_indices, "batch_indices", *shape[:1], reason="each region names one image"
+        context, batch_indices, "batch_indices", *shape[:1], reason="each region names one image"
     )
     return shape

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symshape.base.errors import LimitError
 from symshape.infer import contents, provenance
-from symshape.infer.facts import Facts
-from symshape.infer.site import Results, Site, rule
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.errors import LimitError
+from symshape.infer.context import Results, RuleContext, rule
 from symshape.ir.types import Array, Span, TensorType
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
+from symshape.symbolic.facts import Facts
 
 FAR = (1 << 31) - 1  # exporters write this, or anything larger, for "to the end"
 
@@ -58,7 +58,7 @@ def window(facts: Facts, size: Dim, start: Dim, end: Dim, step: Dim, forward: bo
 
 @rule("Slice", tracks_contents=True)
 def slice_(
-    site: Site,
+    context: RuleContext,
     x: TensorType,
     starts: TensorType,
     ends: TensorType,
@@ -66,33 +66,35 @@ def slice_(
     steps: TensorType | None = None,
 ) -> Results:
     if not contents.is_small(starts.shape) or not contents.is_small(ends.shape):
-        return tuple(site.fresh(dim) for dim in x.dims)
-    begins = site.elements(starts)
-    listed = list(range(len(begins))) if axes is None else site.integers(axes)
+        return tuple(context.fresh(dim) for dim in x.dims)
+    begins = context.elements(starts)
+    listed = list(range(len(begins))) if axes is None else context.integers(axes)
     if listed is None:
-        return tuple(site.fresh(dim) for dim in x.dims)
-    strides = [1] * len(begins) if steps is None else site.elements(steps)
+        return tuple(context.fresh(dim) for dim in x.dims)
+    strides = [1] * len(begins) if steps is None else context.elements(steps)
     if not len(begins) == ends.size == len(listed) == len(strides):
-        site.fail("starts, ends, axes and steps must be equally long")
+        context.fail("starts, ends, axes and steps must be equally long")
     shape = list(x.dims)
     windows: dict[int, Any] = {}
-    bounds = zip(site.axes(listed, x.rank), begins, site.elements(ends), strides, strict=True)
+    bounds = zip(context.axes(listed, x.rank), begins, context.elements(ends), strides, strict=True)
     for index, (axis, start, end, step) in enumerate(bounds):
-        site.require(step is None or d.ne(step, 0), "a step must not be 0", step)
-        forward = None if step is None else site.facts.decide(d.ge(step, 0))
+        context.require(step is None or d.ne(step, 0), "a step must not be 0", step)
+        forward = None if step is None else context.facts.decide(d.ge(step, 0))
         if start is None or end is None or forward is None:
             given = ((operand, index) for operand in (starts, ends, steps))
-            size = site.decided_by(shape[axis], *given, high=shape[axis])
+            size = context.decided_by(shape[axis], *given, high=shape[axis])
             shape[axis], windows[axis] = size, (None,)
             continue
         for bound in (start, end):
             if isinstance(bound, int) and FAR <= abs(bound) < 1 << 62:
-                site.rely_on(d.lt(shape[axis], abs(bound)), f"{bound} is taken as the axis's end")
+                context.rely_on(
+                    d.lt(shape[axis], abs(bound)), f"{bound} is taken as the axis's end"
+                )
         try:
-            windows[axis] = window(site.facts, shape[axis], start, end, step, forward)
+            windows[axis] = window(context.facts, shape[axis], start, end, step, forward)
             shape[axis] = windows[axis].length
         except LimitError:  # clamping repeats each bound many times over
-            shape[axis], windows[axis] = site.fresh(shape[axis]), (None,)
+            shape[axis], windows[axis] = context.fresh(shape[axis]), (None,)
 
     def take(array: Array) -> Array:
         for axis, (first, length, step) in windows.items():
@@ -100,21 +102,21 @@ def slice_(
         return array
 
     numbers = all(isinstance(part, int) for parts in windows.values() for part in parts)
-    if not (numbers and x.contents is not None) and (span := _span(site, x, windows)):
+    if not (numbers and x.contents is not None) and (span := _span(context, x, windows)):
         return TensorType(x.dtype, tuple(shape), span=span)
     if not numbers:
         x = TensorType(x.dtype, x.shape, span=x.span)
     return contents.moved(x, tuple(shape), take, whole=False)
 
 
-def _span(site: Site, x: TensorType, windows: dict[int, Any]) -> Span | None:
+def _span(context: RuleContext, x: TensorType, windows: dict[int, Any]) -> Span | None:
     """The ends of a stretch of positions, such as `positions[:, past:total]`."""
     if "int" not in x.dtype or len(windows) != 1:
         return None
     ((axis, taken),) = windows.items()
     if not isinstance(taken, Window) or x.size != x.dims[axis]:
         return None
-    if (line := provenance.progression(site.builder.numbering, site.value_of(x))) is None:
+    if (line := provenance.progression(context.builder.numbering, context.value_of(x))) is None:
         return None
     first, step = d.add(line[0], d.mul(line[1], taken.first)), d.mul(line[1], taken.step)
-    return contents.span_of_steps(site.facts.decide(d.ge(step, 0)), first, step, taken.length)
+    return contents.span_of_steps(context.facts.decide(d.ge(step, 0)), first, step, taken.length)

@@ -4,7 +4,7 @@ Each module of this package defines one family, and has a twin in `infer.rules` 
 `runtime.kernels`.
 """
 
-from symshape.ir.families import import_families
+from symshape.base.families import import_families
 from symshape.ir.ops.registry import OPS, Op, data_operands, has_trait, static_operands
 from symshape.ir.ops.traits import Trait
 

@@ -20,13 +20,13 @@ from dataclasses import dataclass
 from keyword import iskeyword
 from typing import Any, NamedTuple
 
-from symshape.ir import dims as d
-from symshape.ir import limits
-from symshape.ir.errors import Error
+from symshape.base import limits
+from symshape.base.errors import Error
 from symshape.ir.graph import Dims, Node, Value
 from symshape.ir.ops.empty import Empty, computes
 from symshape.ir.ops.traits import Trait
 from symshape.ir.types import DTYPES, UNKNOWN_DTYPE, Tensor, TensorType, Type, is_float, is_integer
+from symshape.symbolic import dims as d
 
 REQUIRED: Any = object()
 _VARIABLES = {"F": (is_float, "a float"), "G": (is_float, "a float")} | dict.fromkeys(

@@ -6,10 +6,8 @@ import numbers
 from functools import lru_cache
 from typing import Any
 
-from symshape.ir import dims as d
-from symshape.ir import limits
-from symshape.ir.dims import Cond, Dim, Symbol
-from symshape.ir.errors import Error, LimitError
+from symshape.base import limits
+from symshape.base.errors import Error, LimitError
 from symshape.ir.graph import Dims
 from symshape.ir.text.scanner import Scanner
 from symshape.ir.text.tensors import parse_tensor, print_tensor
@@ -24,6 +22,8 @@ from symshape.ir.types import (
     Type,
     show_type,
 )
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, Symbol
 
 _KEYWORDS = {"True": True, "False": False, "None": None}
 _dim_of = lru_cache(maxsize=4096)(d.parse)

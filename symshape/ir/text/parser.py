@@ -6,15 +6,15 @@ import re
 from collections import ChainMap
 from typing import Any, TypeAlias
 
-from symshape.ir import limits
-from symshape.ir.dims import Symbol
-from symshape.ir.errors import Error, LimitError
+from symshape.base import limits
+from symshape.base.errors import Error, LimitError
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin, Requirement, Size
 from symshape.ir.text import words
 from symshape.ir.text.literals import parse_attribute, parse_condition, parse_dim, parse_type
 from symshape.ir.text.scanner import Scanner
+from symshape.symbolic.dims import Symbol
 
 _Label: TypeAlias = tuple[str, int]  # a value's name, and what tells it from others of that name
 _Scope: TypeAlias = ChainMap[_Label, Value]

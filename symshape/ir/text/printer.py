@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin, Requirement, Size

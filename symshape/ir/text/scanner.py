@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.text.words import WORD
 
 Item = TypeVar("Item")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.text.scanner import Scanner
 from symshape.ir.text.words import quote
 from symshape.ir.types import NARROW_DTYPES, Array, Tensor, TensorType, is_float, numpy_dtype

@@ -9,8 +9,8 @@ from dataclasses import fields
 from functools import cache, partial
 from importlib.util import find_spec
 
+from symshape.base.errors import Error, Notice
 from symshape.infer import infer
-from symshape.ir.errors import Error, Notice
 from symshape.ir.graph import Graph
 from symshape.lower.backends.cuda.backend import CudaBackend
 from symshape.lower.backends.native.backend import NativeBackend

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import sympy
 
-from symshape.ir.dims import Dim, nodes
-from symshape.ir.dims.intervals import interval
-from symshape.ir.dims.nodes import arguments
-from symshape.ir.dims.polynomial import Monomial, terms
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, CodeType
+from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.intervals import interval
+from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.polynomial import Monomial, terms
 
 _COMPARISONS = {nodes.IsZero: "==", nodes.NonZero: "!=", nodes.NonNegative: ">="}
 _CONNECTIVES = {nodes.All: "&&", nodes.AnyOf: "||"}

@@ -5,11 +5,11 @@ from __future__ import annotations
 import heapq
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from symshape.infer.composites.reduce import reduced_axes
-from symshape.ir import dims as d
 from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.operands import reduced_axes
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.lower.fusion.roles import Role
+from symshape.symbolic import dims as d
 
 _MOST_NODES = 48
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from symshape.infer.composites.reduce import reduced_axes
-from symshape.ir import dims as d
 from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.operands import reduced_axes
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.ir.types import Shape
 from symshape.lower.fusion.epilogues import Epilogues
 from symshape.lower.fusion.roles import Role, Target
+from symshape.symbolic import dims as d
 
 _MOST_NODES = 160  # lowering recurses through a kernel's nodes
 _MOST_REDUCTIONS = 6  # each is another pass over its row

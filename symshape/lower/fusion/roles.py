@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from symshape.infer.composites.registry import elements
 from symshape.ir.graph import Node
+from symshape.ir.operands import elements
 from symshape.ir.ops import OPS, Trait, has_trait, static_operands
 from symshape.lower.loops.build import can_scatter
 from symshape.lower.loops.elements import ELEMENT_RULES

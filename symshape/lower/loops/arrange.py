@@ -5,15 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 
-from symshape.infer.facts import Facts
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, nodes
-from symshape.ir.dims.nodes import arguments
-from symshape.ir.dims.polynomial import atoms
 from symshape.lower.loops import indices
 from symshape.lower.loops.expressions import Rewrite, reductions_in, walk
 from symshape.lower.loops.indices import Local, Variable, locals_in, variable
 from symshape.lower.loops.kernels import Nest
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.polynomial import atoms
+from symshape.symbolic.facts import Facts
 
 _MOST_SPLITS = 8
 

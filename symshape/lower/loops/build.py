@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from symshape.infer.facts import Facts
-from symshape.ir import dims as d
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.ir.types import Shape, Tensor
@@ -17,6 +15,8 @@ from symshape.lower.loops.expressions import Expr, Parameter, ProductElement, St
 from symshape.lower.loops.indices import Index, Variable, unflatten, variable
 from symshape.lower.loops.kernels import Contraction, Kernel, Nest, Product, Stage
 from symshape.lower.loops.rules import gathered_index, has_fixed_index_rows, permutation
+from symshape.symbolic import dims as d
+from symshape.symbolic.facts import Facts
 
 _SCATTER_COMBINERS = {"none": None, "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from symshape.infer.facts import Facts
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, nodes
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Shape
 from symshape.lower.loops import indices
@@ -23,6 +20,9 @@ from symshape.lower.loops.expressions import (
     apply,
 )
 from symshape.lower.loops.indices import Index, Local, Lookup, flatten, locals_in
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.facts import Facts
 
 Builder: TypeAlias = Callable[["Elements", Node, Index, Guard], Expr]
 Function = TypeVar("Function", bound=Builder)

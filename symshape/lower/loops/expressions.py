@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 from weakref import WeakValueDictionary
 
-from symshape.ir.dims import Dim
 from symshape.ir.types import Tensor
 from symshape.lower.loops.indices import Local, Lookup, Variable, locals_in
+from symshape.symbolic.dims import Dim
 
 Guard: TypeAlias = tuple[Dim, ...]  # holds where none of these is negative
 Lookups: TypeAlias = "tuple[tuple[Lookup, Check], ...]"  # defines the `Lookup` symbols in the dims

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import sympy
 
-from symshape.infer.facts import Facts
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, nodes
-from symshape.ir.dims.nodes import arguments, memoized
-from symshape.ir.dims.polynomial import atoms, linear_in
-from symshape.ir.dims.transform import CONSTRUCTORS, map_atoms
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.nodes import arguments, memoized
+from symshape.symbolic.dims.polynomial import atoms, linear_in
+from symshape.symbolic.dims.transform import CONSTRUCTORS, map_atoms
+from symshape.symbolic.facts import Facts
 
 Index: TypeAlias = tuple[Dim, ...]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, Symbol
 from symshape.lower.code.printer import indented
 from symshape.lower.loops import expressions as e
 from symshape.lower.loops.expressions import Expr
 from symshape.lower.loops.indices import Lookup, Variable
 from symshape.lower.loops.kernels import Contraction, Kernel, Nest
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, Symbol
 
 
 def kernel_lines(kernel: Kernel) -> list[str]:

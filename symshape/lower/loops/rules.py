@@ -8,13 +8,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from symshape.infer.composites.reduce import reduced_axes
-from symshape.infer.composites.registry import elements as known_elements
-from symshape.infer.composites.registry import integers
 from symshape.infer.rules.slicing import window
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.graph import Node
+from symshape.ir.operands import elements as known_elements
+from symshape.ir.operands import integers, reduced_axes
 from symshape.ir.ops import OPS, Trait, data_operands, has_trait
 from symshape.ir.types import is_float, is_integer
 from symshape.lower.code.scalar_ops import SCALAR_OPS, formula
@@ -31,6 +28,8 @@ from symshape.lower.loops.expressions import (
     walk,
 )
 from symshape.lower.loops.indices import Index, Lookup, Variable, flatten
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 _COMBINERS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
 _LONGEST_UNROLLED = 12

@@ -6,10 +6,10 @@ from collections.abc import Hashable
 
 from symshape.infer.builder import Builder
 from symshape.infer.numbering import attribute_key
-from symshape.infer.rewriter import Replacement, Rewriter, rewrite
-from symshape.infer.writer import Writer
 from symshape.ir.graph import Graph, Node
 from symshape.ir.ops import OPS
+from symshape.rewrite.rewriter import Replacement, Rewriter, rewrite
+from symshape.rewrite.writer import Writer
 
 
 def cse(graph: Graph) -> Graph:

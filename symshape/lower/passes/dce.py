@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from symshape.ir import dims as d
 from symshape.ir.graph import Graph, Node
 from symshape.ir.types import symbols_of
+from symshape.symbolic import dims as d
 
 
 def dce(graph: Graph) -> Graph:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from symshape.infer.composites import COMPOSITES, expand
-from symshape.infer.rewriter import rewrite
 from symshape.ir.graph import Graph
+from symshape.rewrite.decompositions import COMPOSITES, expand
+from symshape.rewrite.rewriter import rewrite
 
 
 def decompose(graph: Graph) -> Graph:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from symshape.base.errors import Error
 from symshape.infer import contents
-from symshape.infer.composites.registry import integers
-from symshape.infer.rewriter import Replacement
-from symshape.ir import dims as d
-from symshape.ir.errors import Error
 from symshape.ir.graph import Node, Value
+from symshape.ir.operands import integers
 from symshape.ir.ops import OPS
 from symshape.ir.types import Array, is_float
 from symshape.lower.passes.uniform import (
@@ -23,6 +21,8 @@ from symshape.lower.passes.uniform import (
     made_by,
     uniform,
 )
+from symshape.rewrite.rewriter import Replacement
+from symshape.symbolic import dims as d
 
 _MOVES = frozenset(
     {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from symshape.infer.rewriter import Replacement, rewrite
-from symshape.ir import limits
-from symshape.ir.errors import Error
+from symshape.base import limits
+from symshape.base.errors import Error
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.types import NUMPY_DTYPES, Array, Tensor, bits_of, is_float
 from symshape.lower.passes.identities import simplify
 from symshape.lower.passes.uniform import W, constant_of, evaluate, is_plain
+from symshape.rewrite.rewriter import Replacement, rewrite
 
 _VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
 _LEAST_WEIGHT_BYTES = 4096

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from symshape.infer.composites.registry import elements
 from symshape.ir.graph import Dims, Graph, Node, Value
+from symshape.ir.operands import elements
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.lower.fusion.groups import Group, Grouping
 from symshape.lower.fusion.order import in_run_order

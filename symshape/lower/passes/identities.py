@@ -5,9 +5,8 @@ Floats keep their exact values: `x*0` may be nan and `-0.0 + 0.0` is 0.0, so bot
 
 from __future__ import annotations
 
-from symshape.infer.composites.registry import elements, integers
-from symshape.infer.rewriter import Replacement
 from symshape.ir.graph import Node, Value
+from symshape.ir.operands import elements, integers
 from symshape.ir.types import is_float
 from symshape.lower.passes.uniform import (
     W,
@@ -19,6 +18,7 @@ from symshape.lower.passes.uniform import (
     same_shape,
     uniform,
 )
+from symshape.rewrite.rewriter import Replacement
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 # The operand that leaves the other as it is, and the sides on which it may stand.

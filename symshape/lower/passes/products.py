@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from symshape.infer.composites.reduce import mean, peak, total
-from symshape.infer.composites.registry import W, rounds_once, widened
-from symshape.infer.rewriter import Replacement, rewrite
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.windows import WindowAxis, counted_axes, transposed_window_axes, window_axes
+from symshape.rewrite.decompositions.reduce import mean, peak, total
+from symshape.rewrite.decompositions.registry import W, rounds_once, widened
+from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 _MOST_OVERLAPS = 64  # each is a term of a sum that is written out
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from symshape.infer.rewriter import Replacement, rewrite
-from symshape.ir import dims as d
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
@@ -15,6 +13,8 @@ from symshape.lower.passes.dce import has_requirements
 from symshape.lower.passes.fills import bias_alone, fold_fills
 from symshape.lower.passes.identities import simplify
 from symshape.lower.passes.uniform import W, filled_like, identical, is_plain, made_by, uniform
+from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.symbolic import dims as d
 
 EMPTY_RESULT = "its result is empty"
 EMPTY_OPERAND = "an operand is empty"

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from symshape.infer.rewriter import Rewriter
-from symshape.infer.writer import Writer
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import NUMPY_DTYPES, Array, Shape, Tensor, TensorType
+from symshape.rewrite.rewriter import Rewriter
+from symshape.rewrite.writer import Writer
 from symshape.runtime.kernels import KERNELS
 
 W: TypeAlias = Writer[Rewriter]

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
@@ -23,6 +21,8 @@ from symshape.lower.plan.kernels import Compiled, Device, compile_kernels
 from symshape.runtime.info import NO_NODE, KernelInfo, ProgramInfo
 from symshape.runtime.inputs import Input
 from symshape.runtime.kernels import KERNELS
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond
 
 
 def build_plan(graph: Graph, device: Device, runs_if: Mapping[Node, Cond] | None = None) -> Plan:

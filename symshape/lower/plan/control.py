@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Symbol
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.types import Shape, TensorType
 from symshape.lower.plan.blocks import BlockBuilder, Register
@@ -21,6 +19,8 @@ from symshape.lower.plan.ir import (
     WriteSize,
     is_plain,
 )
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Symbol
 
 
 class Planner(Protocol):

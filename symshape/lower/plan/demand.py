@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from symshape.infer.facts import Facts
 from symshape.infer.forward import Replay
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Symbol, nodes
-from symshape.ir.dims.conditions import parts_of
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import Trait, has_trait
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Symbol, nodes
+from symshape.symbolic.dims.conditions import parts_of
+from symshape.symbolic.facts import Facts
 
 # Any one of the inner sets will do, if all of its conditions hold.
 _Need = frozenset[frozenset[Cond]]

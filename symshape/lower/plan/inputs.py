@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from symshape.ir import dims as d
-from symshape.ir.dims.polynomial import linear_in
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Graph
 from symshape.ir.types import TensorType
 from symshape.lower.plan.ir import BindInput, CheckInput, Instruction
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims.polynomial import linear_in
 
 
 def bind_inputs(graph: Graph) -> Iterator[Instruction]:

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.graph import Binding, Node
 from symshape.ir.types import NUMPY_DTYPES, Shape, Tensor, TensorType, Type
 from symshape.lower.loops.expressions import Parameter
 from symshape.lower.loops.kernels import Kernel
 from symshape.lower.statements.ir import Routine
 from symshape.runtime.info import ProgramInfo
+from symshape.symbolic.dims import Cond, Dim, Symbol
 
 Instructions: TypeAlias = "tuple[Instruction, ...]"
 

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from symshape.infer.facts import Facts
+from symshape.base.errors import LimitError
 from symshape.infer.forward import Replay
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond
-from symshape.ir.errors import LimitError
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import Trait, has_trait
 from symshape.ir.types import Shape, Tensor
 from symshape.lower.loops.build import KernelContext, build_kernel
 from symshape.lower.loops.kernels import Kernel
 from symshape.lower.statements.ir import Routine
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond
+from symshape.symbolic.facts import Facts
 
 
 class Device(Protocol):

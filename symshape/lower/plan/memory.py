@@ -9,10 +9,10 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.types import bits_of
 from symshape.lower.plan.ir import Allocate, Buffer, CallOut, Free, Plan
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 _TYPICAL_SIZE = 48  # only for ranking formulas
 

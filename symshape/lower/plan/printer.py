@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.types import TensorType
 from symshape.lower.code.printer import indented
 from symshape.lower.plan import ir
@@ -13,6 +11,8 @@ from symshape.lower.plan.ir import Buffer, Instruction, Plan, Procedure
 from symshape.lower.plan.memory import plan_memory
 from symshape.lower.plan.names import Identifiers
 from symshape.lower.statements.ir import names_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
 def print_plan(plan: Plan) -> str:

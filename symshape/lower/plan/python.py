@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from symshape.infer import contents
-from symshape.ir import dims as d
-from symshape.ir.dims import Cond, Dim, Symbol
 from symshape.ir.graph import Binding, Dims
 from symshape.ir.ops import OPS
 from symshape.ir.types import OptionalType, SequenceType, Tensor, TensorType
@@ -18,6 +16,8 @@ from symshape.lower.plan.ir import Buffer, Instruction, Plan, Procedure
 from symshape.lower.plan.names import Identifiers
 from symshape.runtime.kernels.registry import KERNELS, attribute_name
 from symshape.runtime.module import PythonModule
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim, Symbol
 
 _HEADER = '''"""Emitted by symshape. The loader provides these names:
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 
 import sympy
 
-from symshape.ir.dims import Dim
 from symshape.lower.code.sizes import Arithmetic
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.loops.expressions import Parameter
 from symshape.lower.loops.indices import Local, locals_in
+from symshape.symbolic.dims import Dim
 
 
 class RoutineBuilder:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, nodes
 from symshape.lower.code.scalar_ops import SCALAR_OPS
 from symshape.lower.loops.expressions import (
     Access,
@@ -18,6 +16,8 @@ from symshape.lower.loops.expressions import (
     walk,
 )
 from symshape.lower.loops.indices import Variable, stride
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, nodes
 
 FAR = 8  # an access that touches another cache line at each step
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias
 
-from symshape.ir.dims import Dim
 from symshape.lower.code.tree import ONE, Code, CodeType, Name
 from symshape.lower.loops.expressions import Parameter
+from symshape.symbolic.dims import Dim
 
 Statements: TypeAlias = "tuple[Statement, ...]"
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar, cast
 
-from symshape.ir.dims import Dim
 from symshape.lower.code import tree as c
 from symshape.lower.code.scalar_ops import operation
 from symshape.lower.code.tree import Code
@@ -16,6 +15,7 @@ from symshape.lower.loops.expressions import Expr
 from symshape.lower.loops.indices import Local, Lookup
 from symshape.lower.statements.builder import RoutineBuilder
 from symshape.lower.statements.ir import Let, Statement
+from symshape.symbolic.dims import Dim
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 
 # As in native code, a product is rounded before it is added.
 OPTIONS = ("--std=c++17", "--fmad=false")

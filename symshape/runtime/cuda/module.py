@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.runtime.cuda.call import DeviceCall, GridKernel, Resident
 from symshape.runtime.cuda.device import OPTIONS, find_cupy, to_device, to_host
 from symshape.runtime.info import ProgramInfo

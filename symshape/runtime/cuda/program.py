@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.runtime.cuda.device import each, find_cupy, to_device, to_host
 from symshape.runtime.inputs import gpu_of
 from symshape.runtime.module import Function, Log

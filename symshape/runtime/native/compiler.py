@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.runtime.native import cache as disk
 
 # No flag may change a value: contraction is off, so that a loop's tail rounds as its body does.

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symshape.ir.dims import Symbol
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.types import Array
 from symshape.runtime.info import NO_NODE, ProgramInfo
 from symshape.runtime.module import Log
 from symshape.runtime.native import interface
 from symshape.runtime.native.interface import Status
 from symshape.runtime.recycling import LEAST_BYTES, Recycler
+from symshape.symbolic.dims import Symbol
 
 _start_of = (ctypes.c_char * 0).from_buffer
 

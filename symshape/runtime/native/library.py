@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.runtime.native import cache
 from symshape.runtime.native.compiler import Compiler, find_compiler, scratch_folder
 

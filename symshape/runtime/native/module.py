@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.dims import Symbol
 from symshape.ir.types import Array
 from symshape.runtime.info import ProgramInfo
 from symshape.runtime.module import Log, PythonModule, Run
@@ -19,6 +18,7 @@ from symshape.runtime.native import interface, library
 from symshape.runtime.native.frame import Frame, Loaded, pin
 from symshape.runtime.native.library import Sources
 from symshape.runtime.recycling import CACHE_LINE, Recycler, aligned_bytes
+from symshape.symbolic.dims import Symbol
 
 
 class Weight:

@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 import sympy
 
-from symshape.ir.dims.polynomial import from_terms, terms
-from symshape.ir.errors import Error
+from symshape.base.errors import Error
 from symshape.ir.graph import Graph
 from symshape.ir.ops import OPS
 from symshape.ir.types import Tensor
 from symshape.runtime.native import cache as disk
 from symshape.runtime.program import Program
 from symshape.runtime.recycling import CACHE_LINE
+from symshape.symbolic.dims.polynomial import from_terms, terms
 
 
 @cache

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
+from symshape.base import limits
 from symshape.formats.paddle.step import Operand, Step, translates
-from symshape.ir import dims as d
-from symshape.ir import limits
 from symshape.ir.graph import Value
+from symshape.symbolic import dims as d
 
 
 @translates("0.combine")

@@ -9,8 +9,8 @@ import numpy as np
 
 from symshape.formats.paddle.ops.conv import onnx_pads
 from symshape.formats.paddle.step import Operand, Step, translates
-from symshape.ir import dims as d
 from symshape.ir.graph import Value
+from symshape.symbolic import dims as d
 
 _MOST_BINS = 1024  # on one axis of an adaptive pool, where each takes a few nodes
 

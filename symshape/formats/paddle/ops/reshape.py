@@ -10,8 +10,8 @@ from __future__ import annotations
 from functools import reduce
 
 from symshape.formats.paddle.step import Operand, Step, translates
-from symshape.ir import dims as d
 from symshape.ir.graph import Value
+from symshape.symbolic import dims as d
 
 MOST_FOLLOWED = 3
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from symshape.formats.paddle.step import Step, translates
-from symshape.ir import dims as d
 from symshape.ir.graph import Value
+from symshape.symbolic import dims as d
 
 _LARGEST_DENOMINATOR = 1024
 

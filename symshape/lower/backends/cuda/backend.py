@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 
-from symshape.ir.errors import Error, Notice
+from symshape.base.errors import Error, Notice
 from symshape.ir.graph import Graph, Node
 from symshape.ir.types import is_float
 from symshape.lower.backends.cuda.host import HostPrinter

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.lower.backends.cuda.routine import CudaRoutine
 from symshape.lower.backends.cuda.threads import TEAM, Thread, is_atomic, team
 from symshape.lower.code import tree as c
@@ -11,6 +9,8 @@ from symshape.lower.loops.kernels import Nest
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import If, Let, Statements, While
 from symshape.lower.statements.scopes import Scope
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 
 def schedule_nest(nest: Nest) -> CudaRoutine:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from types import MappingProxyType
 
-from symshape.ir.dims import Dim
 from symshape.lower.code import tree as c
 from symshape.lower.statements.ir import Mode, Routine
 from symshape.lower.statements.renderer import C_TYPES, Renderer, index_functions, support_text
 from symshape.runtime.cuda.grid import BLOCK, PACK
+from symshape.symbolic.dims import Dim
 
 STORED_TYPES = C_TYPES | {"float16": "ss_half"}
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim, nodes
 from symshape.lower.backends.cuda.routine import STORED_TYPES
 from symshape.lower.code import tree as c
 from symshape.lower.code.scalar_ops import identity
@@ -20,6 +18,8 @@ from symshape.lower.statements.builder import RoutineBuilder
 from symshape.lower.statements.ir import Assign, Continue, Do, For, If, Let, Mode, Statement
 from symshape.lower.statements.scopes import Scheduler, Scope
 from symshape.runtime.cuda.grid import PACK
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, nodes
 
 TEAM = Name("team")
 _ATOMIC_DTYPES = ("float32", "float64", "int32", "int64")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from symshape.infer.composites import COMPOSITES
 from symshape.ir.graph import Graph, Node
 from symshape.lower.backends.native.contractions import schedule_contraction
 from symshape.lower.backends.native.host import HostCode
@@ -22,6 +21,7 @@ from symshape.lower.plan.ir import Plan
 from symshape.lower.plan.python import PythonPrinter
 from symshape.lower.statements.ir import Routine
 from symshape.lower.statements.renderer import C_TYPES
+from symshape.rewrite.decompositions import COMPOSITES
 from symshape.runtime.native.compiler import find_compiler
 from symshape.runtime.native.programs import cached_program
 from symshape.runtime.program import Program

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from symshape.ir.dims import Symbol
 from symshape.lower.backends.native.sizes import Symbols
 from symshape.lower.plan import ir
 from symshape.lower.plan.ir import Buffer, Instruction, Plan, Procedure
 from symshape.lower.plan.python import PythonPrinter, tuple_of
+from symshape.symbolic.dims import Symbol
 
 
 class BufferNumbers(dict[Buffer, int]):

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
-from symshape.ir.dims.polynomial import from_terms, terms
 from symshape.lower.backends.native.loops import ItemScope, Span
 from symshape.lower.backends.native.microkernels import PANEL, microkernel_for
 from symshape.lower.backends.native.reductions import Item
@@ -19,6 +16,9 @@ from symshape.lower.loops.indices import Variable, locals_in
 from symshape.lower.loops.kernels import Contraction, Product
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Block, Do, For, If, Let, Parallel
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
+from symshape.symbolic.dims.polynomial import from_terms, terms
 
 # A tile, with the operands that it copies, stays in the second-level cache.
 _ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import cast
 
-from symshape.ir.dims import Dim
 from symshape.ir.types import bits_of
 from symshape.lower.backends.native.call_outs import BufferNumbers, CallOutPrinter
 from symshape.lower.backends.native.renderer import CRenderer
@@ -31,6 +30,7 @@ from symshape.lower.statements.ir import (
 from symshape.lower.statements.renderer import index_functions, support_text
 from symshape.runtime.native.library import Sources
 from symshape.runtime.native.module import NativeModule, Weight
+from symshape.symbolic.dims import Dim
 
 _support = partial(support_text, __package__)
 _RUNTIME = ("team.c", "workspace.c", "sizes.c", "runner.c")

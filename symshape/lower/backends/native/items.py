@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from symshape.ir.dims import Dim
 from symshape.lower.backends.native.loops import (
     RUN_END,
     RUN_START,
@@ -23,6 +22,7 @@ from symshape.lower.loops.indices import Variable, locals_in, stride
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Do, For, If, Let
 from symshape.lower.statements.scopes import Scheduler
+from symshape.symbolic.dims import Dim
 
 TOGETHER = Name("together")  # whether all threads work on each item: see `Parallel`
 _LEAST_STAGED_COST = 3

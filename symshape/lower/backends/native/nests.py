@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from symshape.ir import dims as d
 from symshape.lower.backends.native.items import TOGETHER, gathers
 from symshape.lower.backends.native.loops import ItemScope, Span, Tile
 from symshape.lower.backends.native.reductions import Item
@@ -17,6 +16,7 @@ from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.kernels import Nest
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Block, For, If, Let, Parallel, Statements
+from symshape.symbolic import dims as d
 
 _LANES, _LANES_IF_TRANSPOSED = 1024, 64
 _LANES_IF_GATHERING = 16384  # enough to come back to the cache lines that a gather has fetched

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from symshape.ir import dims as d
 from symshape.ir.types import Array, Tensor
 from symshape.lower.backends.native.microkernels import PANEL, Microkernel, microkernel_for
 from symshape.lower.loops.expressions import Load, PackedMatrix
 from symshape.lower.loops.indices import stride
 from symshape.lower.loops.kernels import Contraction, Kernel, Product
+from symshape.symbolic import dims as d
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from symshape.ir import dims as d
 from symshape.lower.backends.native.items import TOGETHER, ItemScheduler
 from symshape.lower.backends.native.loops import ItemScope, Span
 from symshape.lower.backends.native.routine import THREAD
@@ -14,6 +13,7 @@ from symshape.lower.code.tree import Code, Name
 from symshape.lower.loops.expressions import Expr, Load, Reduce, reductions_in, walk
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Barrier, Do, For, If, Let, LocalArray
+from symshape.symbolic import dims as d
 
 _BLOCK = 1024  # terms of a float32 sum that are added as floats
 _LEAST_KEPT_COST = 6

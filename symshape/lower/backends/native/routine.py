@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from symshape.ir import dims as d
-from symshape.ir.dims import Dim
 from symshape.ir.types import bits_of
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Name
 from symshape.lower.statements.builder import RoutineBuilder
 from symshape.lower.statements.ir import Barrier, Block, Let, Routine, Statement
 from symshape.runtime.recycling import CACHE_LINE
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 
 THREAD = Name("t")  # the `ss_thread` that runs the routine
 _SCRATCH = Name("scratch")

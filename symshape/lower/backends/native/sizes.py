@@ -10,12 +10,12 @@ from functools import reduce
 
 import sympy
 
-from symshape.ir.dims import Dim, Symbol, is_condition
-from symshape.ir.dims.polynomial import Monomial
 from symshape.lower.code import tree as c
 from symshape.lower.code.sizes import Arithmetic
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.statements.ir import Assign, Let, Statement
+from symshape.symbolic.dims import Dim, Symbol, is_condition
+from symshape.symbolic.dims.polynomial import Monomial
 
 CALL = Name("call")
 WIDE = c.Declared("ss_wide")

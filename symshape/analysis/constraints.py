@@ -1,0 +1,238 @@
+"""Requirements as a person wants them: merged, solved, and none implied by another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from symshape.analysis.obligations import Duty
+from symshape.analysis.results import Result
+from symshape.base.wording import listed, printable
+from symshape.ir.requirements import Requirement
+from symshape.symbolic import dims as d
+from symshape.symbolic import solving
+from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.conditions import parts_of
+from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.polynomial import split_constant
+from symshape.symbolic.facts import Facts
+from symshape.symbolic.search import facts_of, modest_effort
+
+_MOST_NEIGHBOURS = 40  # facts that one requirement is compared with
+_CHEAP = 16  # terms of a condition that is still compared with others once budget runs low
+_WITNESS_RANGE = 512
+_SHORT = 48  # characters
+
+
+@dataclass(frozen=True, repr=False)
+class Constraint(Result):
+    """A condition that valid sizes meet. One from a `body` holds only `when` that body runs."""
+
+    condition: Cond
+    node: str
+    op: str
+    reason: str
+    assumed: bool
+    body: str | None
+    when: Cond | None
+    _requirement: Requirement = field(compare=False)
+
+    def _statement(self, show: Callable[[Dim], str] = d.show) -> str:
+        text = f"{'assumes' if self.assumed else 'requires'} {show(self.condition)}"
+        if self.when is not None:
+            return f"{text} if {show(self.when)}"
+        if self.body is not None and self.condition is False:
+            return f"cannot run the {self.body}"
+        return text if self.body is None else f"{text} if the {self.body} runs"
+
+    def __str__(self) -> str:
+        return printable(self._statement())
+
+    def __repr__(self) -> str:
+        return f"<Constraint: {self}>"
+
+
+def constraint_rows(
+    constraints: Iterable[Constraint], show: Callable[[Dim], str] = d.show
+) -> Iterator[tuple[str]]:
+    """Each statement, and under it who makes it and why."""
+    for item in constraints:
+        yield (item._statement(show),)
+        if not item.assumed:
+            yield ("  " + ": ".join(filter(None, [str(item._requirement.origin), item.reason])),)
+
+
+def merge(duties: Iterable[Duty], known: Callable[..., list[Cond]]) -> list[Constraint]:
+    """An equivalent, plainer list. `known(*conditions)` gives the facts about their symbols."""
+    items = _without_implied(_solved(_without_implied(_split(duties), known)), known)
+    return [
+        Constraint(
+            condition,
+            requirement.origin.name,
+            requirement.origin.op,
+            requirement.reason,
+            requirement.kind == "assumed",
+            None if path is True else body,
+            None if path is True else path,
+            requirement,
+        )
+        for requirement, condition, path, body in items
+    ]
+
+
+def _split(duties: Iterable[Duty]) -> list[Duty]:
+    parts: dict[object, Duty] = {}
+    for duty in duties:
+        if duty.condition is False and duty.path is not None:  # so the path must not be taken
+            duty = duty._replace(condition=d.negate(duty.path), path=True)
+        for part in parts_of(nodes.All, duty.condition):
+            if part is not True and duty.path is not False:
+                key = part, duty.body if duty.path is None else duty.path
+                parts.setdefault(key, duty._replace(condition=part))
+    return list(parts.values())
+
+
+def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> list[Duty]:
+    """Restate each in the light of the others. The longest go first, so the plainest stay."""
+    kept, budget = dict(enumerate(duties)), modest_effort()
+    overall = [duty.overall for duty in duties]
+
+    def affordable(condition: Cond) -> bool:
+        return not budget.is_low or d.size(condition) <= _CHEAP
+
+    for index in sorted(kept, key=lambda i: (-d.size(overall[i]), i)):
+        duty = kept[index]
+        if duty.requirement.kind == "assumed" or not affordable(duty.condition):
+            continue
+        symbols = d.symbols_in(duty.overall) | d.symbols_in(duty.condition)
+        others = [
+            other.condition if other.path is None and other.body == duty.body else overall[at]
+            for at, other in kept.items()
+            if at != index
+        ]
+        others = _connected(symbols, list(filter(affordable, others)))
+        path = True if duty.path is None else duty.path
+        if d.size(duty.condition) > _CHEAP and _every_case_counts(duty.condition, [*others, path]):
+            continue
+        facts = facts_of([*known(duty.condition, *others), *others, path], budget)
+        plainer = facts.simplify(duty.condition)
+        if plainer is True or (facts.impossible and path is not True):
+            del kept[index]
+        elif not isinstance(plainer, bool) and d.size(plainer) < d.size(duty.condition):
+            kept[index] = duty._replace(condition=plainer)
+            overall[index] = kept[index].overall
+    return _split(kept.values())
+
+
+def _every_case_counts(condition: Cond, others: Sequence[Cond]) -> bool:
+    """Whether the samples show that neither an `or` nor any one of its cases can be left out."""
+    cases, facts = parts_of(nodes.AnyOf, condition), Facts()
+    return len(cases) > 1 and all(
+        facts.occurs(*others, *(x if x is chosen else d.negate(x) for x in cases))
+        for chosen in (None, *cases)
+    )
+
+
+def _connected(symbols: frozenset[Symbol], conditions: Sequence[Cond]) -> list[Cond]:
+    """The shortest of the conditions that bear on these symbols, or on their neighbours."""
+    near = [c for c in conditions if d.symbols_in(c) & symbols]
+    symbols = symbols.union(*map(d.symbols_in, near))
+    near += [c for c in conditions if d.symbols_in(c) and d.symbols_in(c) <= symbols]
+    return sorted(dict.fromkeys(near), key=d.size)[:_MOST_NEIGHBOURS]
+
+
+def _solved(duties: list[Duty]) -> list[Duty]:
+    """Replace the conditions on each single symbol by their solution, unless that is longer."""
+    groups: dict[Symbol, list[Duty]] = {}
+    for duty in duties:
+        own = duty.path is True and duty.requirement.kind == "model"
+        if own and len(symbols := d.symbols_in(duty.condition)) == 1:
+            bound = _bound(duty.condition)
+            if bound is None or bound[0] == "at least":  # an upper bound only lengthens the table
+                groups.setdefault(next(iter(symbols)), []).append(duty)
+    replacements: dict[Duty, list[Duty]] = {}
+    for symbol, group in groups.items():
+        conditions = [duty.condition for duty in group]
+        if all(map(_bound, conditions)):
+            continue
+        solution = solving.solve(symbol, conditions)
+        if solution is not None and d.size(solution) <= d.size(d.all_of(conditions)):
+            replacements |= {duty: [] for duty in group}
+            parts = parts_of(nodes.All, solution)
+            for part in parts:
+                alone = d.all_of([d.negate(part), *(other for other in parts if other != part)])
+                owner = next(_objectors(symbol, alone, group), group[0])
+                replacements[owner].append(owner._replace(condition=part))
+    return _split(new for duty in duties for new in replacements.get(duty, [duty]))
+
+
+def _objectors(symbol: Symbol, refused: Cond, group: Sequence[Duty]) -> Iterator[Duty]:
+    """The duties that object to the `refused` sizes, from the larger sizes down."""
+    for size in reversed(range(_WITNESS_RANGE)):
+        if d.evaluate(refused, {symbol: size}):
+            yield from (duty for duty in group if not d.evaluate(duty.condition, {symbol: size}))
+
+
+def _bound(condition: Cond) -> tuple[str, int] | None:
+    if isinstance(condition, nodes.NonNegative):
+        variable, constant = split_constant(arguments(condition)[0])
+        if isinstance(variable, Symbol):
+            return "at least", -constant
+        if isinstance(d.neg(variable), Symbol):
+            return "at most", constant
+    return None
+
+
+def in_words(symbol: Symbol, constraints: Iterable[Constraint], inputs: Sequence[Symbol]) -> str:
+    """The valid sizes of one of the inputs' dims."""
+    own: list[Cond] = []
+    shared: list[Cond] = []
+    for constraint in constraints:
+        if constraint.body is None or constraint.when is not None:
+            condition = d.implies(constraint.when is None or constraint.when, constraint.condition)
+            if symbol in (symbols := d.symbols_in(condition)):
+                (own if len(symbols) == 1 else shared).append(condition)
+    phrases = [_phrase(d.all_of(own))] if own else []
+    if shared:
+        others = frozenset().union(*map(d.symbols_in, shared)) - {symbol}
+        text = _shown_if_short(shared)
+        ties = sorted({other.name if other in inputs else "the data" for other in others})
+        plain = text is not None and others <= set(inputs)
+        phrases.append(f"such that {text}" if plain else f"tied to {listed(ties)}")
+    return ", and ".join(phrases) or "any size, 0 included"
+
+
+def _shown_if_short(conditions: Sequence[Cond]) -> str | None:
+    if sum(map(d.size, conditions)) > 4 * _SHORT:
+        return None
+    text = d.show(d.all_of(conditions))
+    return text if len(text) <= _SHORT else None
+
+
+def _phrase(condition: Cond) -> str:
+    if isinstance(condition, nodes.All):
+        parts = arguments(condition)
+        bounds = dict(filter(None, map(_bound, parts)))
+        ends = [f"{word} {bounds[word]}" for word in bounds]
+        if len(bounds) == 2:
+            ends = [f"from {bounds['at least']} to {bounds['at most']}"]
+        return ", ".join([*(_phrase(part) for part in parts if not _bound(part)), *ends])
+    if isinstance(condition, nodes.AnyOf):
+        cases = sorted(arguments(condition), key=d.size)
+        return " or ".join(_phrase(case).removeprefix("exactly ") for case in cases)
+    if bound := _bound(condition):
+        return f"{bound[0]} {bound[1]}"
+    if isinstance(condition, nodes.IsZero | nodes.NonZero):
+        variable, constant = split_constant(arguments(condition)[0])
+        equal = isinstance(condition, nodes.IsZero)
+        if isinstance(variable, Symbol):
+            return f"{'exactly' if equal else 'not'} {-constant}"
+        if isinstance(variable, nodes.Mod):
+            top, step = arguments(variable)
+            base, shift = split_constant(top)
+            if isinstance(base, Symbol) and isinstance(step, int):
+                rest = (-constant - shift) % step
+                multiple = f"{f'{rest} more than ' if rest else ''}a multiple of {step}"
+                multiple = ("even", "odd")[rest] if step == 2 else multiple
+                return multiple if equal else f"not {multiple}"
+    return f"such that {d.show(condition)}"

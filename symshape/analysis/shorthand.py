@@ -1,0 +1,66 @@
+"""Short names for the long formulas that a listing would repeat."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable
+
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, Symbol, nodes
+from symshape.symbolic.dims.intervals import interval
+
+_LONG = 28  # characters
+
+
+class Shorthand:
+    """`show` prints a dim with the names in it, and `definitions` says what they stand for."""
+
+    def __init__(self, dims: Iterable[Dim]) -> None:
+        uses = Counter(dim for dim in dims if not isinstance(dim, int))
+        taken = {symbol.name for dim in uses for symbol in d.symbols_in(dim)}
+        wholes = set(uses)
+        named = []
+        # From the outside in: what is inside a named formula is written only once.
+        for formula in sorted(_parts(wholes), key=lambda f: (-d.size(f), nodes.order_key(f))):
+            times = uses[formula]
+            if times > 1 and _nameable(formula, formula in wholes):
+                named.append(formula)
+                times = 1
+            for argument in nodes.arguments(formula):
+                uses[argument] += times
+        names = (name for index in itertools.count(1) if (name := f"d{index}") not in taken)
+        self._names: dict[Dim, Symbol] = {}
+        self._inner: dict[Dim, Dim] = {}
+        self.definitions: list[tuple[str, str]] = []
+        for formula in reversed(named):
+            if len(text := self.show(formula)) >= _LONG:
+                name = self._names[formula] = d.symbol(next(names))
+                self.definitions.append((name.name, text))
+                if _never_negative(formula):
+                    self._inner[formula] = name
+
+    def show(self, dim: Dim) -> str:
+        return d.show(self._names.get(dim) or d.substitute(dim, self._inner))
+
+
+def _never_negative(formula: Dim) -> bool:
+    """Only then can a symbol take its place inside another formula."""
+    return interval(formula)[0] >= 0
+
+
+def _nameable(formula: Dim, whole: bool) -> bool:
+    if d.is_condition(formula) or len(d.show(formula)) < _LONG:
+        return False
+    return whole or (isinstance(formula, nodes.Function) and _never_negative(formula))
+
+
+def _parts(dims: Iterable[Dim]) -> set[Dim]:
+    found: set[Dim] = set()
+    pending = list(dims)
+    while pending:
+        dim = pending.pop()
+        if not isinstance(dim, int) and not dim.is_Symbol and dim not in found:
+            found.add(dim)
+            pending += nodes.arguments(dim)
+    return found

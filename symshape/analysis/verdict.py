@@ -1,0 +1,200 @@
+"""Whether given sizes are valid; if not, who objects and what would work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from symshape.analysis.audit import WrongAnnotation, assignments
+from symshape.analysis.constraints import Constraint, constraint_rows, in_words, merge
+from symshape.analysis.explanation import Trace, as_first_met, trace_lines, trace_requirement
+from symshape.analysis.obligations import Bounds, Duty, duties, own_limits
+from symshape.analysis.results import Result
+from symshape.base.errors import ShapeError
+from symshape.base.wording import counted, listed, printable, section
+from symshape.ir.graph import Graph
+from symshape.ir.requirements import OWN_LIMIT
+from symshape.ir.types import TensorType, Type, symbols_of
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Symbol
+from symshape.symbolic.facts import Facts
+from symshape.symbolic.search import find_sizes
+
+_ANNOTATIONS_SHOWN = 5
+_MOST_NEAREST = 4
+_LONGEST_SEARCH = 100_000  # dims, times the terms that are read for each
+
+
+@dataclass(frozen=True)
+class Objection(Result):
+    """The first node that refuses the sizes. Only `message` is known if no sizes can be traced."""
+
+    message: str
+    node: str | None = None
+    op: str | None = None
+    condition: Cond | None = None
+    traces: tuple[Trace, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Result):
+    """`valid` is False only if a run would refuse; `remaining` is what the sizes leave open."""
+
+    valid: bool
+    sizes: Mapping[str, int]
+    objection: Objection | None = None
+    nearest: tuple[Mapping[str, int], ...] = ()
+    dims: Mapping[str, str] = field(default_factory=dict)  # the valid sizes of those to blame
+    remaining: tuple[Constraint, ...] = ()
+    wrong_annotations: tuple[WrongAnnotation, ...] = ()
+    annotations: int = 0  # in the file, right or wrong
+    unchecked: int = 0  # tensors of unknown shape, whose readers could not object
+    _open: bool = False  # some dim that has no size yet could break what remains
+    _shapes: Mapping[str, Type | None] = field(default_factory=dict, compare=False)
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+    def __repr__(self) -> str:
+        title = "Not valid" if not self.valid else "Valid so far" if self._open else "Valid"
+        lines = [printable(f"{title}: {assignments(self.sizes)}") if self.sizes else title]
+        wrong = self.wrong_annotations
+        if not self.sizes and self.valid:
+            lines = ["The nodes agree with each other"]
+            if not self.annotations:
+                lines.append("  there are no annotations to audit")
+        if self.valid and self.annotations and not wrong:
+            lines.append(f"  {counted(self.annotations, 'annotation')} audited, none found wrong")
+        if self.valid and self.unchecked:
+            lines.append(f"  not checked: {counted(self.unchecked, 'tensor')} of unknown shape")
+        if self.objection:
+            lines += [f"  {printable(self.objection.message)}", *trace_lines(self.objection.traces)]
+        nearest = ((assignments(change), self._as_inputs(change)) for change in self.nearest)
+        lines += section("Valid sizes", self.dims.items())
+        lines += section("Nearest sizes that work", nearest)
+        lines += section(
+            "Still to be met" if self._open else "Left to the data", constraint_rows(self.remaining)
+        )
+        rows = [(str(annotation),) for annotation in wrong[:_ANNOTATIONS_SHOWN]]
+        if len(wrong) > len(rows):
+            rows.append((f"and {len(wrong) - len(rows):,} more (--json lists them)",))
+        return "\n".join(lines + section(counted(len(wrong), "wrong annotation"), rows))
+
+    def _as_inputs(self, change: Mapping[str, int]) -> str:
+        """A change of sizes, for a user who gave whole shapes."""
+        sizes = {d.symbol(name): size for name, size in {**self.sizes, **change}.items()}
+        return " ".join(
+            f"--input {name}=" + ",".join(d.show(d.substitute(dim, sizes)) for dim in type_.dims)
+            for name, type_ in self._shapes.items()
+            if isinstance(type_, TensorType) and any(s.name in change for s in symbols_of(type_))
+        )
+
+    def _refusal(self) -> ShapeError:
+        """The objection in one line, for a command that cannot go on."""
+        assert self.objection is not None
+        message = self.objection.message
+        if self.sizes:
+            message = f"{assignments(self.sizes)} is not valid: {message}"
+        if self.nearest:
+            message += f"; try {listed([assignments(change) for change in self.nearest], 'or')}"
+        return ShapeError(message)
+
+
+class Judge:
+    """Gives verdicts on sizes for some or all of a typed graph's dims."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._duties, self._bounds = graph, duties(graph), Bounds(graph)
+        self._limits = own_limits(graph)
+
+    @cached_property
+    def _first_met(self) -> Graph:
+        return as_first_met(self._graph)
+
+    @cached_property
+    def _constraints(self) -> list[Constraint]:
+        return merge(self._duties, self._bounds.on)
+
+    def verdict(self, sizes: Mapping[Symbol, int], more: Sequence[Duty] = ()) -> Verdict:
+        everything, facts = [*self._duties, *more], Facts()
+        inputs = self._graph.input_symbols()
+        given = {s.name: sizes[s] for s in inputs if s in sizes}
+
+        def known(*conditions: Cond) -> list[Cond]:
+            return [d.substitute(fact, sizes) for fact in self._bounds.on(*conditions)]
+
+        for duty in everything:
+            for fact in (*known(duty.overall), d.substitute(duty.overall, sizes)):
+                facts.assume(fact)
+            if facts.impossible:
+                required = [other.overall for other in everything]
+                nearest = _nearest([*self._bounds.on(*required), *required], duty.overall, sizes)
+                merged = merge(everything, self._bounds.on) if more else self._constraints
+                words = {
+                    symbol.name: in_words(symbol, merged, inputs)
+                    for symbol in inputs
+                    if any(symbol.name in change for change in nearest)
+                }
+                return Verdict(False, given, self._objection(duty, sizes), nearest, words)
+        for limit in self._limits:
+            if facts.decide(d.substitute(limit.overall, sizes)) is False:
+                required = [duty.overall for duty in (*everything, *self._limits)]
+                nearest = _nearest([*self._bounds.on(*required), *required], limit.overall, sizes)
+                return Verdict(False, given, self._objection(limit, sizes), nearest)
+        left = (
+            duty._replace(
+                condition=d.substitute(duty.condition, sizes),
+                path=None if duty.path is None else d.substitute(duty.path, sizes),
+            )
+            for duty in everything
+        )
+        remaining = tuple(merge(left, known))
+        is_open = any(d.symbols_in(item.condition).intersection(inputs) for item in remaining)
+        return Verdict(True, given, remaining=remaining, _open=is_open)
+
+    def _objection(self, duty: Duty, sizes: Mapping[Symbol, int]) -> Objection:
+        requirement = duty.requirement
+        origin, condition = requirement.origin, d.show(duty.condition)
+        message = f"it was assumed that {condition}"
+        if requirement.kind != "assumed":
+            message = str(origin) if duty.condition is False else f"{origin} requires {condition}"
+            message += f": {requirement.reason}" if requirement.reason else ""
+            message += OWN_LIMIT * (requirement.kind == "exactness")
+        traces = trace_requirement(self._first_met, requirement, sizes)
+        return Objection(message, origin.name, origin.op, duty.overall, traces)
+
+
+def _nearest(
+    required: Sequence[Cond], broken: Cond, sizes: Mapping[Symbol, int]
+) -> tuple[dict[str, int], ...]:
+    """The changes to `sizes` that make them valid, the smallest first."""
+    if len(sizes) * sum(map(d.size, required)) > _LONGEST_SEARCH:
+        return ()
+    changes = [
+        {symbol: size for symbol, size in found.items() if size != sizes[symbol]}
+        for found in _repairs(required, broken, sizes)
+    ]
+    # An empty input passes many checks, but is seldom the size that anyone is looking for.
+    changes = [change for change in changes if all(change.values())] or changes
+    changes.sort(
+        key=lambda change: (len(change), sum(abs(n - sizes[s]) for s, n in change.items()))
+    )
+    ordered = dict.fromkeys(
+        tuple((s.name, change[s]) for s in sizes if s in change)
+        for change in changes
+        if change and len(change) == len(changes[0])
+    )
+    return tuple(map(dict, ordered))[:_MOST_NEAREST]
+
+
+def _repairs(
+    required: Sequence[Cond], broken: Cond, sizes: Mapping[Symbol, int]
+) -> Iterator[dict[Symbol, int]]:
+    """Valid sizes with each dim that is to blame moved down, and moved up."""
+    for culprit in [symbol for symbol in sizes if symbol in d.symbols_in(broken)] or sizes:
+        others = {symbol: size for symbol, size in sizes.items() if symbol != culprit}
+        for side in (d.lt, d.gt):
+            moved = side(culprit, sizes[culprit])
+            if found := find_sizes([*required, moved], {**others, culprit: sizes[culprit]}, 60):
+                yield found

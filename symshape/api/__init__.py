@@ -1,0 +1,1 @@
+"""The public functions, each of which joins the layers."""

@@ -1,0 +1,156 @@
+"""Given sizes, held against a model that stays symbolic, so that other sizes can be offered."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from symshape.analysis.audit import Stored, WrongAnnotation, audit
+from symshape.analysis.obligations import Duty
+from symshape.analysis.summary import TensorInfo, computed, tensors_of
+from symshape.analysis.verdict import Judge, Objection, Verdict
+from symshape.api.options import Options, declared_types, read_options
+from symshape.base.errors import LimitError, Notice, ShapeError
+from symshape.dsl import graph as dsl
+from symshape.ir.graph import Graph
+from symshape.ir.requirements import Origin, Requirement
+from symshape.ir.types import TensorType
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, Symbol
+
+
+class Generalized(NamedTuple):
+    """A user's options with a symbol for each number. `declared` is what the inputs then ask."""
+
+    options: Options
+    sizes: dict[Symbol, int]
+    declared: list[Duty]
+
+
+def generalize(source: Graph, given: Options) -> Generalized:
+    sizes = {symbol: dim for symbol, dim in given.dims.items() if isinstance(dim, int)}
+    formulas = {symbol: dim for symbol, dim in given.dims.items() if symbol not in sizes}
+    types, inputs, declared = declared_types(source), {}, []
+    for name, type_ in given.inputs.items():
+        before = getattr(types[name], "shape", None)
+        origin, reason = Origin("", f"the input {name!r}"), f"it is declared {types[name]}"
+        if before is not None and len(before) != type_.rank:
+            declared.append(Duty(Requirement(False, origin, reason), False))
+            before = None
+        shape: list[Dim] = []
+        for axis, new in enumerate(type_.dims):
+            old = before and d.substitute(before[axis], formulas)
+            if isinstance(new, int) and isinstance(old, Symbol):
+                sizes.setdefault(old, new)
+            if not isinstance(new, int):
+                shape.append(new)
+            elif old is not None and d.substitute(old, sizes) == new:
+                shape.append(old)
+            else:
+                shape.append(own := d.symbol(f"{name}_axis{axis}"))
+                sizes[own] = new
+                if old is not None:
+                    declared.append(
+                        Duty(Requirement(d.eq(own, old), origin, reason), d.eq(own, old))
+                    )
+        if tuple(shape) != before:
+            inputs[name] = TensorType(type_.dtype, tuple(shape))
+    return Generalized(Options(formulas, inputs, given.assume), sizes, declared)
+
+
+class Checker:
+    """Holds sizes against one model. It is inferred once, however many sizes are tried."""
+
+    def __init__(self, source: Graph, file: Path | None = None) -> None:
+        self._source, self._file = source, file
+        self._latest: _Model | None = None
+
+    def model(self, options: Options) -> _Model:
+        if self._latest is None or self._latest.options != options:
+            self._latest = _Model(options.infer(self._source), options, self._file)
+        return self._latest
+
+    def check(self, given: Options, audited: bool = True) -> Verdict:
+        options, sizes, declared = generalize(self._source, given)
+        if wrong_rank := next((duty for duty in declared if duty.condition is False), None):
+            origin, reason = wrong_rank.requirement.origin, wrong_rank.requirement.reason
+            return Verdict(False, {}, Objection(f"{origin} has the wrong rank: {reason}"))
+        try:
+            model = self.model(options)
+            verdict = model.judge.verdict(sizes, declared)
+            tensors = model.tensors
+            if verdict.valid and any(sizes.values()) and any(t.status != "exact" for t in tensors):
+                # Numbers settle some things that symbols leave open, such as a rank or a rounding.
+                # A 0 stays a symbol, since `-1` in a Reshape cancels only those.
+                numbers = Options({symbol: size for symbol, size in sizes.items() if size})
+                with (
+                    warnings.catch_warnings(action="ignore", category=Notice),
+                    suppress(LimitError),
+                ):
+                    settled = _Model(numbers.infer(model.graph), numbers, None)
+                    verdict = replace(settled.judge.verdict(sizes), sizes=verdict.sizes)
+                    tensors = settled.tensors
+        except ShapeError as error:
+            return Verdict(False, {s.name: n for s, n in sizes.items()}, Objection(str(error)))
+        return replace(
+            verdict,
+            unchecked=sum(tensor.status == "unknown" for tensor in tensors),
+            annotations=sum(s is not None for _, s in model.stored.values()) if audited else 0,
+            wrong_annotations=model.wrong_annotations if audited else (),
+            _shapes={v.name: v.declared for v in model.graph.inputs if v.name in given.inputs},
+        )
+
+    @contextmanager
+    def advising(self, given: Options) -> Iterator[None]:
+        """Word a conflict at given sizes as `check` would, with sizes that work."""
+        try:
+            yield
+        except ShapeError:
+            if given.dims or given.inputs:
+                with warnings.catch_warnings(action="ignore", category=Notice):
+                    verdict = self.check(given, audited=False)
+                if verdict.nearest:
+                    raise verdict._refusal() from None
+            raise
+
+
+def advising(graph: dsl.Graph, **given: Any) -> AbstractContextManager[None]:
+    """`Checker.advising`, for a user's graph and options."""
+    source = dsl.unwrap(graph)
+    return Checker(source).advising(read_options(source, **given))
+
+
+class _Model:
+    """A typed graph, and what is worked out about it on demand."""
+
+    def __init__(self, graph: Graph, options: Options, file: Path | None) -> None:
+        self.graph, self.options, self._file = graph, options, file
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.graph)
+
+    @cached_property
+    def tensors(self) -> list[TensorInfo]:
+        return computed(tensors_of(self.graph))
+
+    @cached_property
+    def stored(self) -> Mapping[str, Stored]:
+        """A file's annotations say nothing about input shapes other than those that it declares."""
+        if self._file is None or not self._file.is_file() or self.options.inputs:
+            return {}
+        from symshape.formats.onnx.annotate import stored_types
+
+        stored = stored_types(self._file)
+        return {
+            tensor.name: stored[tensor.name] for tensor in self.tensors if tensor.name in stored
+        }
+
+    @cached_property
+    def wrong_annotations(self) -> tuple[WrongAnnotation, ...]:
+        return tuple(audit(self.graph, self.stored, self.options.dims))

@@ -1,0 +1,163 @@
+"""`register_op`, which gives a user's own op its shape rule and its kernel."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symshape.base.errors import Error, LimitError, ShapeError
+from symshape.infer import contents
+from symshape.infer.context import RULES, Results, Rule, RuleContext
+from symshape.infer.custom import RuleNode, apply_rule
+from symshape.ir.ops import OPS
+from symshape.ir.ops.registry import REQUIRED, Attribute, open_op
+from symshape.ir.types import Array, Tensor, TensorType, dtype_name
+from symshape.rewrite.decompositions import COMPOSITES
+from symshape.runtime.kernels import KERNELS
+from symshape.runtime.kernels.registry import NumpyKernel, attribute_name
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Cond, Dim
+from symshape.symbolic.facts import Facts
+
+_BUILT_IN = frozenset(op for op in OPS if "." not in op)
+Function = Callable[..., Any]
+
+
+def register_op(name: str, *, shape: Function, kernel: Function | None = None) -> None:
+    """Teach symshape the op `"domain.Op"`, in place of any earlier one of that name.
+
+    `shape(node, *operands, **attributes)` gives the shapes of its results, and
+    `kernel(*arrays, **attributes)` computes them. Each gets the attributes that it names as
+    keyword-only parameters, or all of them if it has `**`. Without a kernel, a model that has the
+    op is analysed but cannot run.
+    """
+    if not isinstance(name, str) or not name:
+        raise Error(f'the name of an op is a string such as "my.domain.Op", not {name!r}')
+    if name in _BUILT_IN:
+        raise Error(f"the op {name!r} is built in: give yours a domain, as in 'my.domain.{name}'")
+    for other in OPS:
+        if other != name and attribute_name(other) == attribute_name(name):
+            raise Error(f"the name {name!r} is too like that of the op {other!r}")
+    if not callable(shape) or not (kernel is None or callable(kernel)):
+        raise Error("shape and kernel must be functions")
+    keywords = [*_keywords(shape), *(_keywords(kernel) if kernel else ())]
+    needed = (p.name for p in keywords if p.kind is p.KEYWORD_ONLY and p.default is p.empty)
+    OPS[name] = open_op(name, dict.fromkeys(needed, Attribute("any", REQUIRED)))
+    RULES[name] = Rule(partial(_infer, shape, keywords), tracks_contents=False)
+    COMPOSITES.pop(name, None)
+    KERNELS.pop(name, None)
+    if kernel is not None:
+        KERNELS[name] = NumpyKernel(partial(_run, shape, kernel), counts_results=False)
+
+
+def _keywords(function: Function) -> list[inspect.Parameter]:
+    if isinstance(function, np.ufunc):  # its keywords, such as `dtype`, are not the op's
+        return []
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a built-in function may not tell
+        return []
+    return [p for p in parameters if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
+
+
+def _takes(keywords: Sequence[inspect.Parameter], attribute: str) -> bool:
+    return any(p.name == attribute or p.kind is p.VAR_KEYWORD for p in keywords)
+
+
+def _with_attributes(function: Function, attrs: Mapping[str, Any]) -> Function:
+    """The function with those attributes bound that it takes and the node has."""
+    keywords = _keywords(function)
+    given = {key: x for key, x in attrs.items() if _takes(keywords, key)}
+    return partial(
+        function, **{k: x.array if isinstance(x, Tensor) else x for k, x in given.items()}
+    )
+
+
+def _described(error: Exception) -> str:
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+
+
+def _infer(
+    rule: Function,
+    keywords: Sequence[inspect.Parameter],
+    context: RuleContext,
+    /,
+    *operands: TensorType | None,
+    **attrs: Any,
+) -> Results:
+    for key in attrs:
+        if not _takes(keywords, key):
+            raise Error(
+                f"{context.origin}: neither its rule nor its kernel has a keyword-only parameter "
+                f"for the attribute {key!r}"
+            )
+    if any(x is not None and x.shape is None for x in operands):
+        return [TensorType(dtype, None) for dtype in context.dtypes]
+    node = RuleNode(
+        context.require, context.fresh, lambda condition: context.facts.decide(condition)
+    )
+    try:
+        results = apply_rule(_with_attributes(rule, attrs), node, operands)
+    except (ShapeError, LimitError):
+        raise
+    except Exception as error:
+        raise Error(f"{context.origin}: its shape rule failed: {_described(error)}") from error
+    for result in results:
+        for dim in result.dims:
+            if d.symbols_in(dim).isdisjoint(context.created):
+                context.require(d.ge(dim, 0), "a size must not be negative", dim)
+    return list(results)
+
+
+def _read_only(x: Array) -> Array:
+    view = np.asarray(x).view()
+    view.flags.writeable = False
+    return view
+
+
+def _run(rule: Function, kernel: Function, /, *operands: Any, **attrs: Any) -> Sequence[Array]:
+    """The kernel's results, held to the rule: later kernels trust its shapes with their memory."""
+    arrays = [None if x is None else _read_only(x) for x in operands]
+    conditions: list[tuple[Cond, str]] = []
+
+    def fresh(high: Dim | None, low: Dim) -> Dim:
+        size = d.symbol(f"size{len(conditions)}")
+        inside = d.all_of([d.ge(size, low), high is None or d.le(size, high)])
+        conditions.append((inside, "a size is out of its bounds"))
+        return size
+
+    node = RuleNode(lambda *pair: conditions.append(pair), fresh, Facts().decide)
+    types = [None if x is None else _type_of(x) for x in arrays]
+    try:
+        stated = apply_rule(_with_attributes(rule, attrs), node, types)
+        found = _with_attributes(kernel, attrs)(*arrays)
+        results = list(map(np.asarray, found if isinstance(found, list | tuple) else [found]))
+    except Exception as error:  # a program reports a TypeError as an Error of the node
+        raise TypeError(_described(error)) from error
+    _check(list(map(_type_of, results)), stated, conditions)
+    return [x.astype(object) if x.dtype.kind in "UT" else x for x in results]
+
+
+def _type_of(x: Array) -> TensorType:
+    return TensorType(dtype_name(x.dtype) if x.dtype.isnative else x.dtype.str, x.shape)
+
+
+def _check(
+    results: list[TensorType], stated: list[TensorType], conditions: list[tuple[Cond, str]]
+) -> None:
+    sizes = {
+        dim: size
+        for result, type_ in zip(results, stated, strict=False)
+        for dim, size in zip(type_.dims, result.dims, strict=False)
+        if isinstance(dim, d.Symbol)
+    }
+    gave = f"its kernel gave {', '.join(map(str, results)) or 'nothing'}"
+    if results != [contents.map_dims(x, lambda dim: d.substitute(dim, sizes)) for x in stated]:
+        raise ValueError(f"{gave}, but its rule states {', '.join(map(str, stated))}")
+    for condition, reason in conditions:
+        if d.substitute(condition, sizes) is False:
+            raise ValueError(f"{gave}, which breaks its rule: {reason}")

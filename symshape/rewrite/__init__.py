@@ -1,0 +1,1 @@
+"""Rewriting typed graphs: the rewriter, decompositions and gradient rules."""

@@ -1,0 +1,1 @@
+"""Dims, conditions, the prover and solving. It knows nothing of tensors."""
