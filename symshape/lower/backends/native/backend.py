@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from symshape.ir.graph import Graph, Node
+from symshape.lower.backends.native.attention import schedule_attention
 from symshape.lower.backends.native.contractions import schedule_contraction
 from symshape.lower.backends.native.host import HostCode
 from symshape.lower.backends.native.microkernels import has_microkernel
@@ -49,6 +50,8 @@ class NativeBackend:
         for stage in kernel:
             if isinstance(stage, Nest):
                 schedule_nest(routine, stage)
+            elif len(stage.products) > 1:
+                schedule_attention(routine, stage)
             else:
                 schedule_contraction(routine, stage)
         return kernel, (routine.finish(),)

@@ -15,14 +15,13 @@ from symshape.lower.loops.expressions import Expr, Load, PackedMatrix
 from symshape.lower.loops.indices import Variable, locals_in
 from symshape.lower.loops.kernels import Contraction, Product
 from symshape.lower.statements import cost_model
-from symshape.lower.statements.ir import Assign, Block, Do, For, If, Let, Parallel
+from symshape.lower.statements.ir import Assign, Block, Do, For, Let, Parallel
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 from symshape.symbolic.dims.polynomial import from_terms, terms
 
 # A tile, with the operands that it copies, stays in the second-level cache.
 _ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256
-_WHOLE_ROWS = 48
 _TILES, _BATCH, _DOWN, _ACROSS = map(Name, ("tiles", "batch", "down", "across"))
 _TOP, _BOTTOM, _LEFT, _RIGHT = map(Name, ("top", "bottom", "left", "right"))
 _NEAR, _FAR = Name("near"), Name("far")
@@ -77,9 +76,7 @@ def schedule_contraction(routine: NativeBuilder, kernel: Contraction) -> None:
 class _Tiles:
     def __init__(self, routine: NativeBuilder, kernel: Contraction) -> None:
         self.routine, self.kernel = routine, kernel
-        # A second product needs whole rows of the first.
-        self.chained = len(kernel.products) > 1
-        self.most_rows = _WHOLE_ROWS if self.chained else _ROWS
+        self.most_rows = _ROWS
         self.item = Item(routine, [kernel.products[-1].left])
         self.item.scope.counters[kernel.batch] = _BATCH
         self.rows = Span(kernel.row, _TOP, _BOTTOM)
@@ -89,20 +86,18 @@ class _Tiles:
         kernel, scope = self.kernel, self.item.scope
         loops = kernel.batch, kernel.row, kernel.products[-1].column
         batches, rows, columns = (self.routine.size(counter.extent) for counter in loops)
-        most_columns = 0 if self.chained else _COLUMNS
-        tiling = c.call("ss_tile", THREAD, batches, rows, columns, self.most_rows, most_columns)
+        tiling = c.call("ss_tile", THREAD, batches, rows, columns, self.most_rows, _COLUMNS)
         self.head.body.append(Let(_TILES, c.Declared("ss_tiling"), tiling))
-        edges = [(_TOP, _BOTTOM, _DOWN, _TILES.dot("rows"), rows)]
-        if not self.chained:
-            edges.append((_LEFT, _RIGHT, _ACROSS, _TILES.dot("columns"), columns))
+        edges = [
+            (_TOP, _BOTTOM, _DOWN, _TILES.dot("rows"), rows),
+            (_LEFT, _RIGHT, _ACROSS, _TILES.dot("columns"), columns),
+        ]
         for first, end, position, length, whole in edges:
             scope.body.append(Let(first, "int64", position * length))
             scope.body.append(Let(end, "int64", c.call("ss_min", first + length, whole)))
-        result = None
-        for number, product in enumerate(kernel.products):
-            result = self.multiply(product, result)
-            self.item.products[number] = result.at
-        assert result is not None
+        (product,) = kernel.products
+        result = self.multiply(product)
+        self.item.products[0] = result.at
         self.finish(result)
         counts = batches, _TILES.dot("row_tiles"), _TILES.dot("column_tiles")
         tiles = Parallel(tuple(zip((_BATCH, _DOWN, _ACROSS), counts, strict=True)), (*scope.body,))
@@ -115,25 +110,23 @@ class _Tiles:
         return Matrix(name, self.routine.size(_pitch(width)), rows, columns)
 
     def width(self, column: Variable) -> Dim:
-        if self.chained or d.le(column.extent, _COLUMNS) is True:
+        if d.le(column.extent, _COLUMNS) is True:
             return column.extent
         return _COLUMNS
 
-    def multiply(self, product: Product, previous: Matrix | None) -> Matrix:
+    def multiply(self, product: Product) -> Matrix:
         item, width, microkernel = self.item, self.width(product.column), microkernel_for(product)
         self.routine.support.add(microkernel.source)
-        columns = (
-            item.whole(product.column) if self.chained else Span(product.column, _LEFT, _RIGHT)
-        )
+        columns = Span(product.column, _LEFT, _RIGHT)
         result = self.matrix("tile", product.accumulator, self.rows, self.most_rows, columns, width)
         in_place = isinstance(product.right, PackedMatrix) and _split(product.left, product.depth)
-        chunked = not in_place and not self.chained
+        chunked = not in_place
         whole, scope = item.whole(product.depth), ItemScope(item.scope)
         depth = Span(product.depth, _NEAR, _FAR) if chunked else whole
         most_depth = _COPIED_DEPTH if chunked else product.depth.extent
         if chunked:
             scope.body.append(Let(_FAR, "int64", c.call("ss_min", _NEAR + most_depth, whole.end)))
-        a = c.aggregate("ss_left", *self.left(product, scope, depth, most_depth, previous))
+        a = c.aggregate("ss_left", *self.left(product, scope, depth, most_depth))
         b = c.aggregate("ss_right", *self.right(product, scope, depth, most_depth, columns))
         sizes = (span.length for span in (self.rows, columns, depth))
         adds = _NEAR > 0 if chunked else 0
@@ -156,7 +149,7 @@ class _Tiles:
         return name
 
     def left(
-        self, product: Product, scope: ItemScope, depth: Span, most: Dim, previous: Matrix | None
+        self, product: Product, scope: ItemScope, depth: Span, most: Dim
     ) -> tuple[Code, Code, Code]:
         """The fields of an `ss_left`."""
         item, left = self.item, product.left
@@ -170,8 +163,7 @@ class _Tiles:
             whole, extent = item.whole(product.depth), product.depth.extent
             depths = self.table(self.head, whole, extent, lambda s: item.index(along, left, s))
             return data, rows, depths + depth.first
-        # Each element of an earlier product is last read to compute the one that replaces it.
-        copy = previous or self.matrix("lefts", left.dtype, self.rows, self.most_rows, depth, most)
+        copy = self.matrix("lefts", left.dtype, self.rows, self.most_rows, depth, most)
         self.fill(scope, copy, self.rows, depth, left)
         row = self.kernel.row
         every_row = Span(row, c.ZERO, c.Number(self.most_rows))
@@ -202,12 +194,7 @@ class _Tiles:
             self.transpose(inner, copy, flipped)
         else:
             self.fill(inner, copy, depth, columns, right)
-        if self.chained:  # the tiles of one batch share their right side
-            copied = self.routine.fresh("copied")
-            self.head.body.append(Let(copied, "int64", c.Number(-1), mutable=True))
-            scope.body.append(If(c.unequal(copied, _BATCH), (*inner.body, Assign(copied, _BATCH))))
-        else:
-            scope.body.append(Block(tuple(inner.body)))
+        scope.body.append(Block(tuple(inner.body)))
         return copy.name, copy.pitch, c.Number(PANEL)
 
     def transpose(self, scope: ItemScope, to: Matrix, source: Matrix) -> None:
