@@ -5,7 +5,7 @@ import onnx
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
 from support import oracle
 
-from symshape.infer.contents import Ratio
+from symshape.infer.elements.contents import Ratio
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 

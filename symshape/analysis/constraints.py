@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from symshape.analysis.obligations import Duty
+from symshape.analysis.obligations import Obligation
 from symshape.analysis.results import Result
 from symshape.base.wording import listed, printable
 from symshape.ir.requirements import Requirement
@@ -62,9 +62,9 @@ def constraint_rows(
             yield ("  " + ": ".join(filter(None, [str(item._requirement.origin), item.reason])),)
 
 
-def merge(duties: Iterable[Duty], known: Callable[..., list[Cond]]) -> list[Constraint]:
+def merge(obligations: Iterable[Obligation], known: Callable[..., list[Cond]]) -> list[Constraint]:
     """An equivalent, plainer list. `known(*conditions)` gives the facts about their symbols."""
-    items = _without_implied(_solved(_without_implied(_split(duties), known)), known)
+    items = _without_implied(_solved(_without_implied(_split(obligations), known)), known)
     return [
         Constraint(
             condition,
@@ -80,46 +80,52 @@ def merge(duties: Iterable[Duty], known: Callable[..., list[Cond]]) -> list[Cons
     ]
 
 
-def _split(duties: Iterable[Duty]) -> list[Duty]:
-    parts: dict[object, Duty] = {}
-    for duty in duties:
-        if duty.condition is False and duty.path is not None:  # so the path must not be taken
-            duty = duty._replace(condition=d.negate(duty.path), path=True)
-        for part in parts_of(nodes.All, duty.condition):
-            if part is not True and duty.path is not False:
-                key = part, duty.body if duty.path is None else duty.path
-                parts.setdefault(key, duty._replace(condition=part))
+def _split(obligations: Iterable[Obligation]) -> list[Obligation]:
+    parts: dict[object, Obligation] = {}
+    for obligation in obligations:
+        if (
+            obligation.condition is False and obligation.path is not None
+        ):  # so the path must not be taken
+            obligation = obligation._replace(condition=d.negate(obligation.path), path=True)
+        for part in parts_of(nodes.All, obligation.condition):
+            if part is not True and obligation.path is not False:
+                key = part, obligation.body if obligation.path is None else obligation.path
+                parts.setdefault(key, obligation._replace(condition=part))
     return list(parts.values())
 
 
-def _without_implied(duties: list[Duty], known: Callable[..., list[Cond]]) -> list[Duty]:
+def _without_implied(
+    obligations: list[Obligation], known: Callable[..., list[Cond]]
+) -> list[Obligation]:
     """Restate each in the light of the others. The longest go first, so the plainest stay."""
-    kept, budget = dict(enumerate(duties)), modest_effort()
-    overall = [duty.overall for duty in duties]
+    kept, budget = dict(enumerate(obligations)), modest_effort()
+    overall = [obligation.overall for obligation in obligations]
 
     def affordable(condition: Cond) -> bool:
         return not budget.is_low or d.size(condition) <= _CHEAP
 
     for index in sorted(kept, key=lambda i: (-d.size(overall[i]), i)):
-        duty = kept[index]
-        if duty.requirement.kind == "assumed" or not affordable(duty.condition):
+        obligation = kept[index]
+        if obligation.requirement.kind == "assumed" or not affordable(obligation.condition):
             continue
-        symbols = d.symbols_in(duty.overall) | d.symbols_in(duty.condition)
+        symbols = d.symbols_in(obligation.overall) | d.symbols_in(obligation.condition)
         others = [
-            other.condition if other.path is None and other.body == duty.body else overall[at]
+            other.condition if other.path is None and other.body == obligation.body else overall[at]
             for at, other in kept.items()
             if at != index
         ]
         others = _connected(symbols, list(filter(affordable, others)))
-        path = True if duty.path is None else duty.path
-        if d.size(duty.condition) > _CHEAP and _every_case_counts(duty.condition, [*others, path]):
+        path = True if obligation.path is None else obligation.path
+        if d.size(obligation.condition) > _CHEAP and _every_case_counts(
+            obligation.condition, [*others, path]
+        ):
             continue
-        facts = facts_of([*known(duty.condition, *others), *others, path], budget)
-        plainer = facts.simplify(duty.condition)
+        facts = facts_of([*known(obligation.condition, *others), *others, path], budget)
+        plainer = facts.simplify(obligation.condition)
         if plainer is True or (facts.impossible and path is not True):
             del kept[index]
-        elif not isinstance(plainer, bool) and d.size(plainer) < d.size(duty.condition):
-            kept[index] = duty._replace(condition=plainer)
+        elif not isinstance(plainer, bool) and d.size(plainer) < d.size(obligation.condition):
+            kept[index] = obligation._replace(condition=plainer)
             overall[index] = kept[index].overall
     return _split(kept.values())
 
@@ -141,36 +147,42 @@ def _connected(symbols: frozenset[Symbol], conditions: Sequence[Cond]) -> list[C
     return sorted(dict.fromkeys(near), key=d.size)[:_MOST_NEIGHBOURS]
 
 
-def _solved(duties: list[Duty]) -> list[Duty]:
+def _solved(obligations: list[Obligation]) -> list[Obligation]:
     """Replace the conditions on each single symbol by their solution, unless that is longer."""
-    groups: dict[Symbol, list[Duty]] = {}
-    for duty in duties:
-        own = duty.path is True and duty.requirement.kind == "model"
-        if own and len(symbols := d.symbols_in(duty.condition)) == 1:
-            bound = _bound(duty.condition)
+    groups: dict[Symbol, list[Obligation]] = {}
+    for obligation in obligations:
+        own = obligation.path is True and obligation.requirement.kind == "model"
+        if own and len(symbols := d.symbols_in(obligation.condition)) == 1:
+            bound = _bound(obligation.condition)
             if bound is None or bound[0] == "at least":  # an upper bound only lengthens the table
-                groups.setdefault(next(iter(symbols)), []).append(duty)
-    replacements: dict[Duty, list[Duty]] = {}
+                groups.setdefault(next(iter(symbols)), []).append(obligation)
+    replacements: dict[Obligation, list[Obligation]] = {}
     for symbol, group in groups.items():
-        conditions = [duty.condition for duty in group]
+        conditions = [obligation.condition for obligation in group]
         if all(map(_bound, conditions)):
             continue
         solution = solving.solve(symbol, conditions)
         if solution is not None and d.size(solution) <= d.size(d.all_of(conditions)):
-            replacements |= {duty: [] for duty in group}
+            replacements |= {obligation: [] for obligation in group}
             parts = parts_of(nodes.All, solution)
             for part in parts:
                 alone = d.all_of([d.negate(part), *(other for other in parts if other != part)])
                 owner = next(_objectors(symbol, alone, group), group[0])
                 replacements[owner].append(owner._replace(condition=part))
-    return _split(new for duty in duties for new in replacements.get(duty, [duty]))
+    return _split(
+        new for obligation in obligations for new in replacements.get(obligation, [obligation])
+    )
 
 
-def _objectors(symbol: Symbol, refused: Cond, group: Sequence[Duty]) -> Iterator[Duty]:
-    """The duties that object to the `refused` sizes, from the larger sizes down."""
+def _objectors(symbol: Symbol, refused: Cond, group: Sequence[Obligation]) -> Iterator[Obligation]:
+    """The obligations that object to the `refused` sizes, from the larger sizes down."""
     for size in reversed(range(_WITNESS_RANGE)):
         if d.evaluate(refused, {symbol: size}):
-            yield from (duty for duty in group if not d.evaluate(duty.condition, {symbol: size}))
+            yield from (
+                obligation
+                for obligation in group
+                if not d.evaluate(obligation.condition, {symbol: size})
+            )
 
 
 def _bound(condition: Cond) -> tuple[str, int] | None:

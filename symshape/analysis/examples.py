@@ -10,7 +10,7 @@ import numpy as np
 
 from symshape.analysis.obligations import conditions_of
 from symshape.base.errors import Error, ShapeError
-from symshape.infer.bodies import needs_of
+from symshape.infer.control.bodies import needs_of
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.types import (
     UNKNOWN_DTYPE,

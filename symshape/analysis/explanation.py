@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from symshape.analysis.results import Result
 from symshape.analysis.shorthand import Shorthand
-from symshape.analysis.trace import Place, Step, Tracer, axes_of, elements_of
+from symshape.analysis.trace import Place, Tracer, TraceStep, axes_of, elements_of
 from symshape.base.wording import printable, section, table
 from symshape.infer.builder import Builder
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.requirements import Origin, Requirement, Size
+from symshape.ir.requirements import OperandSize, Origin, Requirement
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
 
@@ -25,7 +25,7 @@ class Trace(Result):
     formula: Dim
     tensor: str | None
     axis: int | None
-    steps: tuple[Step, ...]
+    steps: tuple[TraceStep, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +68,7 @@ def trace_lines(traces: Sequence[Trace]) -> list[str]:
     return lines + section("Where", ((" = ".join(pair),) for pair in shorthand.definitions))
 
 
-def _source(step: Step) -> str:
+def _source(step: TraceStep) -> str:
     where = "an element" if step.axis is None else f"axis {step.axis}"
     if step.op in (None, "Constant"):
         return f"{where} of the {'constant' if step.op else 'input'} {step.tensor!r}"
@@ -109,7 +109,7 @@ def trace_requirement(
     operands = [value for node in nodes for value in node.reads()] if nodes else graph.inputs
     places = [*axes_of(operands), *elements_of(operands)]
     involved = requirement.sizes or [
-        Size(dim)
+        OperandSize(dim)
         for dim in dict.fromkeys(place.dim for place in places)
         if d.symbols_in(dim) & requirement.symbols()
     ]
@@ -125,7 +125,7 @@ def trace_requirement(
     return tuple(traces)
 
 
-def _places_of(size: Size, places: Sequence[Place]) -> Iterator[Place]:
+def _places_of(size: OperandSize, places: Sequence[Place]) -> Iterator[Place]:
     tests: Iterable[Callable[[Place], bool]] = (
         lambda place: (
             (place.value.name, place.axis) == (size.tensor, size.axis) and place.dim == size.dim

@@ -11,7 +11,7 @@ from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Symbol
 
 
-class Duty(NamedTuple):
+class Obligation(NamedTuple):
     """`condition` must hold whenever `path` does. A `path` of None means that data decides."""
 
     requirement: Requirement
@@ -25,27 +25,35 @@ class Duty(NamedTuple):
         return True if self.path is None else d.implies(self.path, self.condition)
 
 
-def duties(graph: Graph) -> list[Duty]:
+def obligations_of(graph: Graph) -> list[Obligation]:
     """The assumptions, then the model's own requirements in the order of their nodes."""
     position: dict[Origin, int] = {}
     for index, node in enumerate(graph.walk()):
         position.setdefault(node.origin, index)
-    found = (duty for duty in _duties(graph, True, "") if duty.requirement.kind != "exactness")
-    return sorted(found, key=lambda duty: position.get(duty.requirement.origin, -1))
+    found = (
+        obligation
+        for obligation in _obligations(graph, True, "")
+        if obligation.requirement.kind != "exactness"
+    )
+    return sorted(found, key=lambda obligation: position.get(obligation.requirement.origin, -1))
 
 
-def own_limits(graph: Graph) -> list[Duty]:
+def own_limits(graph: Graph) -> list[Obligation]:
     """What a run checks for the sake of symshape's formulas, and not of the model."""
-    return [duty for duty in _duties(graph, True, "") if duty.requirement.kind == "exactness"]
+    return [
+        obligation
+        for obligation in _obligations(graph, True, "")
+        if obligation.requirement.kind == "exactness"
+    ]
 
 
-def _duties(graph: Graph, path: Cond | None, body: str) -> Iterator[Duty]:
+def _obligations(graph: Graph, path: Cond | None, body: str) -> Iterator[Obligation]:
     for requirement in graph.requirements:
-        yield Duty(requirement, requirement.condition, path, body)
+        yield Obligation(requirement, requirement.condition, path, body)
     for node in graph.nodes:
         for name, inner in node.bodies.items():
             both = None if path is None or inner.path is None else d.all_of([path, inner.path])
-            yield from _duties(inner, both, f"{name} of {node.origin}")
+            yield from _obligations(inner, both, f"{name} of {node.origin}")
 
 
 def bindings(graph: Graph) -> dict[Symbol, tuple[Node, Binding]]:
@@ -57,7 +65,7 @@ def bindings(graph: Graph) -> dict[Symbol, tuple[Node, Binding]]:
     }
 
 
-class Bounds:
+class DataBounds:
     """What is known of the main graph's data-dependent sizes."""
 
     def __init__(self, graph: Graph) -> None:
@@ -76,5 +84,5 @@ class Bounds:
 
 def conditions_of(graph: Graph) -> list[Cond]:
     """All that valid sizes must meet."""
-    required = [duty.overall for duty in duties(graph)]
-    return [*Bounds(graph).on(*required), *required]
+    required = [obligation.overall for obligation in obligations_of(graph)]
+    return [*DataBounds(graph).on(*required), *required]

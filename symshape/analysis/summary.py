@@ -9,7 +9,13 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from symshape.analysis.constraints import Constraint, constraint_rows, in_words, merge
-from symshape.analysis.obligations import Bounds, bindings, conditions_of, duties, own_limits
+from symshape.analysis.obligations import (
+    DataBounds,
+    bindings,
+    conditions_of,
+    obligations_of,
+    own_limits,
+)
 from symshape.analysis.results import Result
 from symshape.analysis.shorthand import Shorthand
 from symshape.analysis.suggestion import Suggestion, suggest
@@ -32,7 +38,7 @@ from symshape.symbolic.dims.conditions import parts_of
 from symshape.symbolic.dims.polynomial import split_constant
 from symshape.symbolic.magnitudes import LARGE
 
-Status = Literal["exact", "named", "unknown"]
+ShapeStatus = Literal["exact", "named", "unknown"]
 Row = tuple[str, ...]
 T = TypeVar("T")
 _ROWS = 8  # items of one section, unless all are asked for
@@ -46,7 +52,7 @@ class TensorInfo(Result):
     type: str
     dtype: str
     shape: Shape | None
-    status: Status
+    status: ShapeStatus
     node: str | None
     op: str | None
     _type: Type = field(compare=False)
@@ -153,7 +159,7 @@ def _grouped(tensors: Sequence[TensorInfo], most: int | None) -> list[tuple[str,
     ]
 
 
-def status_of(type_: Type, inputs: frozenset[Symbol]) -> Status:
+def status_of(type_: Type, inputs: frozenset[Symbol]) -> ShapeStatus:
     element = type_.element if isinstance(type_, OptionalType) else type_
     if element.dtype == UNKNOWN_DTYPE or element.shape is None or None in element.shape:
         return "unknown"
@@ -189,7 +195,7 @@ def computed(tensors: Iterable[TensorInfo]) -> list[TensorInfo]:
 
 def summarize(graph: Graph, tensors: Sequence[TensorInfo]) -> Summary:
     symbols = graph.input_symbols()
-    constraints = merge(duties(graph), Bounds(graph).on)
+    constraints = merge(obligations_of(graph), DataBounds(graph).on)
     origins = {value: node.origin for node in graph.nodes for value in node.outputs}
     results = computed(tensors)
     counts = Counter(tensor.status for tensor in results)
@@ -213,7 +219,9 @@ def summarize(graph: Graph, tensors: Sequence[TensorInfo]) -> Summary:
 
 def _limits_within_reach(graph: Graph, inputs: Sequence[Symbol]) -> tuple[Cond, ...]:
     """The tightest of symshape's own limits on the inputs, but for those that few could meet."""
-    limits = (part for duty in own_limits(graph) for part in parts_of(nodes.All, duty.overall))
+    limits = (
+        part for obligation in own_limits(graph) for part in parts_of(nodes.All, obligation.overall)
+    )
     rooms: dict[Dim, int] = {}
     for limit in limits:
         if isinstance(limit, nodes.NonNegative) and d.symbols_in(limit).issubset(inputs):

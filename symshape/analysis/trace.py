@@ -10,7 +10,7 @@ from typing import NamedTuple
 from symshape.analysis.results import Result
 from symshape.base.errors import Error
 from symshape.infer.builder import Builder
-from symshape.infer.contents import Ratio
+from symshape.infer.elements.contents import Ratio
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.types import TensorType, dims_in, is_float
@@ -29,7 +29,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step(Result):
+class TraceStep(Result):
     """`node` first gives `size`, on `axis` of `tensor` or, if that is None, as an element of it.
 
     An input has no node. A step that depends on `data` has a size that only a run can tell.
@@ -51,7 +51,7 @@ class Tracer:
         self._declared = {value: value.declared or value.type for value in graph.inputs}
         self._probed: dict[Node, tuple[Node, dict[Symbol, Place]] | None] = {}
 
-    def steps(self, start: Place, sizes: Mapping[Symbol, int]) -> tuple[Step, ...]:
+    def steps(self, start: Place, sizes: Mapping[Symbol, int]) -> tuple[TraceStep, ...]:
         """The inputs, constants and nodes that a size rests on, in run order."""
         changes: dict[Place, None] = {}
         pending, seen = [start], {start}
@@ -67,18 +67,18 @@ class Tracer:
                     seen.add(source)
                     pending.append(source)
         ordered = sorted(changes, key=lambda p: (self._order.get(p.value, -1), p.axis or 0))
-        steps: dict[object, Step] = {}
+        steps: dict[object, TraceStep] = {}
         for place in ordered:  # a formula that is worked out twice is shown once
             key = place if isinstance(place.dim, int) else place.dim
             steps.setdefault(key, self._step(place, sizes))
         return tuple(steps.values())
 
-    def _step(self, place: Place, sizes: Mapping[Symbol, int]) -> Step:
+    def _step(self, place: Place, sizes: Mapping[Symbol, int]) -> TraceStep:
         value, axis, dim = place
         node = self._makers.get(value)
         name, op = node.origin[:2] if node else (None, None)
         data = node is not None and any(binding.symbol == dim for binding in node.binds)
-        return Step(d.substitute(dim, sizes), dim, value.name, axis, name, op, data)
+        return TraceStep(d.substitute(dim, sizes), dim, value.name, axis, name, op, data)
 
     def _sources(self, place: Place) -> list[Place]:
         """The sizes in the operands that this one may come from, the likeliest first."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from symshape.analysis.audit import WrongAnnotation, assignments
 from symshape.analysis.constraints import Constraint, constraint_rows, in_words, merge
 from symshape.analysis.explanation import Trace, as_first_met, trace_lines, trace_requirement
-from symshape.analysis.obligations import Bounds, Duty, duties, own_limits
+from symshape.analysis.obligations import DataBounds, Obligation, obligations_of, own_limits
 from symshape.analysis.results import Result
 from symshape.base.errors import ShapeError
 from symshape.base.wording import counted, listed, printable, section
@@ -105,7 +105,11 @@ class Judge:
     """Gives verdicts on sizes for some or all of a typed graph's dims."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._duties, self._bounds = graph, duties(graph), Bounds(graph)
+        self._graph, self._obligations, self._bounds = (
+            graph,
+            obligations_of(graph),
+            DataBounds(graph),
+        )
         self._limits = own_limits(graph)
 
     @cached_property
@@ -114,55 +118,59 @@ class Judge:
 
     @cached_property
     def _constraints(self) -> list[Constraint]:
-        return merge(self._duties, self._bounds.on)
+        return merge(self._obligations, self._bounds.on)
 
-    def verdict(self, sizes: Mapping[Symbol, int], more: Sequence[Duty] = ()) -> Verdict:
-        everything, facts = [*self._duties, *more], Facts()
+    def verdict(self, sizes: Mapping[Symbol, int], more: Sequence[Obligation] = ()) -> Verdict:
+        everything, facts = [*self._obligations, *more], Facts()
         inputs = self._graph.input_symbols()
         given = {s.name: sizes[s] for s in inputs if s in sizes}
 
         def known(*conditions: Cond) -> list[Cond]:
             return [d.substitute(fact, sizes) for fact in self._bounds.on(*conditions)]
 
-        for duty in everything:
-            for fact in (*known(duty.overall), d.substitute(duty.overall, sizes)):
+        for obligation in everything:
+            for fact in (*known(obligation.overall), d.substitute(obligation.overall, sizes)):
                 facts.assume(fact)
             if facts.impossible:
                 required = [other.overall for other in everything]
-                nearest = _nearest([*self._bounds.on(*required), *required], duty.overall, sizes)
+                nearest = _nearest(
+                    [*self._bounds.on(*required), *required], obligation.overall, sizes
+                )
                 merged = merge(everything, self._bounds.on) if more else self._constraints
                 words = {
                     symbol.name: in_words(symbol, merged, inputs)
                     for symbol in inputs
                     if any(symbol.name in change for change in nearest)
                 }
-                return Verdict(False, given, self._objection(duty, sizes), nearest, words)
+                return Verdict(False, given, self._objection(obligation, sizes), nearest, words)
         for limit in self._limits:
             if facts.decide(d.substitute(limit.overall, sizes)) is False:
-                required = [duty.overall for duty in (*everything, *self._limits)]
+                required = [obligation.overall for obligation in (*everything, *self._limits)]
                 nearest = _nearest([*self._bounds.on(*required), *required], limit.overall, sizes)
                 return Verdict(False, given, self._objection(limit, sizes), nearest)
         left = (
-            duty._replace(
-                condition=d.substitute(duty.condition, sizes),
-                path=None if duty.path is None else d.substitute(duty.path, sizes),
+            obligation._replace(
+                condition=d.substitute(obligation.condition, sizes),
+                path=None if obligation.path is None else d.substitute(obligation.path, sizes),
             )
-            for duty in everything
+            for obligation in everything
         )
         remaining = tuple(merge(left, known))
         is_open = any(d.symbols_in(item.condition).intersection(inputs) for item in remaining)
         return Verdict(True, given, remaining=remaining, _open=is_open)
 
-    def _objection(self, duty: Duty, sizes: Mapping[Symbol, int]) -> Objection:
-        requirement = duty.requirement
-        origin, condition = requirement.origin, d.show(duty.condition)
+    def _objection(self, obligation: Obligation, sizes: Mapping[Symbol, int]) -> Objection:
+        requirement = obligation.requirement
+        origin, condition = requirement.origin, d.show(obligation.condition)
         message = f"it was assumed that {condition}"
         if requirement.kind != "assumed":
-            message = str(origin) if duty.condition is False else f"{origin} requires {condition}"
+            message = (
+                str(origin) if obligation.condition is False else f"{origin} requires {condition}"
+            )
             message += f": {requirement.reason}" if requirement.reason else ""
             message += OWN_LIMIT * (requirement.kind == "exactness")
         traces = trace_requirement(self._first_met, requirement, sizes)
-        return Objection(message, origin.name, origin.op, duty.overall, traces)
+        return Objection(message, origin.name, origin.op, obligation.overall, traces)
 
 
 def _nearest(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from symshape.analysis.audit import Stored, WrongAnnotation, audit
-from symshape.analysis.obligations import Duty
+from symshape.analysis.obligations import Obligation
 from symshape.analysis.summary import TensorInfo, computed, tensors_of
 from symshape.analysis.verdict import Judge, Objection, Verdict
 from symshape.api.options import Options, declared_types, read_options
@@ -29,7 +29,7 @@ class Generalized(NamedTuple):
 
     options: Options
     sizes: dict[Symbol, int]
-    declared: list[Duty]
+    declared: list[Obligation]
 
 
 def generalize(source: Graph, given: Options) -> Generalized:
@@ -40,7 +40,7 @@ def generalize(source: Graph, given: Options) -> Generalized:
         before = getattr(types[name], "shape", None)
         origin, reason = Origin("", f"the input {name!r}"), f"it is declared {types[name]}"
         if before is not None and len(before) != type_.rank:
-            declared.append(Duty(Requirement(False, origin, reason), False))
+            declared.append(Obligation(Requirement(False, origin, reason), False))
             before = None
         shape: list[Dim] = []
         for axis, new in enumerate(type_.dims):
@@ -56,7 +56,7 @@ def generalize(source: Graph, given: Options) -> Generalized:
                 sizes[own] = new
                 if old is not None:
                     declared.append(
-                        Duty(Requirement(d.eq(own, old), origin, reason), d.eq(own, old))
+                        Obligation(Requirement(d.eq(own, old), origin, reason), d.eq(own, old))
                     )
         if tuple(shape) != before:
             inputs[name] = TensorType(type_.dtype, tuple(shape))
@@ -77,7 +77,9 @@ class Checker:
 
     def check(self, given: Options, audited: bool = True) -> Verdict:
         options, sizes, declared = generalize(self._source, given)
-        if wrong_rank := next((duty for duty in declared if duty.condition is False), None):
+        if wrong_rank := next(
+            (obligation for obligation in declared if obligation.condition is False), None
+        ):
             origin, reason = wrong_rank.requirement.origin, wrong_rank.requirement.reason
             return Verdict(False, {}, Objection(f"{origin} has the wrong rank: {reason}"))
         try:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from symshape.base.errors import Error, LimitError, ShapeError
-from symshape.infer import contents
 from symshape.infer.context import RULES, Results, Rule, RuleContext
 from symshape.infer.custom import RuleNode, apply_rule
+from symshape.infer.elements import contents
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import REQUIRED, Attribute, open_op
 from symshape.ir.types import Array, Tensor, TensorType, dtype_name

@@ -13,7 +13,7 @@ import symshape
 from symshape.base.errors import Error
 from symshape.base.wording import counted, unknown_name
 from symshape.cli import terminal
-from symshape.cli.flags import Assume, Dims, Inputs, Json, Model, choice, output, sizes
+from symshape.cli.flags import Assume, DimsOption, Inputs, JsonOption, Model, choice, output, sizes
 
 if TYPE_CHECKING:
     from symshape.api.analysis import Analysis
@@ -42,7 +42,7 @@ def _root(
     pass
 
 
-def _analyzed(model: Path, dim: Dims, input_: Inputs, assume: Assume) -> Analysis:
+def _analyzed(model: Path, dim: DimsOption, input_: Inputs, assume: Assume) -> Analysis:
     from symshape.api.analysis import analyze
 
     return analyze(model, **sizes(dim, input_, assume))
@@ -59,10 +59,10 @@ def infer(
     target: Annotated[
         Path | None, output("OUT.onnx", "Write the model with its shapes annotated.")
     ] = None,
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show the shapes, and which sizes are valid."""
     with terminal.progress(f"Inferring {model.name}"):
@@ -92,10 +92,10 @@ def explain(
     subject: Annotated[
         str, Argument(metavar="TENSOR", help="A tensor, a node, or a requirement: 'seq <= 512'.")
     ],
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show where each dim of a tensor, or a requirement, comes from."""
     with terminal.progress(f"Inferring {model.name}"):
@@ -106,10 +106,10 @@ def explain(
 @app.command()
 def check(
     model: Model,
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Say whether sizes are valid, without running anything. With none, audit the annotations."""
     with terminal.progress(f"Checking {model.name}"):
@@ -133,10 +133,10 @@ def cost(
     memory: Annotated[
         str | None, Option(metavar="SIZE", help="The memory for --fit, such as 2GiB.")
     ] = None,
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Count FLOPs, parameters and peak memory, as formulas or numbers."""
     if (fit is None) != (memory is None):
@@ -152,10 +152,10 @@ def cost(
 def prune(
     model: Model,
     target: Annotated[Path, output("OUT.onnx", "Where to write the model: .onnx or .ssir.")],
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Specialise a model to some sizes, and remove its empty work."""
     with terminal.progress(f"Pruning {model.name}"):
@@ -181,10 +181,10 @@ def lower(
         str | None, choice("native numpy cuda", "Whose passes and stages: native by default.")
     ] = None,
     target: Annotated[Path | None, output("OUT", "Write to a file instead.")] = None,
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Print the program after some or all passes."""
     with terminal.progress(f"Lowering {model.name}"):
@@ -215,10 +215,10 @@ def run(
     ] = None,
     profile: Annotated[bool, Option("--profile", help="Show the time by kernel.")] = False,
     target: Annotated[Path | None, output("OUT.npz", "Write the outputs by name.")] = None,
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Compile a model and run it."""
     with terminal.progress(f"Inferring {model.name}") as relabel:
@@ -239,10 +239,10 @@ def run(
 def report(
     model: Model,
     target: Annotated[Path, output("OUT.html", "Where to write the page.")],
-    dim: Dims = None,
+    dim: DimsOption = None,
     input_: Inputs = None,
     assume: Assume = None,
-    as_json: Json = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Write all of the analysis on one page, which needs no network."""
     with terminal.progress(f"Drawing {model.name}"):

@@ -19,7 +19,7 @@ Model = Annotated[
         metavar="MODEL", help="An .onnx, .onnxtxt, .ssir or Paddle .json file.", readable=False
     ),
 ]
-Dims = Annotated[
+DimsOption = Annotated[
     list[str] | None,
     Option(
         "--dim",
@@ -45,7 +45,7 @@ Assume = Annotated[
 ]
 
 
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def output(metavar: str, purpose: str) -> Any:
@@ -68,7 +68,7 @@ def choice(words: str, purpose: str) -> Any:
     )
 
 
-def sizes(dims: Dims, inputs: Inputs, assume: Assume) -> dict[str, Any]:
+def sizes(dims: DimsOption, inputs: Inputs, assume: Assume) -> dict[str, Any]:
     """The three flags as keyword arguments of `analyze`."""
     return {
         "dims": _assignments(dims or (), "--dim", "NAME=EXPR, such as seq=128"),

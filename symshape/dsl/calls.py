@@ -14,7 +14,7 @@ from symshape.dsl.draft import Draft
 from symshape.dsl.registry import FUNCTIONS, OPERATIONS
 from symshape.dsl.value import Value
 from symshape.ir import graph as ir
-from symshape.ir.requirements import Origin, Requirement, Size
+from symshape.ir.requirements import OperandSize, Origin, Requirement
 from symshape.rewrite.writer import Writer
 from symshape.symbolic.dims import Cond, Dim
 
@@ -101,7 +101,7 @@ def node(op: str, /, *operands: Any, **attrs: Any) -> Value:
 def require(condition: Cond, reason: str, *sizes: Dim) -> None:
     """A condition that NumPy has and the IR's ops do not."""
     w = writer()
-    w.builder.require(Requirement(condition, w.origin, reason, tuple(map(Size, sizes))))
+    w.builder.require(Requirement(condition, w.origin, reason, tuple(map(OperandSize, sizes))))
 
 
 def fail(reason: str) -> NoReturn:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from symshape.base.errors import Error
 from symshape.dsl.draft import Draft
 from symshape.ir.graph import Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
 from symshape.ir.types import UNKNOWN_DTYPE, is_float
 from symshape.rewrite.decompositions import COMPOSITES, expand
@@ -65,7 +65,7 @@ def _apply_rule(step: Step) -> None:
         node.inputs, [found] if isinstance(found, Value) else found, strict=False
     ):
         if operand is not None and part is not None and step.wants(operand):
-            summed = step.sum_to(part, operand.dims) if OPS[node.op].elementwise else part
+            summed = step.sum_to(part, operand.dims) if has_trait(node, Trait.ELEMENTWISE) else part
             accumulate(step, operand, summed)
 
 

@@ -10,14 +10,15 @@ from typing import Any
 
 from symshape.base import limits
 from symshape.base.errors import Error, LimitError, Notice, ShapeError
-from symshape.infer import contents, naming
-from symshape.infer.context import RULES, Result, RuleContext
+from symshape.infer import naming
+from symshape.infer.context import RULES, ResultType, RuleContext
+from symshape.infer.elements import contents
+from symshape.infer.elements.numbering import Numbering
 from symshape.infer.memo import Memo
-from symshape.infer.numbering import Numbering
 from symshape.infer.signatures import result_dtypes
-from symshape.infer.symbols import Symbols
+from symshape.infer.symbols import SymbolNames
 from symshape.ir.graph import Dims, Graph, Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, symbols_of
 from symshape.symbolic import dims as d
@@ -35,7 +36,7 @@ class Builder:
         self.outer = outer
         self.root: Builder = outer.root if outer else self
         self.facts: Facts = outer.facts.fork() if outer else Facts()
-        self.symbols: Symbols = outer.symbols if outer else Symbols()
+        self.symbols: SymbolNames = outer.symbols if outer else SymbolNames()
         self.numbering: Numbering = outer.numbering if outer else Numbering()
         # While a graph is copied: what its values and its symbols have become.
         self.copies: dict[Value, Value] = outer.copies if outer else {}
@@ -165,7 +166,7 @@ class Builder:
         self, context: RuleContext, results: list[Type], names: Sequence[str]
     ) -> Node:
         """Append a node whose rule has named some sizes that only a run can tell."""
-        if context.created and not context.bodies and not OPS[context.op].random:
+        if context.created and not context.bodies and Trait.RANDOM not in OPS[context.op].traits:
             key = self.numbering.key(context.op, context.inputs, context.attrs), len(names)
             if (earlier := self.recall(key)) is not None:  # the same work has the same sizes
                 results, context.created, context.learnt = earlier, {}, {}
@@ -230,7 +231,7 @@ class Builder:
         return [TensorType(dtype, None) for dtype in context.dtypes]
 
     def _as_type(
-        self, context: RuleContext, result: Result, dtype: str, tracks_contents: bool
+        self, context: RuleContext, result: ResultType, dtype: str, tracks_contents: bool
     ) -> Type:
         if isinstance(result, tuple):
             result = TensorType(

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from symshape.base.errors import Error
-from symshape.infer import contents, provenance
+from symshape.infer.elements import contents, provenance
 from symshape.ir.graph import Binding, Graph, Value
-from symshape.ir.requirements import Origin, Requirement, Size
+from symshape.ir.requirements import OperandSize, Origin, Requirement
 from symshape.ir.types import TensorType, Type, UnknownShapeError, symbols_of
 from symshape.symbolic import dims as d
 from symshape.symbolic import magnitudes
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 # A rule gives each result as a type, or as dims alone, whose dtype comes from the op's signature.
 # A dim of None becomes a fresh symbol. Several results make a list, which may be too long.
-Result: TypeAlias = Type | tuple[Dim | None, ...]
-Results: TypeAlias = Result | list[Result]
+ResultType: TypeAlias = Type | tuple[Dim | None, ...]
+Results: TypeAlias = ResultType | list[ResultType]
 Axis: TypeAlias = tuple[TensorType, int]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -77,14 +77,14 @@ class RuleContext:
             described = tuple(map(self._describe, sizes, range(len(sizes))))
             self.builder.require(Requirement(condition, self.origin, reason, described))
 
-    def _describe(self, size: Dim | Axis, position: int) -> Size:
+    def _describe(self, size: Dim | Axis, position: int) -> OperandSize:
         if not isinstance(size, tuple):
-            return Size(size)
+            return OperandSize(size)
         tensor, axis = size
         owners = [v for v, t in zip(self.inputs, self.types, strict=True) if v and t is tensor]
         if not owners:
-            return Size(tensor.dims[axis])
-        return Size(
+            return OperandSize(tensor.dims[axis])
+        return OperandSize(
             tensor.dims[axis], owners[min(position, len(owners) - 1)].name, axis % tensor.rank
         )
 

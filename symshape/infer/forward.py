@@ -9,8 +9,8 @@ from dataclasses import replace
 from symshape.base import limits
 from symshape.base.collector import collector_paused
 from symshape.base.errors import Error, LimitError, Notice, ShapeError
-from symshape.infer import contents
 from symshape.infer.builder import Builder
+from symshape.infer.elements import contents
 from symshape.infer.memo import Memo
 from symshape.ir.graph import Binding, Dims, Graph, Node
 from symshape.ir.requirements import Origin, Requirement

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from symshape.infer import contents
-from symshape.infer.numbering import attribute_key
+from symshape.infer.elements import contents
+from symshape.infer.elements.numbering import attribute_key
 from symshape.ir.types import TensorType, Type, is_float
 from symshape.symbolic.facts import Facts
 

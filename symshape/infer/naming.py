@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from symshape.base import limits
 from symshape.base.errors import LimitError
-from symshape.infer import contents
 from symshape.infer.context import RuleContext
+from symshape.infer.elements import contents
 from symshape.ir.types import Shape, TensorType, Type, dims_in
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim

@@ -12,7 +12,7 @@ from symshape.symbolic.dims import Symbol
 _LONGEST_STEM = 20
 
 
-class Symbols:
+class SymbolNames:
     """The names in use in one model, bodies included."""
 
     def __init__(self) -> None:

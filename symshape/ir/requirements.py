@@ -25,7 +25,7 @@ class Origin(NamedTuple):
         return f"{node} at {self.location}" if self.location else node
 
 
-class Size(NamedTuple):
+class OperandSize(NamedTuple):
     """One of the sizes that a requirement is about, and the operand and axis that have it."""
 
     dim: Dim
@@ -52,7 +52,7 @@ class Requirement:
     condition: Cond
     origin: Origin
     reason: str = ""
-    sizes: tuple[Size, ...] = ()
+    sizes: tuple[OperandSize, ...] = ()
     kind: Literal["model", "assumed", "exactness"] = "model"
 
     def symbols(self) -> frozenset[Symbol]:

@@ -103,7 +103,7 @@ class UnknownShapeError(Exception):
     """A rule needs a rank or a value that is unknown, so its results have unknown rank."""
 
 
-class Span(NamedTuple):
+class ElementSpan(NamedTuple):
     """The least and the greatest element of an integer tensor. Both occur, unless it is empty."""
 
     low: Dim
@@ -122,7 +122,7 @@ class TensorType:
     shape: Shape | None
     count: Dim | None = None
     contents: Array | None = field(default=None, compare=False, repr=False)
-    span: Span | None = field(default=None, compare=False, repr=False)
+    span: ElementSpan | None = field(default=None, compare=False, repr=False)
     constant: Tensor | None = field(default=None, compare=False, repr=False)
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 from symshape.analysis.constraints import Constraint
 from symshape.analysis.cost import peaks
-from symshape.analysis.cost.roles import Role, roles_of
+from symshape.analysis.cost.roles import ValueRole, roles_of
 from symshape.analysis.cost.tally import tally
 from symshape.analysis.cost.text import ranked, show_growth
 from symshape.analysis.examples import example_sizes
@@ -129,7 +129,9 @@ class _Page:
             "makes": [index[value] for value in node.outputs],
         }
         optional = {
-            "auxiliary": all(self.roles[value] is not Role.ACTIVATION for value in node.outputs),
+            "auxiliary": all(
+                self.roles[value] is not ValueRole.ACTIVATION for value in node.outputs
+            ),
             "attributes": _attributes(node),
             "flops": flops and [self.formulas.add(flops)],
             "binds": [binding.symbol.name for binding in node.binds],

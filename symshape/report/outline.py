@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 from symshape.ir.graph import Graph, Node, Value
 
-Scope = tuple[str, ...]
+ScopePath = tuple[str, ...]
 
 
 @dataclass
 class Outline:
     """`nodes` are in run order, each with its scope; a node comes after those of its bodies."""
 
-    nodes: dict[Node, Scope] = field(default_factory=dict)
+    nodes: dict[Node, ScopePath] = field(default_factory=dict)
     values: dict[Value, int] = field(default_factory=dict)
-    _homes: dict[Value, Scope] = field(default_factory=dict)
+    _homes: dict[Value, ScopePath] = field(default_factory=dict)
 
-    def add(self, graph: Graph, outer: Scope = ()) -> Outline:
+    def add(self, graph: Graph, outer: ScopePath = ()) -> Outline:
         self._number(graph.inputs)
         for node in graph.nodes:
             *scope, leaf = [part for part in node.origin.name.split("/") if part] or [node.op]

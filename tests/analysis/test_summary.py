@@ -7,7 +7,7 @@ from written import MODELS, SKIP, written
 
 import symshape as ss
 from symshape.analysis.constraints import merge
-from symshape.analysis.obligations import Duty
+from symshape.analysis.obligations import Obligation
 from symshape.analysis.shorthand import Shorthand
 from symshape.ir.requirements import Origin, Requirement
 from symshape.symbolic import dims as d
@@ -15,8 +15,8 @@ from symshape.symbolic import dims as d
 
 def merged(*texts):
     conditions = map(d.parse_condition, texts)
-    duties = [Duty(Requirement(c, Origin("n", "Op")), c) for c in conditions]
-    return [item.condition for item in merge(duties, lambda *_: [])]
+    obligations = [Obligation(Requirement(c, Origin("n", "Op")), c) for c in conditions]
+    return [item.condition for item in merge(obligations, lambda *_: [])]
 
 
 def test_a_skip_connection_requires_a_multiple_of_32(tmp_path):

@@ -11,7 +11,7 @@ from samples import samples_of
 from support import DATA, assert_same, feeds_of
 
 import symshape as ss
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.lower.backends.native.backend import native_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore:these ops have no CUDA kernel")
@@ -48,7 +48,7 @@ def test_random_models(cupy):
 
 
 def test_every_compiled_op_with_a_zero_on_each_axis(cupy):
-    ops = sorted(op for op in native_ops() & OPS.keys() if not OPS[op].random)
+    ops = sorted(op for op in native_ops() & OPS.keys() if Trait.RANDOM not in OPS[op].traits)
     graphs = [sample.graph() for op in ops for sample in samples_of(op)]
     runs = [list(valid_runs(graph)) for graph in graphs]
     program = ss.compile(side_by_side(graphs), "cuda")

@@ -6,7 +6,7 @@ from samples import SIZES, feed_for, samples_of
 
 import symshape as ss
 from symshape.dsl.graph import wrap
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.rewrite.gradients import differentiable_ops
 
 # The documented exception: without pixels, the gradient of the scale is nan.
@@ -14,7 +14,10 @@ NAN_SCALE = ("GroupNormalization", "InstanceNormalization")
 
 
 @pytest.mark.parametrize(
-    "op", sorted(op for op in differentiable_ops() if not OPS[op].random or op == "Dropout")
+    "op",
+    sorted(
+        op for op in differentiable_ops() if Trait.RANDOM not in OPS[op].traits or op == "Dropout"
+    ),
 )
 def test_gradient(op):
     for sample in samples_of(op):

@@ -15,7 +15,7 @@ from support import assert_same
 import symshape as ss
 from symshape.dsl.graph import wrap
 from symshape.infer import infer
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.symbolic import dims as d
 
 NEEDS_A_CODEC = {"ImageDecoder"}
@@ -70,7 +70,7 @@ def check_zero(op, graph, programs, symbol):
             assert after is None or "valid only if" in pruned.warnings[0], "pruning hides the error"
         return False
     assert got is not None and after is not None, "only the kernel accepts"
-    if not OPS[op].random:
+    if Trait.RANDOM not in OPS[op].traits:
         assert_same(got, want)
         assert_same(after, want)
     numbers = {d.symbol(name): size for name, size in sizes.items()}

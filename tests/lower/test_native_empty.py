@@ -10,7 +10,7 @@ import symshape as ss
 from symshape.dsl.graph import wrap
 from symshape.infer import infer
 from symshape.ir.graph import Graph
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.lower.backends.native.backend import native_ops
 from symshape.symbolic import dims as d
 
@@ -40,7 +40,7 @@ def side_by_side(graphs):
 
 
 def test_a_zero_on_each_axis():
-    ops = sorted(op for op in native_ops() & OPS.keys() if not OPS[op].random)
+    ops = sorted(op for op in native_ops() & OPS.keys() if Trait.RANDOM not in OPS[op].traits)
     samples = [(op, sample.graph()) for op in ops for sample in samples_of(op)]
     runs = [list(valid_runs(graph)) for _, graph in samples]
     tried = sum(1 + len(graph.input_symbols()) for _, graph in samples)

@@ -8,7 +8,7 @@ from single_node import Node, floats
 from support import assert_same
 
 from symshape.infer import infer
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.ir.types import dtype_name
 from symshape.symbolic import dims as d
 
@@ -34,7 +34,7 @@ def test_other_floats_agree_with_float32(op):
             if not sample.takes(dtype):
                 continue
             for got, expected in zip(results_in(sample, dtype), want, strict=True):
-                if got.dtype.kind == "f" and not OPS[op].random:
+                if got.dtype.kind == "f" and Trait.RANDOM not in OPS[op].traits:
                     np.testing.assert_allclose(got, expected, tolerance, tolerance)
 
 
@@ -51,7 +51,12 @@ def test_integer_reductions(op, dtype):
 
 
 @pytest.mark.parametrize(
-    "op", [name for name, op in OPS.items() if op.elementwise and name not in ("Cast", "BitCast")]
+    "op",
+    [
+        name
+        for name, op in OPS.items()
+        if Trait.ELEMENTWISE in op.traits and name not in ("Cast", "BitCast")
+    ],
 )
 def test_scalars(op):
     graph = infer(samples_of(op)[0].graph())

@@ -8,7 +8,7 @@ from single_node import Node, floats
 
 import symshape as ss
 from symshape.infer import infer
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.runtime.kernels.registry import widened
 
 n, m = ss.dims("n m")
@@ -105,7 +105,7 @@ def test_float16_sums(node, backend):
     assert node.run(backend)[0].flat[-1] == 5000
 
 
-@pytest.mark.parametrize("op", sorted(op for op in OPS if not OPS[op].random))
+@pytest.mark.parametrize("op", sorted(op for op in OPS if Trait.RANDOM not in OPS[op].traits))
 def test_float16_is_float32_rounded_once(op):
     """In the op's kernel, and in the primitives that it is compiled to."""
     for sample in samples_of(op):

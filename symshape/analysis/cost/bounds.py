@@ -12,7 +12,7 @@ from symshape.symbolic.dims.polynomial import terms
 from symshape.symbolic.dims.transform import CONSTRUCTORS
 
 
-class Bounds:
+class DimBounds:
     """Bounds on dims, free of the given symbols. One without an upper bound stays as it is."""
 
     def __init__(self, bindings: list[Binding]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from symshape.analysis.cost.microsoft import MICROSOFT
 from symshape.analysis.cost.work import (
     Count,
-    Work,
+    Workload,
     attention,
     convolution,
     matmul,
@@ -17,13 +17,13 @@ from symshape.analysis.cost.work import (
 )
 from symshape.ir.einsum import labels_of
 from symshape.ir.graph import Node
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import Shape
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
 
-def _einsum(work: Work) -> Dim:
+def _einsum(work: Workload) -> Dim:
     """Operands are contracted in pairs, from the left."""
     shapes = [work.dims(index) for index in range(len(work.node.inputs))]
     *operands, result = labels_of(work["equation"], [len(shape) for shape in shapes])
@@ -42,7 +42,7 @@ def _einsum(work: Work) -> Dim:
     return total
 
 
-def _transposed_convolution(work: Work) -> Dim:
+def _transposed_convolution(work: Workload) -> Dim:
     return d.add(d.prod([2, work.size(0), *work.dims(1)[1:]]), work.per_result(work.given(2)))
 
 
@@ -51,7 +51,7 @@ def _interpolation(mode: str, axes: int) -> int:
     return 0 if mode == "nearest" else int(2 * (4 if "cubic" in mode else 2) ** axes)
 
 
-def _resize(work: Work) -> Dim | None:
+def _resize(work: Workload) -> Dim | None:
     if work["mode"] == "nearest":
         return 0
     if work["antialias"]:
@@ -60,14 +60,14 @@ def _resize(work: Work) -> Dim | None:
     return work.per_result(changed and _interpolation(work["mode"], changed))
 
 
-def _recurrent(work: Work) -> Dim:
+def _recurrent(work: Workload) -> Dim:
     """At each step, a product with both weights, and for each gate a sum and an activation."""
     directions, gates, _ = work.dims(1)
     each = d.total([d.mul(2, d.add(work.size(1), work.size(2))), d.prod([2, directions, gates])])
     return d.prod([*work.dims(0)[:2], each])
 
 
-def _attention(work: Work) -> Dim:
+def _attention(work: Workload) -> Dim:
     query, key = work.dims(0), work.dims(1)
     rows = d.prod([*query[:-1], work["q_num_heads"] if len(query) == 3 else 1])
     keys = d.add(key[-2], work.dims(4)[-2] if work.given(4) else 0)
@@ -81,13 +81,13 @@ def _fourier(transforms: Shape, length: Dim) -> Dim | None:
     return d.prod([*transforms, 5 * length * max(length - 1, 0).bit_length()])
 
 
-def _stft(work: Work) -> Dim | None:
+def _stft(work: Workload) -> Dim | None:
     bins = work.result[2]
     length = d.mul(2, d.sub(bins, 1)) if work["onesided"] else bins
     return _fourier(work.result[:2], work.dims(2)[0] if work.given(2) else length)
 
 
-def _scatter(work: Work) -> Dim:
+def _scatter(work: Workload) -> Dim:
     return 0 if work["reduction"] == "none" else work.size(2)
 
 
@@ -136,7 +136,7 @@ COUNTS = {op: count for names, count in _TABLE.items() for op in names.split()} 
 
 def flops_of(node: Node, bound: Callable[[Dim], Dim]) -> Dim | None:
     """None for an op without a count; an `UnknownShapeError` where a rank is missing."""
-    work = Work(node, bound)
+    work = Workload(node, bound)
     if node.op in COUNTS:
         return COUNTS[node.op](work)
-    return work.per_result(1) if node.op in OPS and OPS[node.op].elementwise else None
+    return work.per_result(1) if node.op in OPS and has_trait(node, Trait.ELEMENTWISE) else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from symshape.analysis.cost.work import (
     Count,
-    Work,
+    Workload,
     attention,
     convolution,
     matmul,
@@ -16,14 +16,14 @@ from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
 
-def _rows(work: Work) -> Dim:
+def _rows(work: Workload) -> Dim:
     return d.prod([*work.result[:2], work["num_heads"]])
 
 
 def _projected_attention(past: int) -> Count:
     """One product makes the queries, the keys and the values."""
 
-    def count(work: Work) -> Dim:
+    def count(work: Workload) -> Dim:
         batch, length, values = work.result
         columns = work.dims(1)[1]
         queries = d.prod([batch, length, d.floordiv(d.sub(columns, values), 2)])
@@ -34,14 +34,14 @@ def _projected_attention(past: int) -> Count:
     return count
 
 
-def _multi_head_attention(work: Work) -> Dim:
+def _multi_head_attention(work: Workload) -> Dim:
     new = work.dims(work.given(1))  # the keys are packed with the queries if they are absent
     keys = d.add(new[2 if len(new) == 4 else 1], work.dims(6)[2] if work.given(6) else 0)
     queries = work.size(0) if work.given(1) else d.prod(work.result)
     return attention(keys, queries, _rows(work), work)
 
 
-def _group_query_attention(work: Work) -> Dim:
+def _group_query_attention(work: Workload) -> Dim:
     keys = d.add(work.result[1], work.dims(3)[2] if work.given(3) else 0)
     return attention(keys, d.prod(work.result), _rows(work), work)
 

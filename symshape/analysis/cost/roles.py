@@ -6,13 +6,13 @@ from enum import Enum, auto
 
 from symshape.base import limits
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 
 # Their results take a size from the *value* of an operand, so a small operand says nothing.
 _GENERATORS = frozenset({"ConstantOfShape", "Fill", "Range", "Expand", "Tile", "EyeLike", "OneHot"})
 
 
-class Role(Enum):
+class ValueRole(Enum):
     CONSTANT = auto()  # follows from the weights alone, so it is computed once and not at each run
     SIZES = auto()  # a few numbers that follow from shapes
     ACTIVATION = auto()
@@ -23,28 +23,42 @@ def _is_small(value: Value) -> bool:
     return isinstance(size, int) and size <= limits.TRACKED_ELEMENTS
 
 
-def _role(node: Node, known: dict[Value, Role]) -> Role:
+def _role(node: Node, known: dict[Value, ValueRole]) -> ValueRole:
     if node.op == "Constant":
-        return Role.CONSTANT
+        return ValueRole.CONSTANT
     op = OPS.get(node.op)
-    roles = [known.get(value, Role.ACTIVATION) for value in node.reads()]
+    roles = [known.get(value, ValueRole.ACTIVATION) for value in node.reads()]
     if node.op in ("Shape", "Size", "Sizes"):
-        return Role.CONSTANT if roles and Role.ACTIVATION not in roles else Role.SIZES
-    if node.op in _GENERATORS and set(roles) == {Role.CONSTANT} and _is_small(node.output):
-        return Role.CONSTANT
-    if op is None or op.random or node.op in _GENERATORS or Role.ACTIVATION in roles or not roles:
-        return Role.ACTIVATION
-    if Role.SIZES not in roles:
-        return Role.CONSTANT
+        return (
+            ValueRole.CONSTANT if roles and ValueRole.ACTIVATION not in roles else ValueRole.SIZES
+        )
+    if node.op in _GENERATORS and set(roles) == {ValueRole.CONSTANT} and _is_small(node.output):
+        return ValueRole.CONSTANT
+    if (
+        op is None
+        or Trait.RANDOM in op.traits
+        or node.op in _GENERATORS
+        or ValueRole.ACTIVATION in roles
+        or not roles
+    ):
+        return ValueRole.ACTIVATION
+    if ValueRole.SIZES not in roles:
+        return ValueRole.CONSTANT
     # A slice of a table is an activation even where fixed sizes happen to make it small.
-    on_sizes = roles[0] is Role.SIZES or op.elementwise or node.op in ("Concat", "Gather")
-    return Role.SIZES if on_sizes and all(map(_is_small, node.outputs)) else Role.ACTIVATION
+    on_sizes = (
+        roles[0] is ValueRole.SIZES
+        or Trait.ELEMENTWISE in op.traits
+        or node.op in ("Concat", "Gather")
+    )
+    return (
+        ValueRole.SIZES if on_sizes and all(map(_is_small, node.outputs)) else ValueRole.ACTIVATION
+    )
 
 
-def roles_of(graph: Graph, outer: dict[Value, Role] | None = None) -> dict[Value, Role]:
+def roles_of(graph: Graph, outer: dict[Value, ValueRole] | None = None) -> dict[Value, ValueRole]:
     """The role of every value, those in bodies included."""
     known = {} if outer is None else outer
-    known.update(dict.fromkeys(graph.inputs, Role.ACTIVATION))
+    known.update(dict.fromkeys(graph.inputs, ValueRole.ACTIVATION))
     for node in graph.nodes:
         for body in node.bodies.values():
             roles_of(body, known)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from symshape.analysis.cost.bounds import Bounds
+from symshape.analysis.cost.bounds import DimBounds
 from symshape.analysis.cost.flops import flops_of
 from symshape.analysis.cost.peaks import contenders, proved_contenders
-from symshape.analysis.cost.roles import Role, roles_of
+from symshape.analysis.cost.roles import ValueRole, roles_of
 from symshape.infer.forward import Replay
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.requirements import Requirement
@@ -95,7 +95,7 @@ class _Counter:
     def __init__(self, graph: Graph, bounded: bool) -> None:
         self.roles = roles_of(graph)
         self.facts = Replay(graph, Facts()).facts
-        self.bounds = Bounds(list(bindings_of(graph)) if bounded else [])
+        self.bounds = DimBounds(list(bindings_of(graph)) if bounded else [])
         self.node_flops: dict[Node, Dim] = {}
         self.gaps: dict[str, dict[str, None]] = defaultdict(dict)
 
@@ -133,7 +133,7 @@ class _Counter:
         totals: Counter[str] = Counter()
         for node in reversed(list(graph.walk())):
             op = node.op
-            if node.outputs and self.roles[node.output] is Role.CONSTANT:
+            if node.outputs and self.roles[node.output] is ValueRole.CONSTANT:
                 op = next((user[value] for value in node.outputs if value in user), op)
             if node.op == "Constant":
                 totals[op] += int(self.size(node.output))
@@ -147,7 +147,7 @@ class _Counter:
         sums.peaks.append(live)
         expiring: dict[int, list[Dim]] = defaultdict(list)
         for step, node in enumerate(graph.nodes):
-            if node.outputs and self.roles[node.output] is Role.ACTIVATION:
+            if node.outputs and self.roles[node.output] is ValueRole.ACTIVATION:
                 inner = self.count(node, sums)
                 sums.peaks += (add_terms(live, peak) for peak in inner)
                 for value in () if node.op in VIEWS else node.outputs:

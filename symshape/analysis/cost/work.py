@@ -13,7 +13,7 @@ from symshape.symbolic.dims import Dim
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     """A node, with its dims passed through `bound`."""
 
     node: Node
@@ -49,7 +49,7 @@ class Work:
         return self.per_result(d.add(d.mul(2, depth), added))
 
 
-Count: TypeAlias = Callable[[Work], Dim | None]
+Count: TypeAlias = Callable[[Workload], Dim | None]
 
 
 def per_result(count: int) -> Count:
@@ -67,17 +67,17 @@ def convolution(weights: int, bias: int | None) -> Count:
 
 
 def matmul(bias: int | None = None) -> Count:
-    def count(work: Work) -> Dim:
+    def count(work: Workload) -> Dim:
         depth = work.dims(0)[-2:][0 if work["transA"] else -1]
         return work.products(depth, 0 if bias is None else work.given(bias))
 
     return count
 
 
-def pooling(work: Work) -> Dim:
+def pooling(work: Workload) -> Dim:
     return work.per_result(d.prod(work["kernel_shape"]))
 
 
-def attention(keys: Dim, queries: Dim, rows: Dim, work: Work) -> Dim:
+def attention(keys: Dim, queries: Dim, rows: Dim, work: Workload) -> Dim:
     """The elements of the `queries` by keys, a softmax of `rows`, and the weights by values."""
     return d.mul(keys, d.total([d.mul(2, queries), d.mul(5, rows), work.per_result(2)]))

@@ -10,7 +10,7 @@ import onnx
 from symshape.base.errors import Error, LimitError
 from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import dtype_of
-from symshape.infer.symbols import Symbols
+from symshape.infer.symbols import SymbolNames
 from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, TensorType, Type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
@@ -26,7 +26,7 @@ def input_types(inputs: Sequence[onnx.ValueInfoProto]) -> list[Type]:
     """A dim's text is a formula if it parses and each of its names stands alone on some input."""
     texts = {dim_text(dim) for info in inputs for dim in info.type.tensor_type.shape.dim}
     alone = {d.symbol(text) for text in texts}
-    symbols = Symbols()
+    symbols = SymbolNames()
     symbols.reserve(alone)
 
     def read(name: str, axis: int, dim: onnx.TensorShapeProto.Dimension) -> Dim:

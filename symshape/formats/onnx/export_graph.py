@@ -17,7 +17,7 @@ from symshape.formats.onnx.importer import INCOMPLETE, OLDEST_OPSET
 from symshape.formats.onnx.metadata import Original
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.type_protos import TypeWriter
-from symshape.infer.numbering import attribute_key
+from symshape.infer.elements.numbering import attribute_key
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin

@@ -17,7 +17,7 @@ from symshape.symbolic.facts import Facts
 _LARGEST = 2**63 - 1
 
 
-class Scope(Protocol):
+class NodeSink(Protocol):
     """Where the nodes go. Values are their names."""
 
     opset: int
@@ -30,7 +30,7 @@ class Scope(Protocol):
 class SizeWriter:
     """Writes each formula once in a graph, as a vector of one int64 or bool."""
 
-    def __init__(self, scope: Scope, outer: SizeWriter | None = None) -> None:
+    def __init__(self, scope: NodeSink, outer: SizeWriter | None = None) -> None:
         self._scope = scope
         self._places: ChainMap[Dim, tuple[str, int | None]] = ChainMap()
         self._written: ChainMap[Any, str] = ChainMap()

@@ -15,7 +15,7 @@ from symshape.ir.types import Tensor
 
 
 @dataclass
-class Draft:
+class PendingNode:
     """A node on its way in. `add(op, *operands, **attrs)` puts a helper node before it."""
 
     op: str
@@ -65,15 +65,15 @@ MOVED: dict[str, list[Moved]] = {
     "Upsample": [Moved(9, "scales", 1, "float32")],
 }
 
-Change = Callable[[Draft], None]
-_CHANGES: dict[str, list[tuple[int, Change]]] = {}
+Upgrade = Callable[[PendingNode], None]
+_CHANGES: dict[str, list[tuple[int, Upgrade]]] = {}
 ALWAYS = 1 << 30
 
 
-def before(opset: int, ops: str) -> Callable[[Change], Change]:
+def before(opset: int, ops: str) -> Callable[[Upgrade], Upgrade]:
     """Register a change for these ops in models older than `opset`."""
 
-    def register(change: Change) -> Change:
+    def register(change: Upgrade) -> Upgrade:
         for op in ops.split():
             _CHANGES.setdefault(op, []).append((opset, change))
         return change
@@ -87,7 +87,7 @@ def upgraded(node: Node, opset: int) -> list[Node]:
         return [node]
     nodes: list[Node] = []
     add = partial(_add, nodes, node.origin)
-    draft = Draft(
+    draft = PendingNode(
         node.op, [*node.inputs], {**node.attrs}, add, [*node.outputs], {**node.bodies}, node.origin
     )
     _apply_changes(draft, opset)
@@ -103,7 +103,7 @@ def _add(
     return nodes[-1].output
 
 
-def _apply_changes(draft: Draft, opset: int) -> None:
+def _apply_changes(draft: PendingNode, opset: int) -> None:
     try:
         for since, attribute, index, dtype in MOVED.get(draft.op, ()):
             if opset < since and attribute in draft.attrs:
@@ -123,7 +123,7 @@ _CONSTANT_DTYPES = {"value_int": "int64", "value_flo": "float32", "value_str": "
 
 
 @before(ALWAYS, "Constant")
-def _one_kind_of_constant(draft: Draft) -> None:
+def _one_kind_of_constant(draft: PendingNode) -> None:
     ((key, value),) = draft.attrs.items()
     if not isinstance(value, Tensor):
         value = Tensor.of(value, _CONSTANT_DTYPES[key[:9]])
@@ -131,18 +131,18 @@ def _one_kind_of_constant(draft: Draft) -> None:
 
 
 @before(13, "Softmax LogSoftmax Hardmax")
-def _over_trailing_axes(draft: Draft) -> None:
+def _over_trailing_axes(draft: PendingNode) -> None:
     axis = draft.attrs.setdefault("axis", 1)
     draft.attrs["trailing"] = int(axis != -1)
 
 
 @before(ALWAYS, "Scatter")
-def _renamed_scatter(draft: Draft) -> None:
+def _renamed_scatter(draft: PendingNode) -> None:
     draft.op = "ScatterElements"
 
 
 @before(9, "BatchNormalization")
-def _each_position_a_channel(draft: Draft) -> None:
+def _each_position_a_channel(draft: PendingNode) -> None:
     if draft.attrs.pop("spatial", 1):
         return
     x, *weights = draft.inputs
@@ -154,7 +154,7 @@ def _each_position_a_channel(draft: Draft) -> None:
 
 
 @before(14, "BatchNormalization")
-def _training_by_its_results(draft: Draft) -> None:
+def _training_by_its_results(draft: PendingNode) -> None:
     if len(draft.outputs) > 1:
         draft.attrs["training_mode"] = 1
     if saved := draft.outputs[3:]:  # without momentum, the running statistics are the batch's own
@@ -164,13 +164,13 @@ def _training_by_its_results(draft: Draft) -> None:
 
 
 @before(10, "Dropout")
-def _mask_of_floats(draft: Draft) -> None:
+def _mask_of_floats(draft: PendingNode) -> None:
     if len(draft.outputs) > 1:
         draft.finish(1, "CastLike", draft.inputs[0])
 
 
 @before(9, "Scan")
-def _scan_for_each_of_a_batch(draft: Draft) -> None:
+def _scan_for_each_of_a_batch(draft: PendingNode) -> None:
     """Every operand had a batch axis in front, and the first gave the length of each sequence."""
     lengths, *operands = draft.inputs
     draft.inputs = operands if lengths is None else [*operands, lengths]
@@ -195,7 +195,7 @@ def _scan_for_each_of_a_batch(draft: Draft) -> None:
 
 
 @before(ALWAYS, "Loop")
-def _scalar_counters(draft: Draft) -> None:
+def _scalar_counters(draft: PendingNode) -> None:
     """A body may take its trip number and its condition as vectors. In the IR they are scalars."""
     body = draft.bodies.get("body", Graph())
     nodes: list[Node] = []
@@ -213,7 +213,7 @@ def _scalar_counters(draft: Draft) -> None:
 
 
 @before(21, "GroupNormalization")
-def _weights_for_each_channel(draft: Draft) -> None:
+def _weights_for_each_channel(draft: PendingNode) -> None:
     x, *weights = draft.inputs
     channels = draft.add("Shape", x, start=1, end=2)
     each = draft.add("Div", channels, draft.constant([draft.attrs["num_groups"]], "int64"))
@@ -225,7 +225,7 @@ def _weights_for_each_channel(draft: Draft) -> None:
 
 @before(ALWAYS, "Upsample")
 @before(11, "Resize")
-def _resize_by_scales(draft: Draft) -> None:
+def _resize_by_scales(draft: PendingNode) -> None:
     x, scales = draft.inputs
     mode = draft.attrs.get("mode", "nearest").replace("bilinear", "linear")
     attrs = {"coordinate_transformation_mode": "asymmetric", "mode": mode}
@@ -239,22 +239,22 @@ def _resize_by_scales(draft: Draft) -> None:
 
 
 @before(ALWAYS, "GridSample")
-def _modes_for_any_rank(draft: Draft) -> None:
+def _modes_for_any_rank(draft: PendingNode) -> None:
     if draft.attrs.get("mode") in ("bilinear", "bicubic"):
         draft.attrs["mode"] = draft.attrs["mode"].removeprefix("bi")
 
 
 @before(16, "RoiAlign")
-def _without_half_pixel_shift(draft: Draft) -> None:
+def _without_half_pixel_shift(draft: PendingNode) -> None:
     draft.attrs.setdefault("coordinate_transformation_mode", "output_half_pixel")
 
 
 @before(20, "DFT")
-def _along_first_signal_axis(draft: Draft) -> None:
+def _along_first_signal_axis(draft: PendingNode) -> None:
     if len(draft.inputs) < 3:
         draft.set_input(2, draft.constant(1, "int64"))
 
 
 @before(29, "HammingWindow")
-def _equiripple_coefficients(draft: Draft) -> None:
+def _equiripple_coefficients(draft: PendingNode) -> None:
     draft.attrs |= {"alpha": 25 / 46, "beta": 21 / 46}

@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from symshape.base.errors import Error, Notice
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, ProgramBuilder, Translation
 from symshape.formats.paddle.ops import TRANSLATIONS
 from symshape.formats.paddle.ops.reshape import MOST_FOLLOWED
 from symshape.formats.paddle.program import PARAMETER, Operation, Stated, read_program
-from symshape.formats.paddle.step import Operand, ProgramBuilder, Step, Translation
 from symshape.formats.paddle.weights import read_weights
 from symshape.ir.graph import Graph, Value
 from symshape.ir.requirements import Origin
@@ -41,7 +41,7 @@ class _Importer:
     ) -> None:
         self.operations = operations
         self.builder = ProgramBuilder(path.stem, follows_empty_reshapes)
-        self.values: dict[int, Operand | None] = {0: None}
+        self.values: dict[int, OpInput | None] = {0: None}
         self.read = {number for op in operations for number in op.operands}
         self.fetched: list[tuple[int, str, Value]] = []
         stated = {op.attrs["name"]: op.results[0] for op in operations if op.kind == PARAMETER}
@@ -82,7 +82,7 @@ class _Importer:
             self.fetched.append((int(op.attrs["col"]), str(op.attrs["name"]), value))
             return
         wanted = max((i + 1 for i, r in enumerate(op.results) if r.id in self.read), default=1)
-        step = Step(self.builder, origin, op.kind.rstrip("_"), op.results, wanted)
+        step = OpWriter(self.builder, origin, op.kind.rstrip("_"), op.results, wanted)
         results = self.translate(step, op, operands)
         if len(results) < wanted:
             step.refuse(f"reading its result number {len(results)}")
@@ -98,8 +98,8 @@ class _Importer:
             self.values[op.operands[0]] = results[0]  # it has worked in place
 
     def translate(
-        self, step: Step, op: Operation, operands: Sequence[Operand | None]
-    ) -> Sequence[Operand]:
+        self, step: OpWriter, op: Operation, operands: Sequence[OpInput | None]
+    ) -> Sequence[OpInput]:
         if op.kind == "data":
             return [self.input(str(op.attrs["name"]), op.results[0])]
         if op.kind == PARAMETER:
@@ -130,7 +130,7 @@ def _attributes_of(translation: Translation) -> list[str]:
     return [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
 
 
-def _opaque(step: Step, operands: Sequence[Operand | None]) -> list[Value]:
+def _opaque(step: OpWriter, operands: Sequence[OpInput | None]) -> list[Value]:
     """An op that we do not know cannot run. Analysis goes on from the types that Paddle stated."""
     inputs = [x for item in operands for x in (item if isinstance(item, list) else [item])]
     names = [""] * len(step.stated)

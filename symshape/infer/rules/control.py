@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from symshape.base.errors import Error
-from symshape.infer import contents
-from symshape.infer.bodies import Body, Induction, require_either, run_body
 from symshape.infer.context import Results, RuleContext, rule
-from symshape.infer.merge import Merger, Open, closed
+from symshape.infer.control.bodies import Body, Induction, require_either, run_body
+from symshape.infer.control.merge import Merger, Open, closed
+from symshape.infer.elements import contents
 from symshape.infer.rules.sequence import as_sequence
 from symshape.ir.graph import Binding, Dims
 from symshape.ir.types import SequenceType, TensorType, Type

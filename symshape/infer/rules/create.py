@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from symshape.infer import arithmetic, contents
 from symshape.infer.context import Results, RuleContext, rule
+from symshape.infer.elements import contents
+from symshape.infer.elementwise import arithmetic
 from symshape.ir.graph import Dims
-from symshape.ir.types import NUMPY_DTYPES, Shape, Span, Tensor, TensorType, is_float
+from symshape.ir.types import NUMPY_DTYPES, ElementSpan, Shape, Tensor, TensorType, is_float
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -30,7 +31,7 @@ def _filled(dtype: str, shape: Shape, value: Any) -> TensorType:
     if value is not None and contents.is_small(shape):
         return contents.known(dtype, [value] * math.prod(shape), shape)
     return TensorType(
-        dtype, shape, span=Span(value, value) if dtype in ("int32", "int64") else None
+        dtype, shape, span=ElementSpan(value, value) if dtype in ("int32", "int64") else None
     )
 
 

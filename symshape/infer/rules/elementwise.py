@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from symshape.base.errors import LimitError
-from symshape.infer import arithmetic, contents
 from symshape.infer.context import Axis, Results, RuleContext, rule
-from symshape.infer.spans import span_after
-from symshape.ir.ops import OPS
+from symshape.infer.elements import contents
+from symshape.infer.elementwise import arithmetic
+from symshape.infer.elementwise.spans import span_after
+from symshape.ir.ops import OPS, Trait
 from symshape.ir.types import Array, Shape, TensorType, bits_of
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, nodes
@@ -89,7 +90,10 @@ def equal_unless_empty(context: RuleContext, x: TensorType, y: TensorType) -> Sh
     return tuple(d.select(only_y_is_empty, b, a) for a, b in zip(x.dims, y.dims, strict=True))
 
 
-@rule(" ".join(name for name, op in OPS.items() if op.elementwise), tracks_contents=True)
+@rule(
+    " ".join(name for name, op in OPS.items() if Trait.ELEMENTWISE in op.traits),
+    tracks_contents=True,
+)
 def elementwise(context: RuleContext, *operands: TensorType | None, **attrs: Any) -> Results:
     given = [x for x in operands if x is not None]
     dtype, first = context.dtypes[0], given[0]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer import contents
 from symshape.infer.context import Results, RuleContext, rule
+from symshape.infer.elements import contents
 from symshape.ir.types import TensorType, UnknownShapeError
 from symshape.symbolic import dims as d
 

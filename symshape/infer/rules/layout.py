@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from symshape.infer import contents
-from symshape.infer.context import Result, Results, RuleContext, rule
+from symshape.infer.context import Results, ResultType, RuleContext, rule
+from symshape.infer.elements import contents
 from symshape.infer.rules.elementwise import broadcast_dim, equal_or_zero
 from symshape.ir.graph import Dims
 from symshape.ir.types import Array, TensorType, Type
@@ -166,7 +166,7 @@ def split(
     def take(index: int, array: Array) -> Array:
         return np.split(array, np.cumsum(lengths)[:-1], axis)[index]
 
-    results: list[Result] = []
+    results: list[ResultType] = []
     for index, length in enumerate(lengths):
         if length is None:
             listed = sizes if sizes and contents.is_small(sizes.shape) else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from symshape.infer import contents
 from symshape.infer.context import RULES, Results, RuleContext
+from symshape.infer.elements import contents
 from symshape.ir.ops import OPS
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from symshape.infer import contents
 from symshape.infer.context import Results, RuleContext, rule
+from symshape.infer.elements import contents
 from symshape.infer.rules.operands import divided, require_dims, stated_sizes
 from symshape.ir.types import TensorType, is_integer
 from symshape.symbolic import dims as d

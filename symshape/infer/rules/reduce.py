@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from symshape.base.errors import LimitError
-from symshape.infer import arithmetic, contents
 from symshape.infer.context import Results, RuleContext, rule
-from symshape.infer.spans import unless_it_wraps
+from symshape.infer.elements import contents
+from symshape.infer.elementwise import arithmetic
+from symshape.infer.elementwise.spans import unless_it_wraps
 from symshape.ir.ops import OPS
 from symshape.ir.types import Array, Shape, TensorType, is_float
 from symshape.symbolic import dims as d

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from symshape.infer import contents
 from symshape.infer.context import Results, RuleContext, rule
+from symshape.infer.elements import contents
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from symshape.infer import contents
-from symshape.infer.arithmetic import as_ratio, ratio_in
-from symshape.infer.contents import Ratio
 from symshape.infer.context import Results, RuleContext, rule
+from symshape.infer.elements import contents
+from symshape.infer.elements.contents import Ratio
+from symshape.infer.elementwise.arithmetic import as_ratio, ratio_in
 from symshape.infer.rules.operands import require_dims, stated_sizes
 from symshape.ir.scaling import keeping_aspect, scaled_size
 from symshape.ir.types import TensorType

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from symshape.base.errors import Error
-from symshape.infer import contents, provenance
 from symshape.infer.context import Results, RuleContext, rule
-from symshape.ir.types import NUMPY_DTYPES, Span, TensorType
+from symshape.infer.elements import contents, provenance
+from symshape.ir.types import NUMPY_DTYPES, ElementSpan, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -62,7 +62,9 @@ def nonzero(context: RuleContext, x: TensorType) -> Results:
     if x.shape is None:
         return None, count
     is_range = x.rank == 1 and count == x.size
-    return TensorType("int64", (x.rank, count), span=Span(0, d.sub(count, 1)) if is_range else None)
+    return TensorType(
+        "int64", (x.rank, count), span=ElementSpan(0, d.sub(count, 1)) if is_range else None
+    )
 
 
 @rule("Compress")

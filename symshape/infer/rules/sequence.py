@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from symshape.base import limits
-from symshape.infer import contents
 from symshape.infer.context import Results, RuleContext, rule
+from symshape.infer.elements import contents
 from symshape.infer.rules.layout import concat
 from symshape.ir.types import (
     UNKNOWN,

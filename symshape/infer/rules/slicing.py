@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symshape.base.errors import LimitError
-from symshape.infer import contents, provenance
 from symshape.infer.context import Results, RuleContext, rule
-from symshape.ir.types import Array, Span, TensorType
+from symshape.infer.elements import contents, provenance
+from symshape.ir.types import Array, ElementSpan, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 from symshape.symbolic.facts import Facts
@@ -109,8 +109,8 @@ def slice_(
     return contents.moved(x, tuple(shape), take, whole=False)
 
 
-def _span(context: RuleContext, x: TensorType, windows: dict[int, Any]) -> Span | None:
-    """The ends of a stretch of positions, such as `positions[:, past:total]`."""
+def _span(context: RuleContext, x: TensorType, windows: dict[int, Any]) -> ElementSpan | None:
+    """The ends of a range of positions, such as `positions[:, past:total]`."""
     if "int" not in x.dtype or len(windows) != 1:
         return None
     ((axis, taken),) = windows.items()

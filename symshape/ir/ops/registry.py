@@ -131,14 +131,6 @@ class Op:
     traits: Trait = Trait.NONE
 
     @property
-    def random(self) -> bool:
-        return Trait.RANDOM in self.traits
-
-    @property
-    def elementwise(self) -> bool:
-        return Trait.ELEMENTWISE in self.traits
-
-    @property
     def is_custom(self) -> bool:
         return isinstance(self.attributes, _AnyAttributes)
 

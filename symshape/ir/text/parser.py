@@ -10,7 +10,7 @@ from symshape.base import limits
 from symshape.base.errors import Error, LimitError
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
-from symshape.ir.requirements import Origin, Requirement, Size
+from symshape.ir.requirements import OperandSize, Origin, Requirement
 from symshape.ir.text import words
 from symshape.ir.text.literals import parse_attribute, parse_condition, parse_dim, parse_type
 from symshape.ir.text.scanner import Scanner
@@ -173,11 +173,11 @@ class _Parser:
                     op = scanner.name("an op")
         return Origin(name, op, scanner.string() if scanner.accept("at") else location)
 
-    def size(self) -> Size:
+    def size(self) -> OperandSize:
         scanner = self.scanner
         dim = parse_dim(scanner)
         tensor = scanner.string() if scanner.accept("on") else ""
-        return Size(dim, tensor, scanner.integer() if scanner.accept("axis") else None)
+        return OperandSize(dim, tensor, scanner.integer() if scanner.accept("axis") else None)
 
     def binding(self, graph: Graph, scope: _Scope) -> None:
         scanner = self.scanner

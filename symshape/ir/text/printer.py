@@ -11,7 +11,7 @@ from typing import Any
 from symshape.base.errors import Error
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
-from symshape.ir.requirements import Origin, Requirement, Size
+from symshape.ir.requirements import OperandSize, Origin, Requirement
 from symshape.ir.text import words
 from symshape.ir.text.literals import print_attribute, print_dim, print_type
 from symshape.ir.text.words import quote, word_or_quote
@@ -118,6 +118,6 @@ def _requirement(requirement: Requirement) -> str:
     return text
 
 
-def _size(size: Size) -> str:
+def _size(size: OperandSize) -> str:
     tensor = f" on {quote(size.tensor)}" if size.tensor else ""
     return print_dim(size.dim) + tensor + ("" if size.axis is None else f" axis {size.axis}")

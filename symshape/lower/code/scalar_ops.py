@@ -14,7 +14,7 @@ from symshape.ir.types import is_float
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, choice, unequal
 
-Formula: TypeAlias = Callable[..., Code]
+CodeRule: TypeAlias = Callable[..., Code]
 _SLOW, _SERIES = 4, 12  # the costs of a division, and of a function such as exp
 
 
@@ -31,25 +31,25 @@ class Math(NamedTuple):
 class ScalarOp:
     """The formula for floats takes a `Math` first. An op is not compiled where it has None."""
 
-    floats: Formula | None
-    integers: Formula | None = None
-    bools: Formula | None = None
+    floats: CodeRule | None
+    integers: CodeRule | None = None
+    bools: CodeRule | None = None
     cost: int = 1
 
 
-def _everywhere(formula: Formula) -> ScalarOp:
+def _everywhere(formula: CodeRule) -> ScalarOp:
     return ScalarOp(lambda _, *operands: formula(*operands), formula, formula)
 
 
-def _numeric(formula: Formula, bools: Formula | None = None) -> ScalarOp:
+def _numeric(formula: CodeRule, bools: CodeRule | None = None) -> ScalarOp:
     return ScalarOp(lambda _, *operands: formula(*operands), formula, bools)
 
 
-def _function(name: str, cost: int = _SERIES, integers: Formula | None = None) -> ScalarOp:
+def _function(name: str, cost: int = _SERIES, integers: CodeRule | None = None) -> ScalarOp:
     return ScalarOp(lambda f, *operands: f(name, *operands), integers, cost=cost)
 
 
-def _extreme(beats: Formula, bools: Formula) -> ScalarOp:
+def _extreme(beats: CodeRule, bools: CodeRule) -> ScalarOp:
     return ScalarOp(
         lambda _, a, b: choice(beats(a, b) | unequal(a, a), a, b),  # NaN wins
         lambda a, b: choice(beats(a, b), a, b),
@@ -57,7 +57,7 @@ def _extreme(beats: Formula, bools: Formula) -> ScalarOp:
     )
 
 
-def _by_positive(divide: Formula) -> Formula:
+def _by_positive(divide: CodeRule) -> CodeRule:
     """A divisor is known to be positive, but a load whose guard fails gives 0."""
     return lambda a, b: choice(b > 0, divide(a, b), 0)
 
@@ -109,7 +109,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
 }
 
 
-def formula(op: str, dtype: str) -> Formula | None:
+def formula(op: str, dtype: str) -> CodeRule | None:
     """The code of an op on operands of this dtype, if it has any."""
     scalar = SCALAR_OPS[op]
     if not is_float(dtype):

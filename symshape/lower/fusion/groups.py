@@ -22,7 +22,7 @@ _LONGEST_SEARCH = 256
 _SMALL = 4096  # elements that are not worth a second thread
 
 
-class Access(IntEnum):
+class ReadPattern(IntEnum):
     """How a kernel reads a value, from the best for fusion to the worst."""
 
     ALIGNED = 0  # each element once, in the order of the kernel's result
@@ -43,7 +43,7 @@ class Group:
 
 class Use(NamedTuple):
     group: Group | None  # None for a graph output or a NumPy kernel
-    access: Access = Access.REPEATED
+    access: ReadPattern = ReadPattern.REPEATED
     route: tuple[Node | int, ...] = ()  # what changed the index on the way
     divisions: int = 0  # how often the index was moved and then split along other axes
     moved: bool = False  # since the last such split
@@ -85,7 +85,7 @@ class Grouping:
             return
         uses = self._uses_of(node.output)
         if node in self._planned:
-            self._join(node, {Use(self._planned[node], Access.SCRAMBLED)})
+            self._join(node, {Use(self._planned[node], ReadPattern.SCRAMBLED)})
         elif role is Role.VIEW:
             reads_nothing = not data_operands(node)
             joining = {u for u in uses if u.group and (reads_nothing or u.has_room_for(node))}
@@ -113,7 +113,7 @@ class Grouping:
     def _start(self, node: Node) -> None:
         kind = "scatter" if self.roles[node] is Role.SCATTER else "loops"
         group = self.groups[node.output] = Group(kind, [node.output])
-        self._join(node, {Use(group, Access.ALIGNED)})
+        self._join(node, {Use(group, ReadPattern.ALIGNED)})
 
     def _may_join(self, node: Node, uses: set[Use]) -> bool:
         # On two routes it would be computed twice, and a chain of such nodes doubles at each.
@@ -121,17 +121,17 @@ class Grouping:
         if len(places) != 1 or self.roles[node] is Role.SCATTER:
             return False
         group, worst = next(iter(places))[0], max(use.access for use in uses)
-        if group is None or not _has_room(group) or worst is Access.REPEATED:
+        if group is None or not _has_room(group) or worst is ReadPattern.REPEATED:
             return False
         if self.roles[node] is not Role.REDUCE:
             return True
         if group.kind != "loops" or group.reductions >= _MOST_REDUCTIONS:
             return False
-        if worst is Access.ALIGNED:
+        if worst is ReadPattern.ALIGNED:
             return group.rows is None
         shape, axes = data_operands(node)[0].dims, tuple(reduced_axes(node) or ())
         lone_row = d.prod(node.output.dims) == 1 and d.le(d.prod(shape), _SMALL) is not True
-        if worst is Access.SCRAMBLED or not _trailing(shape, axes) or lone_row:
+        if worst is ReadPattern.SCRAMBLED or not _trailing(shape, axes) or lone_row:
             return False
         group.rows = group.rows or (shape, axes)
         return group.rows == (shape, axes)
@@ -154,21 +154,27 @@ class Grouping:
             return use
         looked_up = has_trait(node, Trait.GATHER) and position == 0
         if looked_up or has_trait(node, Trait.CONTRACTION | Trait.OVERLAPPING):
-            return use._replace(access=Access.REPEATED, route=(), moved=True)
+            return use._replace(access=ReadPattern.REPEATED, route=(), moved=True)
         if self.roles[node] is Role.REDUCE:
-            in_rows = _trailing(operand.dims, reduced_axes(node) or ()) and access <= Access.PER_ROW
-            return use._replace(access=Access.IN_ROWS if in_rows else max(access, Access.SCRAMBLED))
+            in_rows = (
+                _trailing(operand.dims, reduced_axes(node) or ()) and access <= ReadPattern.PER_ROW
+            )
+            return use._replace(
+                access=ReadPattern.IN_ROWS if in_rows else max(access, ReadPattern.SCRAMBLED)
+            )
         if has_trait(node, Trait.ELEMENTWISE | Trait.BROADCAST):
             return use._replace(access=max(access, _broadcast(operand.dims, node.output.dims)))
-        access = max(access, Access.SCRAMBLED)
+        access = max(access, ReadPattern.SCRAMBLED)
         # Routes are bounded, or a chain of views with two readers each would double them.
-        route = () if access is Access.REPEATED else (*route, node, position)
+        route = () if access is ReadPattern.REPEATED else (*route, node, position)
         return use._replace(access=access, route=route, moved=True)
 
     def _after_merging(self, uses: set[Use]) -> set[Use]:
         """Kernels that need the same value in step become one kernel with several results."""
         groups = {use.group for use in uses if use.group is not None}
-        if len(groups) < 2 or any(use.group is None or use.access > Access.PER_ROW for use in uses):
+        if len(groups) < 2 or any(
+            use.group is None or use.access > ReadPattern.PER_ROW for use in uses
+        ):
             return uses
         first, *others = sorted(groups, key=lambda g: self._position(g.results[0]))
         layouts = {(group.kind, group.results[0].dims, group.reductions) for group in groups}
@@ -192,7 +198,7 @@ class Grouping:
         pending: list[Value] = []
         for value in results:
             uses = self._uses_of(value)
-            if any(use.group in groups and use.access is not Access.ALIGNED for use in uses):
+            if any(use.group in groups and use.access is not ReadPattern.ALIGNED for use in uses):
                 return False
             pending += self._followers(value, groups)
         seen: set[Value] = set()
@@ -237,10 +243,10 @@ def _trailing(shape: Shape, axes: Iterable[int]) -> bool:
     )
 
 
-def _broadcast(own: Shape, full: Shape) -> Access:
+def _broadcast(own: Shape, full: Shape) -> ReadPattern:
     padded = (1,) * (len(full) - len(own)) + own
-    stretched = [axis for axis, size in enumerate(padded) if size != full[axis]]
-    if not stretched:
-        return Access.ALIGNED
-    plain = all(padded[axis] == 1 for axis in stretched)
-    return Access.PER_ROW if plain and _trailing(full, stretched) else Access.REPEATED
+    repeated = [axis for axis, size in enumerate(padded) if size != full[axis]]
+    if not repeated:
+        return ReadPattern.ALIGNED
+    plain = all(padded[axis] == 1 for axis in repeated)
+    return ReadPattern.PER_ROW if plain and _trailing(full, repeated) else ReadPattern.REPEATED

@@ -24,12 +24,12 @@ from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
 from symshape.symbolic.facts import Facts
 
-Builder: TypeAlias = Callable[["Elements", Node, Index, Guard], Expr]
-Function = TypeVar("Function", bound=Builder)
+ElementBuilder: TypeAlias = Callable[["Elements", Node, Index, Guard], Expr]
+Function = TypeVar("Function", bound=ElementBuilder)
 
 
 class ElementRule(NamedTuple):
-    build: Builder
+    build: ElementBuilder
     applies: Callable[[Node], bool]
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from symshape.infer.builder import Builder
-from symshape.infer.numbering import attribute_key
+from symshape.infer.elements.numbering import attribute_key
 from symshape.ir.graph import Graph, Node
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.rewrite.rewriter import Replacement, Rewriter, rewrite
 from symshape.rewrite.writer import Writer
 
@@ -17,7 +17,7 @@ def cse(graph: Graph) -> Graph:
     seen: dict[tuple[Builder, Hashable], Node] = {}
 
     def merge(w: Writer[Rewriter], node: Node) -> Replacement:
-        if node.op not in OPS or node.bodies or OPS[node.op].random:
+        if node.op not in OPS or node.bodies or has_trait(node, Trait.RANDOM):
             return None
         work = node.op, node.inputs, len(node.outputs), *map(attribute_key, node.attrs.values())
         scope: Builder | None = w.builder

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from symshape.base.errors import Error
-from symshape.infer import contents
+from symshape.infer.elements import contents
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import integers
-from symshape.ir.ops import OPS
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.types import Array, is_float
 from symshape.lower.passes.uniform import (
     W,
@@ -39,7 +39,7 @@ def fold_fills(w: W, node: Node) -> Replacement:
     if not all(is_plain(value) for value in (*node.inputs, *node.outputs) if value):
         return None
     scalars = [uniform(w, value) for value in node.inputs]
-    if OPS[node.op].elementwise:
+    if has_trait(node, Trait.ELEMENTWISE):
         return _elementwise(w, node, scalars)
     if node.op in ("MatMul", "Gemm"):
         return _product_with_zeros(w, node, scalars)

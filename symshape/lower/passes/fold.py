@@ -8,7 +8,7 @@ from functools import partial
 from symshape.base import limits
 from symshape.base.errors import Error
 from symshape.ir.graph import Dims, Graph, Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import NUMPY_DTYPES, Array, Tensor, bits_of, is_float
 from symshape.lower.passes.identities import simplify
 from symshape.lower.passes.uniform import W, constant_of, evaluate, is_plain
@@ -35,7 +35,7 @@ def _fold(w: W, node: Node, keep_weights: bool) -> Replacement:
         return node.inputs[0]
     if node.bodies or any(v.shape is None or v.dtype not in NUMPY_DTYPES for v in node.outputs):
         return None
-    if OPS[node.op].random:
+    if has_trait(node, Trait.RANDOM):
         return simplify(w, node)
     if node.op == "ConstantOfShape":
         return _from_contents(w, node) or _as_fill(w, node)

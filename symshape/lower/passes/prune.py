@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.ops.registry import slot_at
 from symshape.ir.types import UNKNOWN_DTYPE, is_float
 from symshape.lower.passes.dce import has_requirements
@@ -204,11 +204,11 @@ def _without_unused(w: W, node: Node, empty: list[int]) -> Replacement:
 def _reads_a_fill(w: W, node: Node) -> Replacement:
     if node.binds or node.bodies or not any(made_by(w, value, "Fill") for value in node.inputs):
         return None
-    if not all(map(is_plain, node.outputs)) or OPS[node.op].random:
+    if not all(map(is_plain, node.outputs)) or has_trait(node, Trait.RANDOM):
         return None
     if all(value is None or uniform(w, value) is not None for value in node.inputs):
         return fold_fills(w, node)
-    if OPS[node.op].elementwise and (simpler := simplify(w, node)):
+    if has_trait(node, Trait.ELEMENTWISE) and (simpler := simplify(w, node)):
         return simpler
     return fold_fills(w, node)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from symshape.infer import contents
+from symshape.infer.elements import contents
 from symshape.ir.graph import Binding, Dims
 from symshape.ir.ops import OPS
 from symshape.ir.types import OptionalType, SequenceType, Tensor, TensorType

@@ -46,13 +46,13 @@ function withLargestOpened(items, total) {
 
 // The named scopes stay in view, and the nodes between them make way.
 function withLooseNodesFolded(items) {
-  const stretches = [];
+  const segments = [];
   for (const item of items) {
-    const last = stretches.at(-1);
-    if (item.children || !last || last[0].children) stretches.push([item]);
+    const last = segments.at(-1);
+    if (item.children || !last || last[0].children) segments.push([item]);
     else last.push(item);
   }
-  return stretches.flatMap((stretch) => (stretch.length > FEW_NODES ? inRuns(stretch) : stretch));
+  return segments.flatMap((segment) => (segment.length > FEW_NODES ? inRuns(segment) : segment));
 }
 
 function inRuns(items) {

@@ -11,16 +11,18 @@ import numpy as np
 from symshape.ir.types import UNKNOWN_DTYPE, Array, numpy_dtype
 from symshape.runtime.kernels.registry import kernel
 
-Body = Callable[..., tuple[Any, ...]]
+BodyFunction = Callable[..., tuple[Any, ...]]
 
 
 @kernel("If")
-def if_(condition: Array, *, then_branch: Body, else_branch: Body) -> tuple[Any, ...]:
+def if_(
+    condition: Array, *, then_branch: BodyFunction, else_branch: BodyFunction
+) -> tuple[Any, ...]:
     return then_branch() if condition.item() else else_branch()
 
 
 @kernel("Fused")
-def fused(*, body: Body, kind: str) -> tuple[Any, ...]:
+def fused(*, body: BodyFunction, kind: str) -> tuple[Any, ...]:
     return body()
 
 
@@ -51,7 +53,7 @@ def loop(
     most: Array | None = None,
     condition: Array | None = None,
     *carried: Any,
-    body: Body,
+    body: BodyFunction,
     **stacked: Any,
 ) -> tuple[Any, ...]:
     rows: list[list[Array]] = []
@@ -67,7 +69,7 @@ def loop(
 @kernel("Scan")
 def scan(
     *operands: Array,
-    body: Body,
+    body: BodyFunction,
     num_scan_inputs: int,
     scan_input_axes: Sequence[int] | None,
     scan_input_directions: Sequence[int] | None,
@@ -92,7 +94,7 @@ def scan(
 
 
 @kernel("SequenceMap")
-def sequence_map(*operands: Any, body: Body, results: int) -> tuple[list[Array], ...]:
+def sequence_map(*operands: Any, body: BodyFunction, results: int) -> tuple[list[Array], ...]:
     columns = (x if isinstance(x, list) else [x] * len(operands[0]) for x in operands)
     rows = [body(*row) for row in zip(*columns, strict=True)]
     return tuple([row[index] for row in rows] for index in range(results))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.ir.types import Array
 from symshape.runtime.kernels.elementwise import gelu
 from symshape.runtime.kernels.linalg import gemm, matmul
@@ -83,7 +83,7 @@ def fused_matmul(a: Array, b: Array, *, alpha: float, **attrs: int) -> Array:
 def _activated(x: Array, op: str | None, *operands: Array, **attrs: float | None) -> Any:
     if not op:
         return x
-    if op not in KERNELS or not OPS[op].elementwise:
+    if op not in KERNELS or Trait.ELEMENTWISE not in OPS[op].traits:
         raise UnsupportedError(f"the NumPy kernel does not support the activation {op!r}")
     given = {key: value for key, value in attrs.items() if value is not None}
     if unknown := given.keys() - OPS[op].attributes.keys():

@@ -23,7 +23,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 }
 
 
-class _Stretch(NamedTuple):
+class _ResizedAxis(NamedTuple):
     """What happens to one axis. `start` and `end` are its region of interest."""
 
     axis: int
@@ -58,9 +58,9 @@ def _targets(
     return after, [scale] * len(after)
 
 
-def _positions(stretch: _Stretch, transformation: str, dtype: np.dtype[Any]) -> Array:
+def _positions(resized: _ResizedAxis, transformation: str, dtype: np.dtype[Any]) -> Array:
     """Where in the input each element of the output lies."""
-    _, size, output, scale, start, end = stretch
+    _, size, output, scale, start, end = resized
     steps, last = np.arange(output, dtype=dtype), size - 1
     centres = (steps + 0.5) / scale
     match transformation:
@@ -85,7 +85,7 @@ def _positions(stretch: _Stretch, transformation: str, dtype: np.dtype[Any]) -> 
 
 def _filtered(
     x: Array,
-    stretch: _Stretch,
+    resized: _ResizedAxis,
     positions: Array,
     *,
     mode: str,
@@ -94,21 +94,21 @@ def _filtered(
     exclude_outside: int,
     **_: Any,
 ) -> Array:
-    squeeze = min(stretch.scale, 1) if antialias else 1
+    squeeze = min(resized.scale, 1) if antialias else 1
     radius = math.ceil((1 if mode == "linear" else 2) / squeeze)
     if mode == "linear" and squeeze == 1:
-        positions = np.clip(positions, 0, stretch.size - 1)
+        positions = np.clip(positions, 0, resized.size - 1)
     first, offsets = np.floor(positions), np.arange(1 - radius, radius + 1)[:, None]
     distances = (positions - first) - offsets.astype(positions.dtype)
     weights = filter_weights(distances * squeeze, mode, cubic_coeff_a)
     indices = first.astype(np.intp) + offsets
     if exclude_outside:
-        weights *= (indices >= 0) & (indices < stretch.size)
+        weights *= (indices >= 0) & (indices < resized.size)
     if exclude_outside or squeeze < 1:
         weights /= weights.sum(0)
-    column = (-1, *(1,) * (x.ndim - 1 - stretch.axis))
+    column = (-1, *(1,) * (x.ndim - 1 - resized.axis))
     terms = (
-        x.take(index, stretch.axis, mode="clip") * weight.reshape(column)
+        x.take(index, resized.axis, mode="clip") * weight.reshape(column)
         for index, weight in zip(indices, weights, strict=True)
     )
     return np.asarray(reduce(operator.iadd, terms))
@@ -136,8 +136,8 @@ def resize(
     ends = (
         [[0] * len(along), [1] * len(along)] if region is None else region.reshape(2, -1).tolist()
     )
-    stretches = list(map(_Stretch, along, before, after, factors, *ends))
-    if any(stretch.output and not stretch.size for stretch in stretches):
+    resized_axes = list(map(_ResizedAxis, along, before, after, factors, *ends))
+    if any(resized.output and not resized.size for resized in resized_axes):
         raise ValueError("an empty axis cannot grow")
     if not x.size or 0 in after:
         outputs = dict(zip(along, after, strict=True))
@@ -149,11 +149,11 @@ def resize(
     y = x
     outside: list[tuple[Any, ...]] = []
     # Shrink first, and take the costly single elements of the last axis while they are few.
-    for stretch in sorted(stretches, key=lambda stretch: (stretch.scale, -stretch.axis)):
-        axis, size, output, scale, start, end = stretch
+    for resized in sorted(resized_axes, key=lambda resized: (resized.scale, -resized.axis)):
+        axis, size, output, scale, start, end = resized
         if (output, scale, start, end) == (size, 1, 0, 1):
             continue
-        positions = _positions(stretch, coordinate_transformation_mode, precision)
+        positions = _positions(resized, coordinate_transformation_mode, precision)
         if crops:
             inside = (positions >= 0) & (positions <= size - 1)
             outside.append((*[slice(None)] * axis, ~inside))
@@ -161,7 +161,7 @@ def resize(
         if nearest:
             y = y.take(_ROUNDINGS[nearest_mode](positions).astype(np.intp), axis, mode="clip")
         else:
-            y = _filtered(y, stretch, positions, **attrs)
+            y = _filtered(y, resized, positions, **attrs)
     for index in outside:
         y[index] = extrapolation_value
     if x.dtype.kind in "iu" and y.dtype != x.dtype:

@@ -1,7 +1,7 @@
 """Paddle's ops in terms of ours, one family to a file."""
 
 from symshape.base.families import import_families
-from symshape.formats.paddle.step import TRANSLATIONS
+from symshape.formats.paddle.op_writer import TRANSLATIONS
 
 import_families(__name__)
 

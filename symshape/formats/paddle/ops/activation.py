@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from symshape.formats.paddle.step import Step, is_channels_last, translates
+from symshape.formats.paddle.op_writer import OpWriter, is_channels_last, translates
 from symshape.ir.graph import Value
 
-_PLAIN: dict[str, Callable[[Step, Value], Value]] = {
+_PLAIN: dict[str, Callable[[OpWriter, Value], Value]] = {
     "relu": lambda w, x: w.Relu(x),
     "relu6": lambda w, x: w.Clip(x, 0, 6),
     "sigmoid": lambda w, x: w.Sigmoid(x),
@@ -22,37 +22,37 @@ _PLAIN: dict[str, Callable[[Step, Value], Value]] = {
 
 
 @translates(" ".join(_PLAIN))
-def plain(w: Step, x: Value) -> Value:
+def plain(w: OpWriter, x: Value) -> Value:
     return _PLAIN[w.kind](w, x)
 
 
 @translates("swiglu")
-def swiglu(w: Step, x: Value, y: Value | None) -> Value:
+def swiglu(w: OpWriter, x: Value, y: Value | None) -> Value:
     return w.Swiglu(x, y) if y else w.Swiglu(x)
 
 
 @translates("gelu")
-def gelu(w: Step, x: Value, *, approximate: bool) -> Value:
+def gelu(w: OpWriter, x: Value, *, approximate: bool) -> Value:
     return w.Gelu(x, approximate="tanh" if approximate else "none")
 
 
 @translates("elu celu")
-def elu(w: Step, x: Value, *, alpha: float) -> Value:
+def elu(w: OpWriter, x: Value, *, alpha: float) -> Value:
     return w.results(1, w.kind.title(), x, alpha=alpha)[0]
 
 
 @translates("selu")
-def selu(w: Step, x: Value, *, scale: float, alpha: float) -> Value:
+def selu(w: OpWriter, x: Value, *, scale: float, alpha: float) -> Value:
     return w.Selu(x, alpha=alpha, gamma=scale)
 
 
 @translates("leaky_relu")
-def leaky_relu(w: Step, x: Value, *, negative_slope: float) -> Value:
+def leaky_relu(w: OpWriter, x: Value, *, negative_slope: float) -> Value:
     return w.LeakyRelu(x, alpha=negative_slope)
 
 
 @translates("prelu")
-def prelu(w: Step, x: Value, slope: Value, *, data_format: str, mode: str) -> Value:
+def prelu(w: OpWriter, x: Value, slope: Value, *, data_format: str, mode: str) -> Value:
     if mode == "all":
         slope = w.Squeeze(slope) if slope.dims else slope
     elif mode == "channel" and not is_channels_last(data_format):
@@ -61,39 +61,39 @@ def prelu(w: Step, x: Value, slope: Value, *, data_format: str, mode: str) -> Va
 
 
 @translates("hardsigmoid")
-def hardsigmoid(w: Step, x: Value, *, slope: float, offset: float) -> Value:
+def hardsigmoid(w: OpWriter, x: Value, *, slope: float, offset: float) -> Value:
     return w.HardSigmoid(x, alpha=slope, beta=offset)
 
 
 @translates("hardtanh")
-def hardtanh(w: Step, x: Value, *, t_min: float, t_max: float) -> Value:
+def hardtanh(w: OpWriter, x: Value, *, t_min: float, t_max: float) -> Value:
     return w.Clip(x, float(t_min), float(t_max))
 
 
 @translates("hardshrink")
-def hardshrink(w: Step, x: Value, *, threshold: float) -> Value:
+def hardshrink(w: OpWriter, x: Value, *, threshold: float) -> Value:
     """Unlike Shrink, it keeps the threshold itself."""
     return w.Where(w.Less(w.Abs(x), float(threshold)), 0, x)
 
 
 @translates("softshrink")
-def softshrink(w: Step, x: Value, *, threshold: float) -> Value:
+def softshrink(w: OpWriter, x: Value, *, threshold: float) -> Value:
     return w.Sub(x, w.Clip(x, -float(threshold), float(threshold)))
 
 
 @translates("thresholded_relu")
-def thresholded_relu(w: Step, x: Value, *, threshold: float, value: float = 0.0) -> Value:
+def thresholded_relu(w: OpWriter, x: Value, *, threshold: float, value: float = 0.0) -> Value:
     return w.Where(w.Greater(x, float(threshold)), x, float(value))
 
 
 @translates("softplus")
-def softplus(w: Step, x: Value, *, beta: float, threshold: float) -> Value:
+def softplus(w: OpWriter, x: Value, *, beta: float, threshold: float) -> Value:
     scaled = w.Mul(x, float(beta))
     return w.Where(w.Greater(scaled, float(threshold)), x, w.Div(w.Softplus(scaled), float(beta)))
 
 
 @translates("softmax log_softmax")
-def softmax(w: Step, x: Value, *, axis: int) -> Value:
+def softmax(w: OpWriter, x: Value, *, axis: int) -> Value:
     op = "Softmax" if w.kind == "softmax" else "LogSoftmax"
     (result,) = w.results(1, op, x if x.dims else w.flat(x), axis=axis)
     return result if x.dims else w.Squeeze(result)
@@ -101,7 +101,7 @@ def softmax(w: Step, x: Value, *, axis: int) -> Value:
 
 @translates("dropout")
 def dropout(
-    w: Step, x: Value, _seed: Value | None, ratio: Value, *, is_test: bool, mode: str
+    w: OpWriter, x: Value, _seed: Value | None, ratio: Value, *, is_test: bool, mode: str
 ) -> Value:
     if not is_test:
         w.refuse("a model saved in training mode, without `eval()`,")

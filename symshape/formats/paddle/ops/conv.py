@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.ir.graph import Value
 
 
@@ -18,7 +18,7 @@ def onnx_pads(paddings: Sequence[int], algorithm: str, count: int) -> list[int]:
 
 @translates("conv2d conv3d depthwise_conv2d")
 def conv(
-    w: Step,
+    w: OpWriter,
     x: Value,
     weight: Value,
     *,
@@ -42,10 +42,10 @@ def conv(
 
 @translates("conv2d_transpose conv3d_transpose depthwise_conv2d_transpose")
 def conv_transpose(
-    w: Step,
+    w: OpWriter,
     x: Value,
     weight: Value,
-    sizes: Operand | None = None,
+    sizes: OpInput | None = None,
     *,
     strides: Sequence[int],
     paddings: Sequence[int],
@@ -77,7 +77,7 @@ def conv_transpose(
 
 
 def _same_transposed(
-    w: Step, x: Value, weight: Value, strides: Sequence[int], groups: int
+    w: OpWriter, x: Value, weight: Value, strides: Sequence[int], groups: int
 ) -> Value:
     """Paddle cuts off the padding that an ordinary convolution of `x` would add."""
     full, steps = w.ConvTranspose(x, weight, strides=strides, group=groups), w.vector(strides)

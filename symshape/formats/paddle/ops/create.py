@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.ir.graph import Value
 from symshape.ir.types import Tensor
 
 
-def _filled(w: Step, value: Value, shape: Value) -> Value:
+def _filled(w: OpWriter, value: Value, shape: Value) -> Value:
     sizes, known = w.numbers(shape), w.numbers(value)
     if sizes is not None and set(sizes) <= {1} and known is not None:
         return w.number(np.reshape(known, sizes), w.dtype)
@@ -23,23 +23,29 @@ def _filled(w: Step, value: Value, shape: Value) -> Value:
 
 
 @translates("full")
-def full(w: Step, *, shape: Sequence[int], value: float) -> Value:
+def full(w: OpWriter, *, shape: Sequence[int], value: float) -> Value:
     return _filled(w, w.number(value, w.dtype), w.vector(shape))
 
 
 @translates("full_with_tensor")
-def full_with_tensor(w: Step, value: Value, shape: Operand) -> Value:
+def full_with_tensor(w: OpWriter, value: Value, shape: OpInput) -> Value:
     return _filled(w, value, w.vector(shape))
 
 
 @translates("full_like")
-def full_like(w: Step, x: Value, value: Value) -> Value:
+def full_like(w: OpWriter, x: Value, value: Value) -> Value:
     return _filled(w, value, w.Shape(x))
 
 
 @translates("full_batch_size_like")
 def full_batch_size_like(
-    w: Step, x: Value, *, shape: list[Any], value: float, input_dim_idx: int, output_dim_idx: int
+    w: OpWriter,
+    x: Value,
+    *,
+    shape: list[Any],
+    value: float,
+    input_dim_idx: int,
+    output_dim_idx: int,
 ) -> Value:
     sizes = list(shape)
     sizes[output_dim_idx] = w.size(x, input_dim_idx)
@@ -47,25 +53,25 @@ def full_batch_size_like(
 
 
 @translates("full_int_array")
-def full_int_array(w: Step, *, value: Sequence[int]) -> Value:
+def full_int_array(w: OpWriter, *, value: Sequence[int]) -> Value:
     return w.constant(value, w.dtype)
 
 
 @translates("assign_value")
-def assign_value(w: Step, *_: Value, shape: Sequence[int], values: Sequence[float]) -> Value:
+def assign_value(w: OpWriter, *_: Value, shape: Sequence[int], values: Sequence[float]) -> Value:
     return w.number(np.reshape(values, shape), w.dtype)
 
 
 @translates("arange")
-def arange(w: Step, start: Value, end: Value, step: Value) -> Value:
+def arange(w: OpWriter, start: Value, end: Value, step: Value) -> Value:
     return w.Range(*(w.as_scalar(x, w.dtype) for x in (start, end, step)))
 
 
 @translates("shape64")
-def shape_of(w: Step, x: Value) -> Value:
+def shape_of(w: OpWriter, x: Value) -> Value:
     return w.Shape(x)
 
 
 @translates("numel")
-def numel(w: Step, x: Value) -> Value:
+def numel(w: OpWriter, x: Value) -> Value:
     return w.Size(x)

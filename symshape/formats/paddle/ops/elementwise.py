@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from symshape.formats.paddle.step import Step, translates
+from symshape.formats.paddle.op_writer import OpWriter, translates
 from symshape.ir.graph import Value
 from symshape.ir.types import is_float
 
@@ -27,13 +27,13 @@ _COMPARISONS = {
     "greater_than": "Greater",
     "greater_equal": "GreaterOrEqual",
 }
-_FORMULAS: dict[str, Callable[[Step, Value], Value]] = {
+_FORMULAS: dict[str, Callable[[OpWriter, Value], Value]] = {
     "square": lambda w, x: w.Mul(x, x),
     "rsqrt": lambda w, x: w.Reciprocal(w.Sqrt(x)),
     "log2": lambda w, x: w.Div(w.Log(x), math.log(2)),
     "log10": lambda w, x: w.Div(w.Log(x), math.log(10)),
 }
-_ROUNDINGS: dict[str, Callable[[Step, Value], Value]] = {
+_ROUNDINGS: dict[str, Callable[[OpWriter, Value], Value]] = {
     "floor": lambda w, x: w.Floor(x),
     "ceil": lambda w, x: w.Ceil(x),
     "round": lambda w, x: w.Round(x),
@@ -42,36 +42,36 @@ _ROUNDINGS: dict[str, Callable[[Step, Value], Value]] = {
 
 
 @translates(" ".join(_SAME))
-def same(w: Step, *operands: Value) -> Value:
+def same(w: OpWriter, *operands: Value) -> Value:
     condition = operands[: w.kind == "where"]
     promoted = (w.cast(x, w.dtype) for x in operands[len(condition) :])
     return w.results(1, _SAME[w.kind], *condition, *promoted)[0]
 
 
 @translates(" ".join(_FORMULAS))
-def formula(w: Step, x: Value) -> Value:
+def formula(w: OpWriter, x: Value) -> Value:
     return _FORMULAS[w.kind](w, w.cast(x, w.dtype))
 
 
 @translates(" ".join(_ROUNDINGS))
-def rounding(w: Step, x: Value, *, decimals: int = 0) -> Value:
+def rounding(w: OpWriter, x: Value, *, decimals: int = 0) -> Value:
     if decimals:
         w.refuse("rounding to decimals")
     return _ROUNDINGS[w.kind](w, x) if is_float(x.dtype) else w.cast(x, w.dtype)
 
 
 @translates("assign share_data conj")
-def unchanged(w: Step, x: Value) -> Value:
+def unchanged(w: OpWriter, x: Value) -> Value:
     return w.refuse("a complex operand") if w.kind == "conj" and "complex" in x.dtype else x
 
 
 @translates("cast")
-def cast(w: Step, x: Value) -> Value:
+def cast(w: OpWriter, x: Value) -> Value:
     return w.cast(x, w.dtype)
 
 
 @translates("scale")
-def scale(w: Step, x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
+def scale(w: OpWriter, x: Value, factor: Value, *, bias: float, bias_after_scale: bool) -> Value:
     def shifted(value: Value) -> Value:
         return w.Add(value, w.number(bias, x.dtype)) if bias else value
 
@@ -82,17 +82,17 @@ def scale(w: Step, x: Value, factor: Value, *, bias: float, bias_after_scale: bo
 
 
 @translates("pow")
-def power(w: Step, x: Value, *, y: float) -> Value:
+def power(w: OpWriter, x: Value, *, y: float) -> Value:
     return w.Mul(x, x) if y == 2 else w.Pow(x, w.number(y, x.dtype))
 
 
 @translates("add_n")
-def add_n(w: Step, parts: list[Value]) -> Value:
+def add_n(w: OpWriter, parts: list[Value]) -> Value:
     return w.Sum(*parts)
 
 
 @translates("remainder")
-def remainder(w: Step, x: Value, y: Value) -> Value:
+def remainder(w: OpWriter, x: Value, y: Value) -> Value:
     if not is_float(x.dtype):
         return w.Mod(x, y)
     rest = w.Mod(x, y, fmod=1)
@@ -100,7 +100,7 @@ def remainder(w: Step, x: Value, y: Value) -> Value:
 
 
 @translates("floor_divide")
-def floor_divide(w: Step, x: Value, y: Value) -> Value:
+def floor_divide(w: OpWriter, x: Value, y: Value) -> Value:
     if not is_float(x.dtype):
         return w.Div(w.Sub(x, w.Mod(x, y)), y)
     rest = w.Mod(x, y, fmod=1)
@@ -109,40 +109,40 @@ def floor_divide(w: Step, x: Value, y: Value) -> Value:
     return w.Where(w.Equal(y, 0), w.Div(x, y), floored)
 
 
-def _signs_differ(w: Step, x: Value, y: Value) -> Value:
+def _signs_differ(w: OpWriter, x: Value, y: Value) -> Value:
     return w.Less(w.Mul(w.Sign(x), w.Sign(y)), 0)
 
 
 @translates("clip")
-def clip(w: Step, x: Value, low: Value, high: Value) -> Value:
+def clip(w: OpWriter, x: Value, low: Value, high: Value) -> Value:
     return w.Clip(w.cast(x, w.dtype), w.as_scalar(low, w.dtype), w.as_scalar(high, w.dtype))
 
 
 @translates("masked_fill")
-def masked_fill(w: Step, x: Value, mask: Value, value: Value) -> Value:
+def masked_fill(w: OpWriter, x: Value, mask: Value, value: Value) -> Value:
     return w.Where(w.cast(mask, "bool"), w.cast(value, x.dtype), x)
 
 
 @translates(" ".join(_COMPARISONS))
-def comparison(w: Step, x: Value, y: Value) -> Value:
+def comparison(w: OpWriter, x: Value, y: Value) -> Value:
     return w.results(1, _COMPARISONS[w.kind], x, y)[0]
 
 
 @translates("not_equal")
-def not_equal(w: Step, x: Value, y: Value) -> Value:
+def not_equal(w: OpWriter, x: Value, y: Value) -> Value:
     return w.Not(w.Equal(x, y))
 
 
 @translates(
     " ".join(f"{a}_{b}" for a in ("logical", "bitwise") for b in ("and", "or", "xor", "not"))
 )
-def logic(w: Step, *operands: Value) -> Value:
+def logic(w: OpWriter, *operands: Value) -> Value:
     op = "Bitwise" * (w.dtype != "bool") + w.kind.partition("_")[2].title()
     return w.results(1, op, *(w.cast(x, w.dtype) for x in operands))[0]
 
 
 @translates("isnan isinf isfinite")
-def classify(w: Step, x: Value) -> Value:
+def classify(w: OpWriter, x: Value) -> Value:
     x = x if is_float(x.dtype) else w.cast(x, "float32")
     if w.kind == "isfinite":
         return w.Less(w.Abs(x), math.inf)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.ir.graph import Value
 
 _END = 2**63 - 1
@@ -12,10 +12,10 @@ _END = 2**63 - 1
 
 @translates("slice")
 def slice_(
-    w: Step,
+    w: OpWriter,
     x: Value,
-    starts: Operand,
-    ends: Operand,
+    starts: OpInput,
+    ends: OpInput,
     *,
     axes: Sequence[int],
     decrease_axis: Sequence[int],
@@ -33,7 +33,7 @@ def slice_(
 
 @translates("strided_slice")
 def strided_slice(
-    w: Step, x: Value, starts: Operand, ends: Operand, strides: Operand, *, axes: Sequence[int]
+    w: OpWriter, x: Value, starts: OpInput, ends: OpInput, strides: OpInput, *, axes: Sequence[int]
 ) -> Value:
     first, steps = w.vector(starts), w.vector(strides)
     for index, axis in enumerate(axes):
@@ -46,13 +46,13 @@ def strided_slice(
 
 
 @translates("flip")
-def flip(w: Step, x: Value, *, axis: Sequence[int]) -> Value:
+def flip(w: OpWriter, x: Value, *, axis: Sequence[int]) -> Value:
     backwards = [-1] * len(axis)
     return w.Slice(x, backwards, [-_END] * len(axis), w.vector(axis), backwards)
 
 
 @translates("roll")
-def roll(w: Step, x: Value, shifts: Operand, *, axis: Sequence[int]) -> Value:
+def roll(w: OpWriter, x: Value, shifts: OpInput, *, axis: Sequence[int]) -> Value:
     result, shift = x if axis else w.flat(x), w.vector(shifts)
     for index, along in enumerate(axis or [0]):
         size = w.size(result, along)
@@ -63,28 +63,28 @@ def roll(w: Step, x: Value, shifts: Operand, *, axis: Sequence[int]) -> Value:
 
 
 @translates("gather")
-def gather(w: Step, x: Value, index: Value, axis: Value) -> Value:
+def gather(w: OpWriter, x: Value, index: Value, axis: Value) -> Value:
     (along,) = w.integers(axis, "an axis")
     return w.Gather(x, w.Squeeze(index, [1]) if len(index.dims) == 2 else index, axis=along)
 
 
 @translates("index_select")
-def index_select(w: Step, x: Value, index: Value, *, axis: int) -> Value:
+def index_select(w: OpWriter, x: Value, index: Value, *, axis: int) -> Value:
     return w.Gather(x, w.flat(index), axis=axis)
 
 
 @translates("gather_nd")
-def gather_nd(w: Step, x: Value, index: Value) -> Value:
+def gather_nd(w: OpWriter, x: Value, index: Value) -> Value:
     return w.GatherND(x, w.cast(index, "int64"))
 
 
 @translates("take_along_axis index_sample")
-def take_along_axis(w: Step, x: Value, index: Value, *, axis: int = 1) -> Value:
+def take_along_axis(w: OpWriter, x: Value, index: Value, *, axis: int = 1) -> Value:
     return w.GatherElements(x, index, axis=axis)
 
 
 @translates("embedding")
-def embedding(w: Step, ids: Value, table: Value, *, padding_idx: int) -> Value:
+def embedding(w: OpWriter, ids: Value, table: Value, *, padding_idx: int) -> Value:
     rows = w.Gather(table, ids)
     if padding_idx == -1:
         return rows
@@ -92,16 +92,16 @@ def embedding(w: Step, ids: Value, table: Value, *, padding_idx: int) -> Value:
 
 
 @translates("one_hot")
-def one_hot(w: Step, ids: Value, depth: Value) -> Value:
+def one_hot(w: OpWriter, ids: Value, depth: Value) -> Value:
     classes = w.Range(0, w.as_scalar(depth, "int64"), 1)
     return w.cast(w.Equal(w.Unsqueeze(w.cast(ids, "int64"), [-1]), classes), w.dtype)
 
 
 @translates("nonzero")
-def nonzero(w: Step, x: Value) -> Value:
+def nonzero(w: OpWriter, x: Value) -> Value:
     return w.Transpose(w.NonZero(x))
 
 
 @translates("masked_select")
-def masked_select(w: Step, x: Value, mask: Value) -> Value:
+def masked_select(w: OpWriter, x: Value, mask: Value) -> Value:
     return w.Compress(w.flat(w.Expand(x, w.Shape(mask))), w.flat(w.Expand(mask, w.Shape(x))))

@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from functools import reduce
 
 from symshape.base import limits
-from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.ir.graph import Value
 from symshape.symbolic import dims as d
 
 
 @translates("0.combine")
-def combine(w: Step, *parts: Value) -> list[Value]:
+def combine(w: OpWriter, *parts: Value) -> list[Value]:
     return list(parts)
 
 
 @translates("0.split")
-def take_apart(w: Step, parts: list[Value]) -> tuple[Value, ...]:
+def take_apart(w: OpWriter, parts: list[Value]) -> tuple[Value, ...]:
     return tuple(parts)
 
 
 @translates("flatten")
-def flatten(w: Step, x: Value, *, start_axis: int, stop_axis: int) -> Value:
+def flatten(w: OpWriter, x: Value, *, start_axis: int, stop_axis: int) -> Value:
     if not x.dims:
         return w.flat(x)
     start, stop = w.axis(start_axis, x), w.axis(stop_axis, x) + 1
@@ -34,7 +34,7 @@ def flatten(w: Step, x: Value, *, start_axis: int, stop_axis: int) -> Value:
 
 
 @translates("squeeze")
-def squeeze(w: Step, x: Value, axes: Operand) -> Value:
+def squeeze(w: OpWriter, x: Value, axes: OpInput) -> Value:
     """An axis whose size is not 1 stays. One of dynamic size goes if Paddle's result lacks it."""
     listed = {w.axis(axis, x) for axis in w.integers(axes, "an axis")} or range(len(x.dims))
     sure = [axis for axis in listed if x.dims and x.dims[axis] == 1]
@@ -46,7 +46,7 @@ def squeeze(w: Step, x: Value, axes: Operand) -> Value:
 
 
 @translates("unsqueeze")
-def unsqueeze(w: Step, x: Value, axes: Operand) -> Value:
+def unsqueeze(w: OpWriter, x: Value, axes: OpInput) -> Value:
     """The axes go in one after the other."""
     is_new = [False] * len(x.dims)
     for added, axis in enumerate(w.integers(axes, "an axis"), start=1):
@@ -55,31 +55,31 @@ def unsqueeze(w: Step, x: Value, axes: Operand) -> Value:
 
 
 @translates("transpose")
-def transpose(w: Step, x: Value, *, perm: Sequence[int]) -> Value:
+def transpose(w: OpWriter, x: Value, *, perm: Sequence[int]) -> Value:
     return w.Transpose(x, perm=[w.axis(axis, x) for axis in perm]) if x.dims else x
 
 
 @translates("concat")
-def concat(w: Step, parts: list[Value], axis: Value) -> Value:
+def concat(w: OpWriter, parts: list[Value], axis: Value) -> Value:
     (along,) = w.integers(axis, "an axis")
     return w.Concat(*parts, axis=along)
 
 
 @translates("stack")
-def stack(w: Step, parts: list[Value], *, axis: int) -> Value:
+def stack(w: OpWriter, parts: list[Value], *, axis: int) -> Value:
     return w.Concat(*(w.Unsqueeze(part, [axis]) for part in parts), axis=axis)
 
 
-def _parts(w: Step, x: Value, axis: int, sizes: Sequence[Value | int]) -> list[Value]:
+def _parts(w: OpWriter, x: Value, axis: int, sizes: Sequence[Value | int]) -> list[Value]:
     return list(w.results(len(sizes), "Split", x, w.vector(sizes), axis=axis))
 
 
-def _count(w: Step, count: int) -> int:
+def _count(w: OpWriter, count: int) -> int:
     return count if count <= limits.OUTPUTS else w.refuse(f"a split into {count} parts")
 
 
 @translates("split")
-def split(w: Step, x: Value, sections: Operand, axis: Value) -> list[Value]:
+def split(w: OpWriter, x: Value, sections: OpInput, axis: Value) -> list[Value]:
     (along,), given = w.integers(axis, "an axis"), w.vector(sections)
     sizes = [w.item(given, index) for index in range(_count(w, w.length(given)))]
     for index, size in enumerate(sizes):
@@ -89,19 +89,19 @@ def split(w: Step, x: Value, sections: Operand, axis: Value) -> list[Value]:
 
 
 @translates("split_with_num")
-def split_with_num(w: Step, x: Value, axis: Value, *, num: int) -> list[Value]:
+def split_with_num(w: OpWriter, x: Value, axis: Value, *, num: int) -> list[Value]:
     (along,) = w.integers(axis, "an axis")
     return _parts(w, x, along, [w.Div(w.size(x, along), num)] * _count(w, num))
 
 
 @translates("unbind unstack")
-def unbind(w: Step, x: Value, *, axis: int, num: int = 0) -> list[Value]:
+def unbind(w: OpWriter, x: Value, *, axis: int, num: int = 0) -> list[Value]:
     count = _count(w, num or int(x.dims[axis]))
     return [w.Squeeze(part, [axis]) for part in _parts(w, x, axis, [1] * count)]
 
 
 @translates("tile")
-def tile(w: Step, x: Value, repeats: Operand) -> Value:
+def tile(w: OpWriter, x: Value, repeats: OpInput) -> Value:
     counts = w.vector(repeats)
     missing = w.length(counts) - len(x.dims)
     if missing > 0:
@@ -110,7 +110,7 @@ def tile(w: Step, x: Value, repeats: Operand) -> Value:
 
 
 @translates("expand")
-def expand(w: Step, x: Value, shape: Operand) -> Value:
+def expand(w: OpWriter, x: Value, shape: OpInput) -> Value:
     """A -1 keeps the operand's dim, as a 1 does when broadcasting."""
     target = w.vector(shape)
     known = w.numbers(target)
@@ -118,15 +118,15 @@ def expand(w: Step, x: Value, shape: Operand) -> Value:
 
 
 @translates("expand_as")
-def expand_as(w: Step, x: Value, like: Value | None, *, target_shape: Sequence[int]) -> Value:
+def expand_as(w: OpWriter, x: Value, like: Value | None, *, target_shape: Sequence[int]) -> Value:
     return w.Expand(x, w.Shape(like) if like else w.vector(target_shape))
 
 
 @translates("pad")
-def pad(w: Step, x: Value, value: Value, *, paddings: Sequence[int]) -> Value:
+def pad(w: OpWriter, x: Value, value: Value, *, paddings: Sequence[int]) -> Value:
     return w.Pad(x, w.vector([*paddings[::2], *paddings[1::2]]), w.as_scalar(value, x.dtype))
 
 
 @translates("tril triu")
-def triangle(w: Step, x: Value, *, diagonal: int) -> Value:
+def triangle(w: OpWriter, x: Value, *, diagonal: int) -> Value:
     return w.Trilu(x, int(diagonal), upper=int(w.kind == "triu"))

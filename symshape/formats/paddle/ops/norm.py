@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from symshape.formats.paddle.step import Step, is_channels_last, translates
+from symshape.formats.paddle.op_writer import OpWriter, is_channels_last, translates
 from symshape.ir.graph import Value
 
 
-def _weight(w: Step, given: Value | None, default: int, x: Value, shape: Value) -> Value:
+def _weight(w: OpWriter, given: Value | None, default: int, x: Value, shape: Value) -> Value:
     if given is None:
         return w.Expand(w.number(default, x.dtype), shape)
     return w.cast(given, x.dtype)
@@ -18,7 +18,7 @@ def _precision(x: Value) -> str:
 
 @translates("group_norm")
 def group_norm(
-    w: Step,
+    w: OpWriter,
     x: Value,
     scale: Value | None,
     bias: Value | None,
@@ -41,7 +41,7 @@ def group_norm(
 
 @translates("layer_norm")
 def layer_norm(
-    w: Step,
+    w: OpWriter,
     x: Value,
     scale: Value | None,
     bias: Value | None,
@@ -59,7 +59,7 @@ def layer_norm(
 
 @translates("instance_norm")
 def instance_norm(
-    w: Step, x: Value, scale: Value | None, bias: Value | None, *, epsilon: float
+    w: OpWriter, x: Value, scale: Value | None, bias: Value | None, *, epsilon: float
 ) -> Value:
     weights = _weight(w, scale, 1, x, w.size(x, 1)), _weight(w, bias, 0, x, w.size(x, 1))
     return w.InstanceNormalization(x, *weights, epsilon=epsilon)
@@ -67,7 +67,7 @@ def instance_norm(
 
 @translates("batch_norm")
 def batch_norm(
-    w: Step,
+    w: OpWriter,
     x: Value,
     mean: Value,
     variance: Value,

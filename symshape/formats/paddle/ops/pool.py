@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.formats.paddle.ops.conv import onnx_pads
-from symshape.formats.paddle.step import Operand, Step, translates
 from symshape.ir.graph import Value
 from symshape.symbolic import dims as d
 
@@ -17,9 +17,9 @@ _MOST_BINS = 1024  # on one axis of an adaptive pool, where each takes a few nod
 
 @translates("pool2d pool3d max_pool2d_with_index max_pool3d_with_index")
 def pool(
-    w: Step,
+    w: OpWriter,
     x: Value,
-    kernel: Operand | None = None,
+    kernel: OpInput | None = None,
     *,
     kernel_size: Sequence[int] = (),
     strides: Sequence[int],
@@ -64,7 +64,7 @@ def pool(
 
 
 def _windows(
-    w: Step, x: Value, kind: str, pads: Sequence[int], ceil_mode: bool, attrs: dict[str, Any]
+    w: OpWriter, x: Value, kind: str, pads: Sequence[int], ceil_mode: bool, attrs: dict[str, Any]
 ) -> Value:
     """Paddle counts windows with a division that rounds toward 0, where ONNX's rounds down.
 
@@ -91,7 +91,7 @@ def _windows(
     return w.Slice(enough, [0] * len(axes), w.Max(w.Div(spans, strides), 1), axes)
 
 
-def _adaptive(w: Step, x: Value, kind: str, counts: Sequence[int]) -> Value:
+def _adaptive(w: OpWriter, x: Value, kind: str, counts: Sequence[int]) -> Value:
     """Bin `i` of `n` spans from `floor(i*size/n)` to `ceil((i + 1)*size/n)`."""
     pairs = list(zip(x.dims[2:], counts, strict=True))
     if all(isinstance(size, int) and size % count == 0 for size, count in pairs):

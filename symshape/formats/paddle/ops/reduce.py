@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.ir.graph import Value
 
 _REDUCTIONS = {
@@ -18,7 +18,7 @@ _REDUCTIONS = {
 }
 
 
-def _reduce(w: Step, op: str, x: Value, axes: Sequence[int], keepdim: bool) -> Value:
+def _reduce(w: OpWriter, op: str, x: Value, axes: Sequence[int], keepdim: bool) -> Value:
     """No axes means all of them."""
     listed = sorted({w.axis(axis, x) for axis in axes}) or list(range(len(x.dims)))
     if not x.dims:
@@ -29,9 +29,9 @@ def _reduce(w: Step, op: str, x: Value, axes: Sequence[int], keepdim: bool) -> V
 
 @translates(" ".join(_REDUCTIONS))
 def reduction(
-    w: Step,
+    w: OpWriter,
     x: Value,
-    axes: Operand | None = None,
+    axes: OpInput | None = None,
     *,
     axis: Sequence[int] = (),
     keepdim: bool,
@@ -44,7 +44,9 @@ def reduction(
 
 
 @translates("p_norm")
-def p_norm(w: Step, x: Value, *, porder: float, axis: int, keepdim: bool, asvector: bool) -> Value:
+def p_norm(
+    w: OpWriter, x: Value, *, porder: float, axis: int, keepdim: bool, asvector: bool
+) -> Value:
     axes, sizes = [] if asvector else [axis], w.Abs(x)
     ops = {1: "ReduceSum", 2: "ReduceL2", math.inf: "ReduceMax", -math.inf: "ReduceMin"}
     if porder in ops:
@@ -55,7 +57,7 @@ def p_norm(w: Step, x: Value, *, porder: float, axis: int, keepdim: bool, asvect
 
 
 @translates("argmax argmin")
-def position(w: Step, x: Value, axis: Value, *, keepdims: bool, flatten: bool) -> Value:
+def position(w: OpWriter, x: Value, axis: Value, *, keepdims: bool, flatten: bool) -> Value:
     op = "ArgMax" if w.kind == "argmax" else "ArgMin"
     if flatten or not x.dims:
         (found,) = w.results(1, op, w.flat(x), keepdims=0)
@@ -66,7 +68,7 @@ def position(w: Step, x: Value, axis: Value, *, keepdims: bool, flatten: bool) -
 
 @translates("cumsum")
 def cumsum(
-    w: Step, x: Value, axis: Value, *, flatten: bool, exclusive: bool, reverse: bool
+    w: OpWriter, x: Value, axis: Value, *, flatten: bool, exclusive: bool, reverse: bool
 ) -> Value:
     (along,) = [0] if flatten else w.integers(axis, "an axis")
     x = w.cast(w.flat(x) if flatten else x, w.dtype)
@@ -74,10 +76,10 @@ def cumsum(
 
 
 @translates("topk")
-def topk(w: Step, x: Value, k: Value, *, axis: int, largest: bool) -> tuple[Value, ...]:
+def topk(w: OpWriter, x: Value, k: Value, *, axis: int, largest: bool) -> tuple[Value, ...]:
     return w.results(2, "TopK", x, w.vector(k), axis=axis, largest=int(largest))
 
 
 @translates("argsort")
-def argsort(w: Step, x: Value, *, axis: int, descending: bool) -> tuple[Value, ...]:
+def argsort(w: OpWriter, x: Value, *, axis: int, descending: bool) -> tuple[Value, ...]:
     return w.results(2, "TopK", x, w.size(x, axis), axis=axis, largest=int(descending))

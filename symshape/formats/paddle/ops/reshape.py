@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from symshape.formats.paddle.step import Operand, Step, translates
+from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.ir.graph import Value
 from symshape.symbolic import dims as d
 
@@ -17,7 +17,7 @@ MOST_FOLLOWED = 3
 
 
 @translates("reshape")
-def reshape(w: Step, x: Value, shape: Operand) -> Value:
+def reshape(w: OpWriter, x: Value, shape: OpInput) -> Value:
     target = w.vector(shape)
     known = target.tensor.contents
     stated = [None] * w.length(target) if known is None else known.tolist()
@@ -31,7 +31,7 @@ def reshape(w: Step, x: Value, shape: Operand) -> Value:
     return w.Reshape(x, target, allowzero=int(0 in (w.numbers(target) or [0])))
 
 
-def _may_copy(w: Step, x: Value, size: d.Dim | None) -> bool:
+def _may_copy(w: OpWriter, x: Value, size: d.Dim | None) -> bool:
     if isinstance(size, int):
         return size == 0 and 0 not in x.dims
     if size is None:
@@ -40,11 +40,11 @@ def _may_copy(w: Step, x: Value, size: d.Dim | None) -> bool:
     return not filled.impossible and not filled.proves(d.ne(size, 0))
 
 
-def _may_be_empty(w: Step, x: Value, but: int) -> list[int]:
+def _may_be_empty(w: OpWriter, x: Value, but: int) -> list[int]:
     return [i for i, dim in enumerate(x.dims) if i != but and not w.facts.proves(d.ge(dim, 1))]
 
 
-def _copied(w: Step, x: Value, axis: int, size: Value) -> Value:
+def _copied(w: OpWriter, x: Value, axis: int, size: Value) -> Value:
     own, others, is_zero = w.size(x, axis), _may_be_empty(w, x, axis), w.numbers(size) == [0]
     if is_zero and not (others and w.builder.follows_empty_reshapes):
         filled = d.all_of(d.ge(x.dims[other], 1) for other in others)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symshape.formats.paddle.step import Step, translates
+from symshape.formats.paddle.op_writer import OpWriter, translates
 from symshape.ir.graph import Value
 from symshape.symbolic import dims as d
 
@@ -18,7 +18,7 @@ _LARGEST_DENOMINATOR = 1024
 
 @translates("nearest_interp linear_interp bilinear_interp trilinear_interp bicubic_interp")
 def interpolate(
-    w: Step,
+    w: OpWriter,
     x: Value,
     size_vector: Value | None,
     size_list: list[Value] | None,
@@ -71,7 +71,7 @@ def _sampling(method: str, align_corners: bool, align_mode: int) -> dict[str, An
     return attrs
 
 
-def _by_scales(w: Step, x: Value, scales: Value, attrs: dict[str, Any]) -> Value:
+def _by_scales(w: OpWriter, x: Value, scales: Value, attrs: dict[str, Any]) -> Value:
     known, axes = w.numbers(scales), list(range(2, len(x.dims)))
     if known is not None and all(0 < s < np.inf and np.frexp(s)[0] == 0.5 for s in known):
         return w.Resize(x, None, w.number([1, 1, *known], "float32"), **attrs)  # all is exact
@@ -92,7 +92,7 @@ def _by_scales(w: Step, x: Value, scales: Value, attrs: dict[str, Any]) -> Value
     return w.Where(stays, w.Pad(x, w.vector([*[0] * len(axes), growth]), None, axes), result)
 
 
-def _scaled(w: Step, size: Value, scale: Value) -> Value:
+def _scaled(w: OpWriter, size: Value, scale: Value) -> Value:
     if (known := w.numbers(scale)) is not None:
         # A fraction that was rounded up has the same floors, and gives a formula.
         fraction = Fraction(known[0]).limit_denominator(_LARGEST_DENOMINATOR)
@@ -101,14 +101,14 @@ def _scaled(w: Step, size: Value, scale: Value) -> Value:
     return w.cast(w.Mul(w.cast(size, "float64"), scale), "int64")
 
 
-def _rounded_up(w: Step, scales: Sequence[float]) -> Value:
+def _rounded_up(w: OpWriter, scales: Sequence[float]) -> Value:
     """Scales in float32 with which Resize gives no fewer pixels than Paddle."""
     rounded = np.array(scales, "float32")
     above = np.nextafter(rounded, np.float32(np.inf))
     return w.constant(np.where(rounded < np.array(scales), above, rounded))
 
 
-def _nearest(w: Step, x: Value, sizes: Value, steps: Value) -> Value:
+def _nearest(w: OpWriter, x: Value, sizes: Value, steps: Value) -> Value:
     """Paddle multiplies a place by a float32 step. Resize divides it, which rounds otherwise."""
     for index in reversed(range(len(x.dims) - 2)):
         places = w.cast(w.Range(0, w.Squeeze(w.item(sizes, index)), 1), "float32")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from symshape.infer import arithmetic, contents
 from symshape.infer.context import RuleContext
-from symshape.ir.types import Span, TensorType
+from symshape.infer.elements import contents
+from symshape.infer.elementwise import arithmetic
+from symshape.ir.types import ElementSpan, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic import magnitudes
 from symshape.symbolic.dims import Dim
@@ -17,7 +18,7 @@ _OPS = (*_RISING, "Sub", "Mul", "Div", "Neg", "Cast")
 
 def span_after(
     context: RuleContext, op: str, operands: Sequence[TensorType], dtype: str
-) -> Span | None:
+) -> ElementSpan | None:
     if op not in _OPS or dtype not in ("int32", "int64") or len(operands) > 2:
         return None
     if all(x.span is None for x in operands):
@@ -25,9 +26,9 @@ def span_after(
     a, b = contents.span_of(operands[0]), contents.span_of(operands[-1])
     if a is None or b is None:
         return None
-    span: Span | None
+    span: ElementSpan | None
     if len(operands) == 1:
-        span = Span(d.neg(a.high), d.neg(a.low)) if op == "Neg" else a
+        span = ElementSpan(d.neg(a.high), d.neg(a.low)) if op == "Neg" else a
     elif a.low == a.high or b.low == b.high or _every_pair_meets(*operands):
         span = _combined(context, op, a, b)
     else:
@@ -35,7 +36,9 @@ def span_after(
     return unless_it_wraps(context, span, dtype)
 
 
-def unless_it_wraps(context: RuleContext, span: Span | None, dtype: str) -> Span | None:
+def unless_it_wraps(
+    context: RuleContext, span: ElementSpan | None, dtype: str
+) -> ElementSpan | None:
     """The elements are data and not sizes, so no ordinary run may be refused for their sake."""
     fits = span and all(arithmetic.fitted(context, x, dtype, magnitudes.LARGE) == x for x in span)
     return span if fits else None
@@ -46,13 +49,13 @@ def _every_pair_meets(x: TensorType, y: TensorType) -> bool:
     return all(1 in pair for pair in zip(x.dims[::-1], y.dims[::-1], strict=False))
 
 
-def _combined(context: RuleContext, op: str, a: Span, b: Span) -> Span | None:
+def _combined(context: RuleContext, op: str, a: ElementSpan, b: ElementSpan) -> ElementSpan | None:
     if op in _RISING:
-        return Span(*map(_RISING[op], a, b))
+        return ElementSpan(*map(_RISING[op], a, b))
     if op == "Sub":
-        return Span(d.sub(a.low, b.high), d.sub(a.high, b.low))
+        return ElementSpan(d.sub(a.low, b.high), d.sub(a.high, b.low))
     if not context.facts.proves(d.all_of([d.ge(a.low, 0), d.ge(b.low, int(op == "Div"))])):
         return None
     if op == "Mul":
-        return Span(*map(d.mul, a, b))
-    return Span(d.floordiv(a.low, b.high), d.floordiv(a.high, b.low))
+        return ElementSpan(*map(d.mul, a, b))
+    return ElementSpan(d.floordiv(a.low, b.high), d.floordiv(a.high, b.low))

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from symshape.infer.contents import Ratio
 from symshape.infer.context import RuleContext
+from symshape.infer.elements.contents import Ratio
 from symshape.ir.types import NUMPY_DTYPES, is_float, is_integer
 from symshape.symbolic import dims as d
 from symshape.symbolic import magnitudes

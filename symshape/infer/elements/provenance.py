@@ -7,7 +7,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from symshape.base.errors import Error
-from symshape.infer.numbering import Numbering
+from symshape.infer.elements.numbering import Numbering
 from symshape.ir.graph import Node, Value
 from symshape.symbolic.dims import Dim
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from symshape.base.errors import ShapeError
-from symshape.infer import contents
+from symshape.infer.elements import contents
 from symshape.ir.types import (
     UNKNOWN,
     UNKNOWN_DTYPE,

@@ -20,8 +20,8 @@ from symshape.ir.requirements import Origin, Requirement
 from symshape.rewrite.writer import Writer
 from symshape.symbolic.dims import Cond
 
-Operand: TypeAlias = Value | list[Value]  # a list is what Paddle's `combine` makes
-Translation: TypeAlias = Callable[..., Operand | tuple[Operand, ...]]
+OpInput: TypeAlias = Value | list[Value]  # a list is what Paddle's `combine` makes
+Translation: TypeAlias = Callable[..., OpInput | tuple[OpInput, ...]]
 Function = TypeVar("Function", bound=Translation)
 
 TRANSLATIONS: dict[str, Translation] = {}
@@ -51,7 +51,7 @@ class ProgramBuilder(Builder):
         self.reasons: set[str] = set()  # of the requirements that translations add
 
 
-class Step(Writer[ProgramBuilder]):
+class OpWriter(Writer[ProgramBuilder]):
     """Writes the nodes of one op. `wanted` is how many of its results the program needs."""
 
     def __init__(
@@ -126,7 +126,7 @@ class Step(Writer[ProgramBuilder]):
             None if known is None or not all(isinstance(e, int | float) for e in known) else known
         )
 
-    def integers(self, operand: Operand, what: str) -> list[int]:
+    def integers(self, operand: OpInput, what: str) -> list[int]:
         if (known := self.numbers(self.vector(operand))) is None:
             self.refuse(f"{what} that only a run can tell")
         return known

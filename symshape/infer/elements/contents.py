@@ -18,10 +18,10 @@ from symshape.base.errors import Error
 from symshape.ir.types import (
     NUMPY_DTYPES,
     Array,
+    ElementSpan,
     OptionalType,
     SequenceType,
     Shape,
-    Span,
     Tensor,
     TensorType,
     Type,
@@ -87,25 +87,27 @@ def elements_of(x: TensorType) -> Array | None:
     return x.contents
 
 
-def span_of(x: TensorType) -> Span | None:
+def span_of(x: TensorType) -> ElementSpan | None:
     if x.span is not None or x.dtype not in ("int32", "int64"):
         return x.span
     if x.contents is not None:
         values = list(x.contents.flat)
         if not values or any(value is None for value in values):
             return None
-        return Span(d.minimum(*values), d.maximum(*values))
+        return ElementSpan(d.minimum(*values), d.maximum(*values))
     if x.constant is None or not x.constant.size:
         return None
     try:
-        return Span(int(x.constant.array.min()), int(x.constant.array.max()))
+        return ElementSpan(int(x.constant.array.min()), int(x.constant.array.max()))
     except Error:
         return None
 
 
-def span_of_steps(rising: bool | None, first: Dim, step: Dim, count: Dim) -> Span | None:
+def span_of_steps(rising: bool | None, first: Dim, step: Dim, count: Dim) -> ElementSpan | None:
     last = d.add(first, d.mul(d.sub(count, 1), step))
-    return None if rising is None else Span(first, last) if rising else Span(last, first)
+    return (
+        None if rising is None else ElementSpan(first, last) if rising else ElementSpan(last, first)
+    )
 
 
 def moved(
@@ -137,7 +139,7 @@ def map_dims(type_: Type, change: Callable[[Dim], Dim]) -> Type:
 
 def _map_tensor(type_: TensorType, change: Callable[[Dim], Dim]) -> TensorType:
     shape = type_.shape and tuple(map(change, type_.shape))
-    span = type_.span and Span(*map(change, type_.span))
+    span = type_.span and ElementSpan(*map(change, type_.span))
     count, contents = None if type_.count is None else change(type_.count), type_.contents
     if contents is not None:
         before = contents.ravel().tolist()

@@ -8,7 +8,7 @@ from typing import Any
 from symshape.base import limits
 from symshape.base.errors import Error
 from symshape.ir.graph import Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.types import Tensor
 
 
@@ -59,7 +59,7 @@ class Numbering:
         # Sizes that were computed in different ways are still the same data.
         if elements and "int" in value.dtype and not any(e is None for e in elements):
             return value.type, elements
-        if node.bodies or OPS[node.op].random:
+        if node.bodies or has_trait(node, Trait.RANDOM):
             return value
         if missing := [x for x in node.inputs if x is not None and x not in self._of_value]:
             pending += missing

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from symshape.base.errors import LimitError
-from symshape.infer import contents
 from symshape.infer.builder import Builder
 from symshape.infer.context import RuleContext
+from symshape.infer.control.merge import Merger, Open, closed, statement
+from symshape.infer.elements import contents
 from symshape.infer.forward import infer_body
-from symshape.infer.merge import Merger, Open, closed, statement
 from symshape.ir.graph import Binding, Graph
 from symshape.ir.types import OptionalType, TensorType, Type
 from symshape.symbolic import dims as d

@@ -1,0 +1,1 @@
+"""What the rules of control flow share: inferring bodies, and merging their types."""

@@ -1,0 +1,1 @@
+"""What elementwise ops do to known elements, and to the least and the greatest."""
