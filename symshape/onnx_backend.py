@@ -14,7 +14,7 @@ from symshape.base.errors import Error
 from symshape.formats.onnx.importer import import_model
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.infer import infer
-from symshape.ir.types import dtype_name
+from symshape.ir.dtypes import dtype_name
 from symshape.lower.backends.registry import compile_graph
 from symshape.runtime.program import Program
 

@@ -13,9 +13,10 @@ import onnx.parser
 from symshape.base.errors import Error
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import Builder
+from symshape.ir.dtypes import DTYPES
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
-from symshape.ir.types import DTYPES, Tensor, TensorType
+from symshape.ir.types import Tensor, TensorType
 from symshape.rewrite.writer import Writer
 from symshape.symbolic import dims as d
 

@@ -9,7 +9,7 @@ from support import assert_same, oracle
 from symshape.dsl.graph import wrap
 from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
-from symshape.ir.types import dtype_name
+from symshape.ir.dtypes import dtype_name
 from symshape.lower.backends.registry import compile_graph
 from symshape.symbolic import dims as d
 

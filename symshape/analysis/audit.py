@@ -11,8 +11,9 @@ from symshape.analysis.obligations import conditions_of
 from symshape.analysis.results import Result
 from symshape.base.errors import Error
 from symshape.base.wording import printable
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph
-from symshape.ir.types import UNKNOWN_DTYPE, TensorType
+from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
 from symshape.symbolic.search import facts_of, find_sizes

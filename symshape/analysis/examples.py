@@ -11,15 +11,9 @@ import numpy as np
 from symshape.analysis.obligations import conditions_of
 from symshape.base.errors import Error, ShapeError
 from symshape.infer.control.bodies import needs_of
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType, numpy_dtype
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.types import (
-    UNKNOWN_DTYPE,
-    Array,
-    OptionalType,
-    SequenceType,
-    is_integer,
-    numpy_dtype,
-)
+from symshape.ir.types import Array, OptionalType, SequenceType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
 from symshape.symbolic.search import find_sizes
@@ -71,17 +65,17 @@ def example_inputs(graph: Graph, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
         for operand in filter(None, node.inputs):
             readers.setdefault(operand, []).append(node)
 
-    def made_up(value: Value, dtype: str, shape: tuple[int, ...]) -> Array:
+    def made_up(value: Value, dtype: DType, shape: tuple[int, ...]) -> Array:
         kind = numpy_dtype(dtype)
         if dtype == "string":
             return np.full(shape, "text", kind)
-        if is_integer(dtype) and (rows := _rows_indexed(value, readers, sizes)) is not None:
+        if dtype.is_integer and (rows := _rows_indexed(value, readers, sizes)) is not None:
             return random.integers(min(max(rows, 1), np.iinfo(kind).max), size=shape, dtype=kind)
-        if is_integer(dtype) and len(shape) <= 1 and re.search(r"len(gth)?s?($|_)", value.name):
+        if dtype.is_integer and len(shape) <= 1 and re.search(r"len(gth)?s?($|_)", value.name):
             return np.full(shape, min(_first_length(graph, sizes), np.iinfo(kind).max), kind)
         if any(_only_else_can_run(node, sizes) for node in readers.get(value, ())):
             return np.zeros(shape, kind)
-        if is_integer(dtype) or dtype == "bool" or "mask" in value.name.casefold():
+        if dtype.is_integer or dtype == "bool" or "mask" in value.name.casefold():
             return np.ones(shape, kind)
         floats = random.random(shape, np.float32)
         return np.asarray(1 - floats / 2 if floats.size <= _SETTINGS else floats).astype(kind)

@@ -20,18 +20,10 @@ from symshape.analysis.results import Result
 from symshape.analysis.shorthand import Shorthand
 from symshape.analysis.suggestion import Suggestion, suggest
 from symshape.base.wording import counted, printable, section
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph
 from symshape.ir.requirements import Origin
-from symshape.ir.types import (
-    UNKNOWN_DTYPE,
-    OptionalType,
-    Shape,
-    TensorType,
-    Type,
-    dims_in,
-    show_type,
-    symbols_of,
-)
+from symshape.ir.types import OptionalType, Shape, TensorType, Type, dims_in, show_type, symbols_of
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
 from symshape.symbolic.dims.conditions import parts_of
@@ -170,7 +162,7 @@ def _info(name: str, type_: Type, origin: Origin | None, inputs: frozenset[Symbo
     shape = type_.shape if isinstance(type_, TensorType) else None
     node, op = origin[:2] if origin else (None, None)
     return TensorInfo(
-        name, str(type_), type_.dtype, shape, status_of(type_, inputs), node, op, type_
+        name, str(type_), str(type_.dtype), shape, status_of(type_, inputs), node, op, type_
     )
 
 

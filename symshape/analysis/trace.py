@@ -13,7 +13,7 @@ from symshape.infer.builder import Builder
 from symshape.infer.elements.contents import Ratio
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
-from symshape.ir.types import TensorType, dims_in, is_float
+from symshape.ir.types import TensorType, dims_in
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
 
@@ -145,7 +145,7 @@ def _with_a_symbol_on_each_axis(node: Node) -> tuple[Node, dict[Symbol, Place]] 
 
 
 def _holds_sizes(node: Node, type_: TensorType) -> bool:
-    return type_.contents is not None and (not is_float(type_.dtype) or node.op == "Resize")
+    return type_.contents is not None and (not type_.dtype.is_float or node.op == "Resize")
 
 
 def _is_applied(source: Place, result: Place) -> bool:

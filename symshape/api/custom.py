@@ -13,9 +13,10 @@ from symshape.base.errors import Error, LimitError, ShapeError
 from symshape.infer.context import RULES, Results, Rule, RuleContext
 from symshape.infer.custom import RuleNode, apply_rule
 from symshape.infer.elements import contents
+from symshape.ir.dtypes import dtype_name
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import REQUIRED, Attribute, open_op
-from symshape.ir.types import Array, Tensor, TensorType, dtype_name
+from symshape.ir.types import Array, Tensor, TensorType
 from symshape.rewrite.decompositions import COMPOSITES
 from symshape.runtime.kernels import KERNELS
 from symshape.runtime.kernels.registry import NumpyKernel, attribute_name

@@ -22,7 +22,7 @@ from symshape.dsl.graph import Graph, unwrap, wrap
 from symshape.infer import infer
 from symshape.ir import graph as ir
 from symshape.ir.requirements import Origin
-from symshape.ir.types import TensorType, bits_of, is_float
+from symshape.ir.types import TensorType
 from symshape.lower.passes.prune import CANNOT_RUN
 from symshape.lower.specialize import specialize
 from symshape.symbolic import dims as d
@@ -105,7 +105,7 @@ def prune(
     def note(node: ir.Node, reason: str) -> None:
         reasons.setdefault(node.origin, reason)
         if _is_mean_of_nothing(node):
-            value = "nan" if is_float(node.output.dtype) else "0"
+            value = "nan" if node.output.dtype.is_float else "0"
             notices.append(
                 f"{node.origin} is a mean of nothing, folded to {value}; onnxruntime gives 0"
             )
@@ -160,7 +160,7 @@ def _forced_to_0(typed: ir.Graph) -> Iterable[str]:
 
 def _is_mean_of_nothing(node: ir.Node) -> bool:
     x = node.operand(0)
-    if node.op != "ReduceMean" or x is None or not is_float(x.dtype):
+    if node.op != "ReduceMean" or x is None or not x.dtype.is_float:
         return False
     return 0 in (x.shape or ()) and 0 not in (node.output.shape or ())
 
@@ -191,5 +191,5 @@ def _removed_weights(source: ir.Graph, result: ir.Graph) -> Iterable[RemovedWeig
     for node in source.walk():
         if node.op != "Constant" or (tensor := node.attrs["value"]) in kept:
             continue
-        if tensor.size > (1 if is_float(tensor.dtype) else 64):
-            yield RemovedWeight(node.output.name, tensor.size * bits_of(tensor.dtype) // 8)
+        if tensor.size > (1 if tensor.dtype.is_float else 64):
+            yield RemovedWeight(node.output.name, tensor.size * tensor.dtype.bits // 8)

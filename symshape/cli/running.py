@@ -19,8 +19,9 @@ from symshape.base.wording import counted, section
 from symshape.cli import terminal
 from symshape.cli.arrays import flattened, read_arrays, write_arrays
 from symshape.dsl.graph import unwrap
+from symshape.ir.dtypes import dtype_name
 from symshape.ir.graph import Graph
-from symshape.ir.types import Array, dtype_name
+from symshape.ir.types import Array
 from symshape.runtime.program import Program
 
 _PROFILE_ROWS = 15

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from symshape.base.errors import Error, ShapeError
-from symshape.ir.types import NUMPY_DTYPES, Shape
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType, dtype_name
+from symshape.ir.types import Shape
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -63,12 +64,12 @@ def as_axes(axes: Any, rank: int) -> list[int]:
     return found
 
 
-def as_dtype(dtype: Any) -> str:
+def as_dtype(dtype: Any) -> DType:
     try:
-        name = "" if dtype is None else np.dtype(dtype).name
+        name = UNKNOWN_DTYPE if dtype is None else dtype_name(np.dtype(dtype))
     except (TypeError, ValueError, SyntaxError):
-        name = ""
-    if name not in NUMPY_DTYPES or "complex" in name:
+        name = UNKNOWN_DTYPE
+    if not name.is_real:
         raise Error(
             f"the dtype must be bool, an integer or a float, such as 'float32', not {dtype}"
         )

@@ -14,7 +14,7 @@ from symshape.dsl.tape import Tape
 from symshape.infer import infer
 from symshape.ir import graph as ir
 from symshape.ir.requirements import Origin, Requirement
-from symshape.ir.types import TensorType, is_float
+from symshape.ir.types import TensorType
 from symshape.rewrite.writer import Writer
 from symshape.symbolic import dims as d
 
@@ -71,7 +71,7 @@ def _chosen(
     kind: str, names: Names, usual: Mapping[str, ir.Value], others: Mapping[str, ir.Value]
 ) -> dict[str, ir.Value]:
     known = {name: value for name, value in {**others, **usual}.items() if name}
-    floats = [name for name, value in usual.items() if is_float(value.dtype)]
+    floats = [name for name, value in usual.items() if value.dtype.is_float]
     wanted = floats if names is None else listed(names)
     if not wanted:
         raise Error(f"there is no float {kind} to differentiate")
@@ -82,7 +82,7 @@ def _chosen(
             raise unknown_name(kind, name, known)
         if wanted.count(name) > 1:
             raise Error(f"{name!r} is named twice")
-        if not is_float(known[name].dtype) or known[name].shape is None:
+        if not known[name].dtype.is_float or known[name].shape is None:
             raise Error(
                 f"{name!r} is {known[name].type}: only a float tensor of known rank has a gradient"
             )

@@ -13,7 +13,8 @@ from symshape.dsl.arguments import as_dtype
 from symshape.dsl.branching import as_formula, is_comparison
 from symshape.dsl.calls import node, unwrapped, wrapped, writer
 from symshape.dsl.value import Value
-from symshape.ir.types import Array, is_float
+from symshape.ir.dtypes import DType, dtype_name
+from symshape.ir.types import Array
 from symshape.symbolic import dims as d
 
 _OPS = {
@@ -46,9 +47,9 @@ def kind_of(x: Any) -> Any:
     return _as_array(x).dtype
 
 
-def common_dtype(*operands: Any) -> str:
+def common_dtype(*operands: Any) -> DType:
     kinds = map(kind_of, operands)
-    return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds)).name
+    return dtype_name(np.result_type(*(k() if isinstance(k, type) else k for k in kinds)))
 
 
 def _is_symbolic(x: Any) -> bool:
@@ -122,7 +123,7 @@ def like_ufunc(ufunc: np.ufunc, *operands: Any) -> list[Value]:
 def floating(x: Any) -> Value:
     """A float operand. Integers become float64."""
     value = lift(x)
-    return value if is_float(value.dtype) else lift(value, "float64")
+    return value if value._dtype.is_float else lift(value, "float64")
 
 
 def optional(x: Any, dtype: str | None = None) -> Value | None:

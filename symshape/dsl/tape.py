@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from symshape.base.errors import Error
 from symshape.dsl.draft import Draft
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
-from symshape.ir.types import UNKNOWN_DTYPE, is_float
 from symshape.rewrite.decompositions import COMPOSITES, expand
 from symshape.rewrite.gradients.registry import FLAT, RULES, NoRuleError, Step
 
@@ -28,7 +28,7 @@ class Tape(Draft):
         for node in nodes:
             if node.op not in FLAT and not active.isdisjoint(node.reads()):
                 active.update(
-                    x for x in node.outputs if is_float(x.dtype) or x.dtype == UNKNOWN_DTYPE
+                    x for x in node.outputs if x.dtype.is_float or x.dtype == UNKNOWN_DTYPE
                 )
                 reached.append(node)
         for node in reversed(reached):

@@ -39,6 +39,24 @@ def _reflected(function: str) -> Operator:
     return lambda self, other: _call(function, other, self)
 
 
+class _DTypeName(str):
+    """The name of a dtype, which also equals NumPy's own spellings of it, such as `np.float32`."""
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, type | np.dtype):
+            return super().__eq__(other)
+        try:
+            return str(self) == np.dtype(other).name
+        except TypeError:  # an abstract type, such as `np.floating`
+            return False
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 class Value:
     """A tensor of a graph: a dtype and a symbolic shape, with NumPy's operators and indexing."""
 
@@ -57,13 +75,17 @@ class Value:
         return type_.shape
 
     @property
+    def _dtype(self) -> DType:
+        return self._ir.dtype
+
+    @property
     def _size(self) -> Dim:
         return d.prod(self._shape)
 
     @property
     def dtype(self) -> str:
         """The name of the dtype, such as "float32". It also equals `np.float32`."""
-        return DType(self._ir.dtype)
+        return _DTypeName(self._ir.dtype)
 
     @property
     def shape(self) -> Shape:

@@ -17,6 +17,7 @@ from symshape.infer.elements.numbering import Numbering
 from symshape.infer.memo import Memo
 from symshape.infer.signatures import result_dtypes
 from symshape.infer.symbols import SymbolNames
+from symshape.ir.dtypes import DType
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS, Trait
 from symshape.ir.requirements import Origin, Requirement
@@ -231,7 +232,7 @@ class Builder:
         return [TensorType(dtype, None) for dtype in context.dtypes]
 
     def _as_type(
-        self, context: RuleContext, result: ResultType, dtype: str, tracks_contents: bool
+        self, context: RuleContext, result: ResultType, dtype: DType, tracks_contents: bool
     ) -> Type:
         if isinstance(result, tuple):
             result = TensorType(

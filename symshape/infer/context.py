@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from symshape.base.errors import Error
 from symshape.infer.elements import contents, provenance
+from symshape.ir.dtypes import DType
 from symshape.ir.graph import Binding, Graph, Value
 from symshape.ir.requirements import OperandSize, Origin, Requirement
 from symshape.ir.types import TensorType, Type, UnknownShapeError, symbols_of
@@ -59,7 +60,7 @@ class RuleContext:
     origin: Origin
     inputs: Sequence[Value | None]
     types: Sequence[Type | None]
-    dtypes: list[str]  # of the results, so its length is their number
+    dtypes: list[DType]  # of the results, so its length is their number
     bodies: dict[str, Graph]  # the rule of a control-flow op replaces each with its inferred copy
     stem: str  # what fresh symbols are named after
     created: dict[Symbol, tuple[Dim, Dim | None]]
@@ -214,7 +215,7 @@ class RuleContext:
 
     def _recalled(self, x: TensorType, elements: list[Any]) -> list[Any]:
         """The elements, with those filled in that an earlier node has used as sizes."""
-        if not self.builder.root.has_learnt or "int" not in x.dtype:
+        if not self.builder.root.has_learnt or not x.dtype.is_integer:
             return elements
         if not any(x is type_ for type_ in self.types):
             return elements
@@ -232,7 +233,7 @@ class RuleContext:
         """An operand's type, with the elements that earlier nodes have used as sizes."""
         if (
             not self.builder.root.has_learnt
-            or "int" not in x.dtype
+            or not x.dtype.is_integer
             or not contents.is_small(x.shape)
         ):
             return x

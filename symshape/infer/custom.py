@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symshape.base.errors import Error
-from symshape.ir.types import DTYPES, UNKNOWN_DTYPE, TensorType, dtype_name
+from symshape.ir.dtypes import DTYPES, UNKNOWN_DTYPE, dtype_name
+from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim
 from symshape.symbolic.dims.transform import power
@@ -125,7 +126,7 @@ def apply_rule(
 ) -> list[TensorType]:
     """The types that a user's rule gives its results."""
     seen = [
-        x and Described(tuple(_wrapped(dim, node._decide) for dim in x.dims), x.dtype)
+        x and Described(tuple(_wrapped(dim, node._decide) for dim in x.dims), str(x.dtype))
         for x in operands
     ]
     dtype = next((x.dtype for x in operands if x), UNKNOWN_DTYPE)

@@ -7,7 +7,7 @@ from typing import Any
 
 from symshape.infer.elements import contents
 from symshape.infer.elements.numbering import attribute_key
-from symshape.ir.types import TensorType, Type, is_float
+from symshape.ir.types import TensorType, Type
 from symshape.symbolic.facts import Facts
 
 
@@ -46,4 +46,4 @@ def _statement(type_: Type) -> Hashable | None:
     if type_.constant is not None:
         return type_.dtype, type_.shape, type_.constant.array.tobytes()
     # 0.0 and -0.0 are equal, but not the same.
-    return None if is_float(type_.dtype) else (type_.dtype, type_.shape, tuple(type_.contents.flat))
+    return None if type_.dtype.is_float else (type_.dtype, type_.shape, tuple(type_.contents.flat))

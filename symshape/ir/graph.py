@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from symshape.ir.dtypes import DType
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import UNKNOWN, Shape, TensorType, Type, dims_in, symbols_of
 from symshape.symbolic import dims as d
@@ -34,7 +35,7 @@ class Value:
         return self.type
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.type.dtype
 
     @property

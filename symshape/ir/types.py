@@ -5,60 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from symshape.base.errors import Error
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType, dtype_name, numpy_dtype
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[Dim, ...]
-
-UNKNOWN_DTYPE = "?"
-NUMPY_DTYPES = (
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "float32", "float64", "complex64", "complex128"),
-)
-# Analysed like any other, but NumPy has no arithmetic for them. The values are their bits.
-NARROW_DTYPES = {
-    "bfloat16": 16,
-    **dict.fromkeys(("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"), 8),
-    "float8_e8m0fnu": 8,
-    **dict.fromkeys(("float6_e2m3fn", "float6_e3m2fn"), 6),
-    **dict.fromkeys(("float4_e2m1fn", "int4", "uint4"), 4),
-    **dict.fromkeys(("int2", "uint2"), 2),
-}
-DTYPES = frozenset([*NUMPY_DTYPES, *NARROW_DTYPES, "string", UNKNOWN_DTYPE])
-
-
-def is_float(dtype: str) -> bool:
-    return "float" in dtype
-
-
-def is_integer(dtype: str) -> bool:
-    return "int" in dtype
-
-
-def bits_of(dtype: str) -> int:
-    """The bits of one element; 0 for strings and for an unknown dtype."""
-    if dtype in NUMPY_DTYPES:
-        return 8 * np.dtype(dtype).itemsize
-    return NARROW_DTYPES.get(dtype, 0)
-
-
-@cache
-def dtype_name(dtype: np.dtype[Any]) -> str:
-    return "string" if dtype.kind in "OUST" else dtype.name
-
-
-def numpy_dtype(dtype: str) -> np.dtype[Any]:
-    if dtype != "string" and dtype not in NUMPY_DTYPES:
-        raise Error(f"NumPy has no dtype {dtype}")
-    return np.dtype(object if dtype == "string" else dtype)
 
 
 class Tensor:
@@ -67,7 +24,7 @@ class Tensor:
     __slots__ = ("_array", "_read", "dtype", "shape")
 
     def __init__(self, dtype: str, shape: Iterable[int], read: Callable[[], Array]) -> None:
-        self.dtype, self.shape = dtype, tuple(shape)
+        self.dtype, self.shape = DType(dtype), tuple(shape)
         self._read = read
         self._array: Array | None = None
 
@@ -110,7 +67,7 @@ class ElementSpan(NamedTuple):
     high: Dim
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, init=False)
 class TensorType:
     """A dtype and dims, with what is known of the elements; equality looks at the first two.
 
@@ -118,12 +75,30 @@ class TensorType:
     `contents` is an object array: see `symshape.infer.contents` for its elements.
     """
 
-    dtype: str
+    dtype: DType
     shape: Shape | None
     count: Dim | None = None
     contents: Array | None = field(default=None, compare=False, repr=False)
     span: ElementSpan | None = field(default=None, compare=False, repr=False)
     constant: Tensor | None = field(default=None, compare=False, repr=False)
+
+    def __init__(
+        self,
+        dtype: str,
+        shape: Shape | None,
+        count: Dim | None = None,
+        contents: Array | None = None,
+        span: ElementSpan | None = None,
+        constant: Tensor | None = None,
+    ) -> None:
+        """Takes a dtype's bare name too."""
+        put = object.__setattr__
+        put(self, "dtype", dtype if type(dtype) is DType else DType(dtype))
+        put(self, "shape", shape)
+        put(self, "count", count)
+        put(self, "contents", contents)
+        put(self, "span", span)
+        put(self, "constant", constant)
 
     @property
     def dims(self) -> Shape:
@@ -151,10 +126,13 @@ class TensorType:
 class SequenceType:
     """Tensors of one dtype. `shape` is what they share, with None for a dim that varies."""
 
-    dtype: str
+    dtype: DType
     shape: tuple[Dim | None, ...] | None
     length: Dim | None = None
     items: tuple[TensorType, ...] | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", DType(self.dtype))
 
     def __str__(self) -> str:
         return show_type(self)
@@ -166,7 +144,7 @@ class OptionalType:
     present: bool | None = field(default=None, compare=False)
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         return self.element.dtype
 
     def __str__(self) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from symshape.base.errors import Error
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Binding, Dims, Graph, Node, Value
 from symshape.ir.ops import OPS, Trait, has_trait
-from symshape.ir.types import UNKNOWN_DTYPE, dims_in, symbols_of
+from symshape.ir.types import dims_in, symbols_of
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Symbol
 

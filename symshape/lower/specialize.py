@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from symshape.base.errors import Error, Notice
 from symshape.infer import infer
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.requirements import Origin
-from symshape.ir.types import UNKNOWN_DTYPE, symbols_of
+from symshape.ir.types import symbols_of
 from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
 from symshape.lower.passes.fold import fold

@@ -8,11 +8,12 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from symshape.infer.builder import Builder
+from symshape.ir.dtypes import DTYPES, DType
 from symshape.ir.graph import Dims, Value
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
 from symshape.ir.requirements import Origin
-from symshape.ir.types import DTYPES, Tensor, is_float
+from symshape.ir.types import Tensor
 from symshape.symbolic.dims import Dim
 from symshape.symbolic.facts import Facts
 
@@ -63,7 +64,7 @@ class Writer(Generic[Owner]):
         if isinstance(value, int | float | np.number):
             with np.errstate(over="ignore"):
                 return self.constant(value, dtype)
-        if is_float(dtype):
+        if DType(dtype).is_float:
             return self.Cast(self.scalar(value, "int64"), to=dtype)
         return self.Sizes(values=Dims([value]), shape=(), dtype=dtype)
 

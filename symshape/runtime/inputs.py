@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from symshape.base.errors import Error, ShapeError
-from symshape.ir.types import NUMPY_DTYPES, OptionalType, SequenceType, TensorType, Type, dtype_name
+from symshape.ir.dtypes import UNKNOWN_DTYPE, dtype_name
+from symshape.ir.types import OptionalType, SequenceType, TensorType, Type
 from symshape.symbolic import dims as d
 
 _CUDA_MEMORY = (2, 13)  # DLPack's numbers for a device's own memory, and for managed memory
@@ -30,7 +31,7 @@ class Input(NamedTuple):
         """The dtype and rank of an array that `accept` would return as it is."""
         type_ = self.type
         if isinstance(type_, TensorType) and type_.shape is not None:
-            return (np.dtype(type_.dtype), type_.rank) if type_.dtype in NUMPY_DTYPES else None
+            return (np.dtype(type_.dtype), type_.rank) if type_.dtype.is_builtin else None
         return None
 
     def mismatch(self, shape: Sequence[int], sizes: Mapping[d.Symbol, int]) -> ShapeError:
@@ -79,7 +80,7 @@ def _accept(name: str, type_: Type, value: Any, adopt: Adopt) -> Any:
 
 def _tensor(name: str, type_: Any, value: Any, adopt: Adopt) -> Any:
     array = value if type(value) is np.ndarray else _as_array(name, type_.dtype, value, adopt)
-    if type_.dtype not in ("?", dtype_name(array.dtype)):
+    if type_.dtype not in (UNKNOWN_DTYPE, dtype_name(array.dtype)):
         raise Error(f"the input {name!r} must have dtype {type_.dtype}, not {array.dtype}")
     if type_.shape is not None and array.ndim != len(type_.shape):
         raise ShapeError(f"the input {name!r} must be {type_}, but has shape {list(array.shape)}")

@@ -11,7 +11,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from symshape.base.errors import Error
-from symshape.ir.types import Array, numpy_dtype
+from symshape.ir.dtypes import numpy_dtype
+from symshape.ir.types import Array
 from symshape.runtime.info import KERNEL_FAULTS, ProgramInfo, Timing
 from symshape.runtime.kernels import KERNELS
 from symshape.runtime.kernels.registry import attribute_name

@@ -8,8 +8,8 @@ from single_node import Node, floats
 from support import assert_same
 
 from symshape.infer import infer
+from symshape.ir.dtypes import dtype_name
 from symshape.ir.ops import OPS, Trait
-from symshape.ir.types import dtype_name
 from symshape.symbolic import dims as d
 
 SYMBOLS = {d.symbol(name): size for name, size in SIZES.items()}

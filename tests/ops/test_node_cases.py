@@ -14,7 +14,8 @@ import symshape as ss
 from symshape import onnx_backend
 from symshape.formats.onnx.importer import OLDEST_OPSET, import_model
 from symshape.infer import infer
-from symshape.ir.types import TensorType, dtype_name
+from symshape.ir.dtypes import dtype_name
+from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 
 UNSETTLED = ("Random", "Bernoulli", "Multinomial")

@@ -14,13 +14,7 @@ from symshape.analysis.cost.roles import ValueRole, roles_of
 from symshape.infer.forward import Replay
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.requirements import Requirement
-from symshape.ir.types import (
-    OptionalType,
-    SequenceType,
-    Type,
-    UnknownShapeError,
-    bits_of,
-)
+from symshape.ir.types import OptionalType, SequenceType, Type, UnknownShapeError
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 from symshape.symbolic.dims.polynomial import Terms, add_terms, from_terms, terms
@@ -116,7 +110,7 @@ class _Counter:
             dims = (None,) if type_.shape is None else (*type_.shape, type_.length)
         else:
             dims = (type_.count,) if type_.shape is None else type_.shape
-        if None in dims or not (bits := bits_of(type_.dtype)):
+        if None in dims or not (bits := type_.dtype.bits):
             raise UnknownShapeError
         return d.ceildiv(d.prod([bits, *map(self.bounds.upper, dims)]), 8)
 

@@ -7,7 +7,6 @@ import numpy as np
 from symshape.dsl.calls import function, node
 from symshape.dsl.operands import lift, like_ufunc, promoted
 from symshape.dsl.value import Operand, Value
-from symshape.ir.types import is_float
 
 
 def _binary(op: str, on_bools: str, ufunc: np.ufunc, x1: Operand, x2: Operand) -> Value:
@@ -17,7 +16,7 @@ def _binary(op: str, on_bools: str, ufunc: np.ufunc, x1: Operand, x2: Operand) -
 
 def _rounded(op: str, x: Operand) -> Value:
     value = lift(x)
-    return node(op, value) if is_float(value.dtype) else value
+    return node(op, value) if value._dtype.is_float else value
 
 
 @function
@@ -48,7 +47,7 @@ def divide(x1: Operand, x2: Operand, /) -> Value:
 def remainder(x1: Operand, x2: Operand, /) -> Value:
     """`x1 % x2`, with the sign of `x2`."""
     a, b = like_ufunc(np.remainder, x1, x2)
-    if not is_float(a.dtype):
+    if not a._dtype.is_float:
         return node("Mod", a, b)
     rest = node("Mod", a, b, fmod=1)
     return node("Where", (rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
@@ -58,7 +57,7 @@ def remainder(x1: Operand, x2: Operand, /) -> Value:
 def floor_divide(x1: Operand, x2: Operand, /) -> Value:
     """`x1 // x2`."""
     a, b = like_ufunc(np.floor_divide, x1, x2)
-    if not is_float(a.dtype):
+    if not a._dtype.is_float:
         quotient = node("Div", a, b)  # rounded towards zero
         return quotient - lift((quotient * b != a) & ((a < 0) != (b < 0)), a.dtype)
     rest = node("Mod", a, b, fmod=1)
@@ -152,4 +151,4 @@ def round(x: Operand, /) -> Value:
 def trunc(x: Operand, /) -> Value:
     """Rounded towards zero."""
     value = lift(x)
-    return node("Where", value < 0, ceil(value), floor(value)) if is_float(value.dtype) else value
+    return node("Where", value < 0, ceil(value), floor(value)) if value._dtype.is_float else value

@@ -86,7 +86,7 @@ def arange(
 ) -> Value:
     """From `start` up to `stop`, which is left out; or from 0 up to a single bound."""
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    wide = "float64" if "float" in common_dtype(*bounds) else "int64"
+    wide = "float64" if common_dtype(*bounds).is_float else "int64"
     plain = [float(bound) for bound in bounds if isinstance(bound, numbers.Real)]
     if wide == "int64" or len(plain) < 3:
         return asarray(node("Range", *(lift(bound, wide) for bound in bounds)), dtype)
@@ -107,7 +107,7 @@ def linspace(
     require(d.ge(count, 0), "the count must not be negative", count)
     steps, index = d.maximum(d.sub(count, int(as_flag(endpoint, "endpoint"))), 1), arange(count)
     points = node("Where", index == steps, last, first + index * ((last - first) / steps))
-    return asarray(node("Floor", points) if "int" in as_dtype(dtype) else points, dtype)
+    return asarray(node("Floor", points) if as_dtype(dtype).is_integer else points, dtype)
 
 
 def _diagonals(rows: Dim, columns: Dim) -> Value:

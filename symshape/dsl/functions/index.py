@@ -23,7 +23,6 @@ from symshape.dsl.functions.layout import (
 from symshape.dsl.functions.select import nonzero
 from symshape.dsl.operands import lift
 from symshape.dsl.value import Operand, Value
-from symshape.ir.types import is_integer
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -32,7 +31,7 @@ _END = np.iinfo(np.int64).max
 
 def _positions(indices: Any) -> Value:
     value = lift(indices)
-    if not is_integer(value.dtype) and not (isinstance(indices, list) and value._size == 0):
+    if not value._dtype.is_integer and not (isinstance(indices, list) and value._size == 0):
         raise Error(f"indices must be integers, not {value.dtype}")
     return value if value.dtype == "int32" else lift(value, "int64")
 

@@ -14,13 +14,14 @@ from symshape.dsl.operands import (
     promoted,
 )
 from symshape.dsl.value import Operand, Value
+from symshape.ir.dtypes import INT32, INT64
 
 
 def _compare(op: str, x1: Operand, x2: Operand) -> Value:
     dtype = common_dtype(x1, x2)
     # A number or a size may lie outside a narrow dtype, and ONNX does not order bools.
-    narrow = "int" in dtype and "64" not in dtype and any(kind_of(x) is int for x in (x1, x2))
-    dtype = "int64" if narrow else "int32" if dtype == "bool" and op != "Equal" else dtype
+    narrow = dtype.is_integer and dtype.bits < 64 and any(kind_of(x) is int for x in (x1, x2))
+    dtype = INT64 if narrow else INT32 if dtype == "bool" and op != "Equal" else dtype
     return node(op, lift(x1, dtype), lift(x2, dtype))
 
 

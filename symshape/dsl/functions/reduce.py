@@ -8,7 +8,6 @@ from symshape.dsl.calls import fail, function, node, require
 from symshape.dsl.functions.layout import pad, reshape
 from symshape.dsl.operands import floating, lift
 from symshape.dsl.value import Operand, Value
-from symshape.ir.types import is_float
 from symshape.symbolic import dims as d
 
 
@@ -24,8 +23,8 @@ def _accumulated(x: Operand, dtype: DTypeLike | None) -> Value:
     value = lift(x)
     if dtype is not None:
         return lift(value, as_dtype(dtype))
-    unsigned = value.dtype.startswith("uint")
-    return value if is_float(value.dtype) else lift(value, "uint64" if unsigned else "int64")
+    unsigned = value._dtype.kind == "uint"
+    return value if value._dtype.is_float else lift(value, "uint64" if unsigned else "int64")
 
 
 @function
@@ -62,7 +61,7 @@ def var(
 ) -> Value:
     """The variance, divided by the count less `correction`; NaN over nothing."""
     given = floating(x)
-    value = lift(given, "float32") if given.dtype == "float16" else given
+    value = lift(given, given._dtype.compute)
     count = d.prod(value._shape[i] for i in as_axes(axis, value.ndim))
     freedom = node("Max", lift(count, value.dtype) - lift(correction, value.dtype), 0)
     offset = value - mean(value, axis, keepdims=True)

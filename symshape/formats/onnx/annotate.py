@@ -15,8 +15,9 @@ from symshape.formats.onnx.files import read_model, read_model_lazily, write_mod
 from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import DTYPE_NAMES, external_files
 from symshape.formats.onnx.type_protos import TypeWriter
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.types import UNKNOWN, UNKNOWN_DTYPE, TensorType, Type, symbols_of
+from symshape.ir.types import UNKNOWN, TensorType, Type, symbols_of
 
 _OTHER_FORMATS = (".ssir", ".json")
 

@@ -14,12 +14,13 @@ from onnx.defs import OpSchema
 from symshape.base.errors import Error
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.upgrade import MOVED
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import elements
 from symshape.ir.ops import OPS
 from symshape.ir.ops.control import STACKED
 from symshape.ir.ops.registry import REQUIRED
-from symshape.ir.types import UNKNOWN_DTYPE, OptionalType, SequenceType, Tensor, Type
+from symshape.ir.types import OptionalType, SequenceType, Tensor, Type
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
 

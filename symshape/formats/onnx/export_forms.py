@@ -9,10 +9,10 @@ from functools import partial
 
 from symshape.formats.onnx.downgrade import schema_of
 from symshape.formats.onnx.export_portable import W, guard_empty, supported_dtype
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.operands import elements
 from symshape.ir.ops import OPS
-from symshape.ir.types import UNKNOWN_DTYPE
 from symshape.rewrite.decompositions import expand
 from symshape.rewrite.rewriter import Replacement, rewrite
 from symshape.symbolic import dims as d

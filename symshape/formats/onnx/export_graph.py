@@ -18,10 +18,11 @@ from symshape.formats.onnx.metadata import Original
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.type_protos import TypeWriter
 from symshape.infer.elements.numbering import attribute_key
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
-from symshape.ir.types import UNKNOWN_DTYPE, Tensor, TensorType, Type
+from symshape.ir.types import Tensor, TensorType, Type
 
 _RUNTIME_ONLY = ("SimplifiedLayerNormalization",)  # onnxruntime's, though in ONNX's domain
 
@@ -185,7 +186,7 @@ class GraphWriter:
         if not shape:
             return self.constant(Tensor.of(element))
         sizes = self.sizes.vector(shape)
-        if dtype == "string" or "complex" in dtype:
+        if DType(dtype).kind in ("string", "complex"):
             return self.op("Expand", self.constant(Tensor.of(element)), sizes, since=8)
         since = 9 if storage.kind in "biuf" and storage.isbuiltin == 1 else 21
         return self.op("ConstantOfShape", sizes, since=since, value=Tensor.of(element.reshape(1)))

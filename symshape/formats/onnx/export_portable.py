@@ -9,11 +9,12 @@ from typing import TypeAlias
 
 from symshape.base.errors import Notice
 from symshape.formats.onnx.downgrade import NEWEST_OPSET, schema_of, type_name
+from symshape.ir.dtypes import DType
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import reduced_axes
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
-from symshape.ir.types import NUMPY_DTYPES, Shape, TensorType, is_float
+from symshape.ir.types import Shape, TensorType
 from symshape.rewrite.decompositions import expand
 from symshape.rewrite.decompositions.reduce import mean
 from symshape.rewrite.decompositions.registry import widened
@@ -60,9 +61,9 @@ def supported_dtype(w: W, node: Node) -> Replacement:
         return None
     if node.op in _FORMULAS:
         return _FORMULAS[node.op](w, x)
-    if is_float(x.dtype) and (expanded := expand(w, node)):
+    if x.dtype.is_float and (expanded := expand(w, node)):
         return expanded
-    other = "float32" if is_float(x.dtype) else "int64"
+    other = "float32" if x.dtype.is_float else "int64"
     if other == x.dtype:
         return None
     if x.dtype == "float64":
@@ -89,7 +90,7 @@ def supported_dtype(w: W, node: Node) -> Replacement:
 
 def _follows(node: Node, index: int) -> bool:
     """Whether a result's dtype comes from an operand."""
-    return slot_at(OPS[node.op].results, index).dtype not in NUMPY_DTYPES
+    return not DType(slot_at(OPS[node.op].results, index).dtype).is_builtin
 
 
 def _lacks(node: Node, x: Value) -> bool:
@@ -99,7 +100,7 @@ def _lacks(node: Node, x: Value) -> bool:
     if schema is None or not isinstance(x.type, TensorType) or node.bodies:
         return False
     taken = schema.inputs[node.op == "Where"].types
-    return type_name(x.type) not in taken and not is_float(x.dtype) and "tensor(int64)" in taken
+    return type_name(x.type) not in taken and not x.dtype.is_float and "tensor(int64)" in taken
 
 
 def guard_empty(w: W, node: Node) -> Replacement:
@@ -117,7 +118,7 @@ def guard_empty(w: W, node: Node) -> Replacement:
         result = w.Einsum(*(_at_least_one(w, v, 0) for v in node.reads()), **node.attrs)
         dims = list(node.output.dims)
         return w.Slice(result, [0] * len(dims), dims) if may_be_empty(node.output.dims) else result
-    if not is_float(x.dtype):
+    if not x.dtype.is_float:
         return None
     if node.op == "ReduceMean":  # it would give 0
         return expand(w, node) if may_be_empty(_reduced(node, x)) else None

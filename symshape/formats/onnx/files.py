@@ -20,7 +20,7 @@ from symshape.formats.atomic import replacing, write_atomically
 from symshape.formats.onnx.tensors import DTYPE_NAMES, tensors_in
 from symshape.formats.onnx.wire import Weights, without_weights
 from symshape.formats.reading import read_bytes, read_text, reading
-from symshape.ir.types import bits_of
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 
 LARGE_FILE = 1 << 24  # from this size on, weights stay in the file until they are needed
 MOST_INLINE_BYTES = 2_000_000_000  # protobuf ends at 2 GiB, and the nodes need room too
@@ -102,7 +102,7 @@ def write_model(model: onnx.ModelProto, path: Path) -> None:
 
 
 def _bytes_of(tensor: onnx.TensorProto) -> int:
-    return math.prod(tensor.dims) * bits_of(DTYPE_NAMES.get(tensor.data_type, "")) // 8
+    return math.prod(tensor.dims) * DTYPE_NAMES.get(tensor.data_type, UNKNOWN_DTYPE).bits // 8
 
 
 def _move_out(tensors: Sequence[onnx.TensorProto], path: Path) -> None:

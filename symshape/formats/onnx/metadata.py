@@ -14,9 +14,9 @@ from onnx import AttributeProto, helper
 from symshape.base import limits
 from symshape.base.errors import Error
 from symshape.formats.onnx.names import domain_of, op_of, text_of
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph
 from symshape.ir.ops import OPS
-from symshape.ir.types import UNKNOWN_DTYPE
 
 _FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 _LIST_KINDS = {"floats": AttributeProto.FLOATS, "strings": AttributeProto.STRINGS}

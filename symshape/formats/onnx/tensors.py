@@ -14,20 +14,21 @@ from onnx import TensorProto, helper, numpy_helper
 
 from symshape.base.errors import Error
 from symshape.formats.onnx.names import text_of
-from symshape.ir.types import NUMPY_DTYPES, UNKNOWN_DTYPE, Array, Tensor, bits_of, dtype_name
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType, dtype_name
+from symshape.ir.types import Array, Tensor
 
-DTYPE_NAMES: dict[int, str] = {
+DTYPE_NAMES: dict[int, DType] = {
     code: dtype_name(helper.tensor_dtype_to_np_dtype(code)) if code else UNKNOWN_DTYPE
     for code in TensorProto.DataType.values()
 }
-DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
+DTYPE_CODES: dict[str, int] = {name: code for code, name in DTYPE_NAMES.items()}
 _UNREADABLE = (
     *(onnx.checker.ValidationError, OSError, MemoryError),
     *(ValueError, TypeError, IndexError, OverflowError, RuntimeError),
 )
 
 
-def dtype_of(code: int) -> str:
+def dtype_of(code: int) -> DType:
     if code not in DTYPE_NAMES:
         raise Error(f"{code} is no ONNX element type")
     return DTYPE_NAMES[code]
@@ -47,7 +48,7 @@ def tensor_of(
         try:
             if raw_data is None:
                 return numpy_helper.to_array(proto)
-            if dtype in NUMPY_DTYPES:
+            if dtype.is_builtin:
                 return np.frombuffer(raw_data(), dtype).reshape(shape)
             packed = TensorProto(data_type=proto.data_type, dims=shape, raw_data=raw_data())
             return numpy_helper.to_array(packed)
@@ -84,7 +85,7 @@ def _external_data(proto: TensorProto, model: Path, location: str) -> bytes:
             f"there is no file {location!r} in {model.parent}"
         )
     entries = {entry.key: entry.value for entry in proto.external_data}
-    length = (math.prod(proto.dims) * bits_of(dtype_of(proto.data_type)) + 7) // 8
+    length = (math.prod(proto.dims) * dtype_of(proto.data_type).bits + 7) // 8
     offset = int(entries.get("offset") or 0)
     if int(entries.get("length") or 0) not in (0, length) or offset + length > path.stat().st_size:
         raise ValueError(f"{location!r} does not have its {length} bytes at offset {offset}")

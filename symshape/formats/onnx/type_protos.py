@@ -9,8 +9,9 @@ import onnx
 from symshape.base.errors import Error
 from symshape.formats.onnx.declared import NAMELESS
 from symshape.formats.onnx.tensors import DTYPE_CODES
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph
-from symshape.ir.types import UNKNOWN_DTYPE, OptionalType, SequenceType, Type, dims_in
+from symshape.ir.types import OptionalType, SequenceType, Type, dims_in
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
 

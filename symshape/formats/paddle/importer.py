@@ -14,9 +14,10 @@ from symshape.formats.paddle.ops import TRANSLATIONS
 from symshape.formats.paddle.ops.reshape import MOST_FOLLOWED
 from symshape.formats.paddle.program import PARAMETER, Operation, Stated, read_program
 from symshape.formats.paddle.weights import read_weights
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph, Value
 from symshape.ir.requirements import Origin
-from symshape.ir.types import UNKNOWN_DTYPE, TensorType, UnknownShapeError
+from symshape.ir.types import TensorType, UnknownShapeError
 
 # What operands or attributes of the wrong kind or number lead to, in any translation.
 _MISFITS = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, AssertionError)

@@ -14,6 +14,7 @@ import numpy as np
 from symshape.base.errors import Error
 from symshape.formats.paddle.program import Stated
 from symshape.infer.builder import Builder
+from symshape.ir.dtypes import DType
 from symshape.ir.graph import Value
 from symshape.ir.operands import elements
 from symshape.ir.requirements import Origin, Requirement
@@ -66,7 +67,7 @@ class OpWriter(Writer[ProgramBuilder]):
         self.kind, self.stated, self.wanted = kind, stated, wanted
 
     @property
-    def dtype(self) -> str:
+    def dtype(self) -> DType:
         """That of the first result."""
         return self.stated[0].dtype
 
@@ -140,7 +141,7 @@ class OpWriter(Writer[ProgramBuilder]):
     def number(self, number: Any, dtype: str) -> Value:
         """A constant, converted as C converts it; an integer that is out of range saturates."""
         array = np.asarray(number)
-        if "int" in dtype and array.dtype.kind == "f":
+        if DType(dtype).is_integer and array.dtype.kind == "f":
             low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
             clamped = [int(min(max(x, low), high)) for x in array.ravel().tolist()]
             array = np.array(clamped, dtype).reshape(array.shape)

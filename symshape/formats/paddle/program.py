@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from symshape.base import limits
 from symshape.base.errors import Error, LimitError
 from symshape.formats.reading import read_text
-from symshape.ir.types import UNKNOWN_DTYPE
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType
 
 Kind = TypeVar("Kind")
 
@@ -31,7 +31,7 @@ class Stated(NamedTuple):
     """A result as the file states it. A dim of -1 is dynamic; a list of tensors has no shape."""
 
     id: int
-    dtype: str
+    dtype: DType
     shape: tuple[int, ...] | None
 
 
@@ -94,7 +94,7 @@ def _result(entry: Any) -> Stated:
     shape = tuple(_checked(dim, int) for dim in type_["D"][1])
     if len(shape) > limits.RANK or max(shape, default=0) >= 2**63:
         raise ValueError
-    return Stated(number, _DTYPES.get(type_["D"][0]["#"], UNKNOWN_DTYPE), shape)
+    return Stated(number, DType(_DTYPES.get(type_["D"][0]["#"], UNKNOWN_DTYPE)), shape)
 
 
 def _attribute(entry: Any) -> Any:

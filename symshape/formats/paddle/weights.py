@@ -16,7 +16,8 @@ from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.wire import encoded_varint
 from symshape.formats.paddle.program import Stated
 from symshape.formats.reading import HeldFile, reading, refuse_placeholder
-from symshape.ir.types import Array, Tensor, bits_of
+from symshape.ir.dtypes import DType
+from symshape.ir.types import Array, Tensor
 
 _PADDLE_CODES = {
     **{"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "float64": 6},
@@ -48,7 +49,7 @@ def read_weights(program: Path, stated: Mapping[str, Stated]) -> dict[str, Tenso
             raise Error(f"the weight {name!r} is not a tensor of a fixed shape and a known dtype")
         header = _header(dtype, shape)
         start = end + len(header)
-        end = start + math.prod(shape) * bits_of(dtype) // 8
+        end = start + math.prod(shape) * DType(dtype).bits // 8
         weights[name] = Tensor(dtype, shape, partial(read, name, header, start, end))
     return weights
 

@@ -8,16 +8,8 @@ from typing import Any, TypeAlias
 
 from symshape.base.errors import ShapeError
 from symshape.infer.elements import contents
-from symshape.ir.types import (
-    UNKNOWN,
-    UNKNOWN_DTYPE,
-    Array,
-    OptionalType,
-    SequenceType,
-    TensorType,
-    Type,
-    is_integer,
-)
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType
+from symshape.ir.types import UNKNOWN, Array, OptionalType, SequenceType, TensorType, Type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -65,9 +57,9 @@ class Merger:
             return TensorType(a.dtype, shape)
         return TensorType(a.dtype, shape, contents=self._contents(a.dtype, a.contents, b.contents))
 
-    def _contents(self, dtype: str, a: Array, b: Array) -> Array | None:
+    def _contents(self, dtype: DType, a: Array, b: Array) -> Array | None:
         def element(x: Any, y: Any) -> Any:
-            if is_integer(dtype):
+            if dtype.is_integer:
                 merged = self._closed(x, y)
                 # A formula that passes through a narrower integer may wrap around.
                 return merged if dtype == "int64" or merged == x else None

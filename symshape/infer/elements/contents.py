@@ -16,7 +16,6 @@ import numpy as np
 from symshape.base import limits
 from symshape.base.errors import Error
 from symshape.ir.types import (
-    NUMPY_DTYPES,
     Array,
     ElementSpan,
     OptionalType,
@@ -25,7 +24,6 @@ from symshape.ir.types import (
     Tensor,
     TensorType,
     Type,
-    is_float,
 )
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim
@@ -70,8 +68,8 @@ def known(dtype: str, elements: Iterable[Any], shape: Shape | None = None) -> Te
 
 def of_constant(tensor: Tensor) -> TensorType:
     contents = None
-    most = _TRACKED_FLOATS if is_float(tensor.dtype) else limits.TRACKED_ELEMENTS
-    plain = tensor.dtype in NUMPY_DTYPES and "complex" not in tensor.dtype
+    most = _TRACKED_FLOATS if tensor.dtype.is_float else limits.TRACKED_ELEMENTS
+    plain = tensor.dtype.is_real
     if plain and tensor.size <= most and is_small(tensor.shape):
         try:
             contents = tensor.array.astype(object)

@@ -57,7 +57,7 @@ class Numbering:
         known = getattr(value.type, "contents", None)
         elements = () if known is None else tuple(known.flat)
         # Sizes that were computed in different ways are still the same data.
-        if elements and "int" in value.dtype and not any(e is None for e in elements):
+        if elements and value.dtype.is_integer and not any(e is None for e in elements):
             return value.type, elements
         if node.bodies or has_trait(node, Trait.RANDOM):
             return value

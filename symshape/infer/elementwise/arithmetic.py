@@ -13,7 +13,7 @@ import numpy as np
 
 from symshape.infer.context import RuleContext
 from symshape.infer.elements.contents import Ratio
-from symshape.ir.types import NUMPY_DTYPES, is_float, is_integer
+from symshape.ir.dtypes import INT64, DType
 from symshape.symbolic import dims as d
 from symshape.symbolic import magnitudes
 from symshape.symbolic.dims import Cond, Dim
@@ -74,18 +74,18 @@ OPS = frozenset([*_COMPARISONS, *_LOGIC, *_INTEGER, *_EXACT_FLOAT, "Mod", "Pow",
 
 
 def apply(
-    context: RuleContext, op: str, dtype: str, elements: Sequence[Any], attrs: Mapping[str, Any]
+    context: RuleContext, op: str, dtype: DType, elements: Sequence[Any], attrs: Mapping[str, Any]
 ) -> Any:
     """One element of the result. `dtype` is that of the operands (for Where, of the branches)."""
     if op == "Where":
         return _where(dtype, *elements)
-    if dtype not in NUMPY_DTYPES or any(element is None for element in elements):
+    if not dtype.is_builtin or any(element is None for element in elements):
         return None
     if op == "Cast":
         return cast(context, elements[0], dtype, attrs["to"])
     if dtype == "bool":
         return _LOGIC[op](*elements) if op in _LOGIC else None
-    if is_float(dtype):
+    if dtype.is_float:
         return _float(context, op, dtype, elements)
     if op in _COMPARISONS:
         return _COMPARISONS[op][0](*elements)
@@ -93,10 +93,10 @@ def apply(
     return None if result is None else fitted(context, result, dtype)
 
 
-def _where(dtype: str, test: Cond | None, a: Any, b: Any) -> Any:
+def _where(dtype: DType, test: Cond | None, a: Any, b: Any) -> Any:
     if isinstance(test, int):
         return a if test else b
-    if test is None or a is None or b is None or is_float(dtype):
+    if test is None or a is None or b is None or dtype.is_float:
         return a if a == b else None
     return _choose(test, a, b) if dtype == "bool" else d.select(test, a, b)
 
@@ -132,7 +132,7 @@ def _integer(
 
 
 def fitted(
-    context: RuleContext, value: Dim, dtype: str, up_to: int = magnitudes.ORDINARY
+    context: RuleContext, value: Dim, dtype: DType, up_to: int = magnitudes.ORDINARY
 ) -> Dim | None:
     """`value` as an element of an integer dtype, or None if it may wrap around at sizes `up_to`."""
     info = np.iinfo(dtype)
@@ -150,15 +150,15 @@ def fitted(
     return value
 
 
-def cast(context: RuleContext, element: Any, source: str, target: str) -> Any:
-    if target not in NUMPY_DTYPES or "complex" in target:
+def cast(context: RuleContext, element: Any, source: DType, target: DType) -> Any:
+    if not target.is_real:
         return None
     if source == "bool" and target != "bool":
-        element, source = d.select(element, 1, 0), "int64"
+        element, source = d.select(element, 1, 0), INT64
     if source == target:
         return element
     if isinstance(element, Ratio):
-        if is_float(target):
+        if target.is_float:
             if element.rounded:
                 return None
             return ratio_in(context, element.top, element.bottom, target, element)
@@ -170,7 +170,7 @@ def cast(context: RuleContext, element: Any, source: str, target: str) -> Any:
         return fitted(context, d.select(d.ge(top, 0), down, up), target)
     if target == "bool":
         return element != 0 if isinstance(element, float) else d.ne(element, 0)
-    if is_float(target):
+    if target.is_float:
         if not isinstance(element, int | float):
             return ratio_in(context, element, 1, target)
         with np.errstate(all="ignore"):
@@ -178,11 +178,11 @@ def cast(context: RuleContext, element: Any, source: str, target: str) -> Any:
     if isinstance(element, float):
         info = np.iinfo(target)
         return int(element) if info.min <= element <= info.max else None
-    return fitted(context, element, target) if is_integer(target) else None
+    return fitted(context, element, target) if target.is_integer else None
 
 
 def ratio_in(
-    context: RuleContext, top: Dim, bottom: Dim, dtype: str, *sources: Ratio
+    context: RuleContext, top: Dim, bottom: Dim, dtype: DType, *sources: Ratio
 ) -> Ratio | None:
     """`top / bottom` as a float, or None if ordinary sizes have too many digits for the dtype."""
     if dtype == "float16":  # exact only up to 2048, which real sizes pass
@@ -218,7 +218,7 @@ def as_ratio(element: float | Ratio) -> Ratio | None:
     return Ratio(fraction.numerator, fraction.denominator) if short else None
 
 
-def _float(context: RuleContext, op: str, dtype: str, elements: Sequence[Any]) -> Any:
+def _float(context: RuleContext, op: str, dtype: DType, elements: Sequence[Any]) -> Any:
     if op == "Pow":
         base, exponent = elements
         if exponent == 2:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from symshape.infer.context import RuleContext
 from symshape.infer.elements import contents
 from symshape.infer.elementwise import arithmetic
+from symshape.ir.dtypes import DType
 from symshape.ir.types import ElementSpan, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic import magnitudes
@@ -17,7 +18,7 @@ _OPS = (*_RISING, "Sub", "Mul", "Div", "Neg", "Cast")
 
 
 def span_after(
-    context: RuleContext, op: str, operands: Sequence[TensorType], dtype: str
+    context: RuleContext, op: str, operands: Sequence[TensorType], dtype: DType
 ) -> ElementSpan | None:
     if op not in _OPS or dtype not in ("int32", "int64") or len(operands) > 2:
         return None
@@ -37,7 +38,7 @@ def span_after(
 
 
 def unless_it_wraps(
-    context: RuleContext, span: ElementSpan | None, dtype: str
+    context: RuleContext, span: ElementSpan | None, dtype: DType
 ) -> ElementSpan | None:
     """The elements are data and not sizes, so no ordinary run may be refused for their sake."""
     fits = span and all(arithmetic.fitted(context, x, dtype, magnitudes.LARGE) == x for x in span)

@@ -10,8 +10,9 @@ import numpy as np
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.elements import contents
 from symshape.infer.elementwise import arithmetic
+from symshape.ir.dtypes import FLOAT32, FLOAT64, DType
 from symshape.ir.graph import Dims
-from symshape.ir.types import NUMPY_DTYPES, ElementSpan, Shape, Tensor, TensorType, is_float
+from symshape.ir.types import ElementSpan, Shape, Tensor, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -27,7 +28,7 @@ def sizes_in(context: RuleContext, shape: TensorType) -> Shape:
     )
 
 
-def _filled(dtype: str, shape: Shape, value: Any) -> TensorType:
+def _filled(dtype: DType, shape: Shape, value: Any) -> TensorType:
     if value is not None and contents.is_small(shape):
         return contents.known(dtype, [value] * math.prod(shape), shape)
     return TensorType(
@@ -53,16 +54,16 @@ def constant_of_shape(context: RuleContext, shape: TensorType, *, value: Tensor 
 
 
 @rule("Fill", tracks_contents=True)
-def fill(context: RuleContext, *, shape: Dims, value: float, dtype: str) -> Results:
+def fill(context: RuleContext, *, shape: Dims, value: float, dtype: DType) -> Results:
     for dim in shape:
         context.require(d.ge(dim, 0), "a size must not be negative", dim)
-    plain = dtype in NUMPY_DTYPES and "complex" not in dtype
+    plain = dtype.is_real
     return _filled(dtype, tuple(shape), np.asarray(value, dtype).item() if plain else None)
 
 
 @rule("Sizes", tracks_contents=True)
-def sizes(context: RuleContext, *, values: Dims, shape: tuple[int, ...], dtype: str) -> Results:
-    if is_float(dtype) or any(d.is_condition(value) != (dtype == "bool") for value in values):
+def sizes(context: RuleContext, *, values: Dims, shape: tuple[int, ...], dtype: DType) -> Results:
+    if dtype.is_float or any(d.is_condition(value) != (dtype == "bool") for value in values):
         context.fail("its values must be dims with an integer dtype, or conditions with bool")
     if dtype == "bool":
         return contents.known(dtype, values, shape)
@@ -85,11 +86,11 @@ def size_of(context: RuleContext, x: TensorType) -> Results:
 def range_(context: RuleContext, *operands: TensorType, stash_type: int) -> Results:
     dtype = context.dtypes[0]
     start, limit, delta = map(context.scalar, operands)
-    if limit is None and (start, delta) == (0, 1) and not is_float(dtype):
+    if limit is None and (start, delta) == (0, 1) and not dtype.is_float:
         limit = context.size_in(operands[1], 0, clamp=True)
     if start is None or limit is None or delta is None:
         return (None,)
-    if is_float(dtype):
+    if dtype.is_float:
         return (_float_range_length(context, start, limit, delta),)
     context.require(d.ne(delta, 0), "the step must not be 0", delta)
     length = context.facts.simplify(_range_length(start, limit, delta))
@@ -113,7 +114,7 @@ def _float_range_length(context: RuleContext, *bounds: Any) -> Dim | None:
     start, limit, delta = (d.mul(ratio.top, scale // ratio.bottom) for ratio in ratios)
     context.require(d.ne(delta, 0), "the step must not be 0", delta)
     # A runtime takes the distance, and may count the steps in it, in floats.
-    dtype = "float64" if context.dtypes[0] == "float64" else "float32"
+    dtype = FLOAT64 if context.dtypes[0] == FLOAT64 else FLOAT32
     distance = arithmetic.ratio_in(context, d.sub(limit, start), scale, dtype, *ratios)
     stride = abs(delta) if isinstance(delta, int) else delta
     steps = distance and arithmetic.ratio_in(context, d.sub(limit, start), stride, dtype, distance)

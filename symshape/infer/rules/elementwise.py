@@ -12,8 +12,9 @@ from symshape.infer.context import Axis, Results, RuleContext, rule
 from symshape.infer.elements import contents
 from symshape.infer.elementwise import arithmetic
 from symshape.infer.elementwise.spans import span_after
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.ops import OPS, Trait
-from symshape.ir.types import Array, Shape, TensorType, bits_of
+from symshape.ir.types import Array, Shape, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, nodes
 from symshape.symbolic.dims.conditions import parts_of
@@ -97,7 +98,7 @@ def equal_unless_empty(context: RuleContext, x: TensorType, y: TensorType) -> Sh
 def elementwise(context: RuleContext, *operands: TensorType | None, **attrs: Any) -> Results:
     given = [x for x in operands if x is not None]
     dtype, first = context.dtypes[0], given[0]
-    if context.op == "BitCast" and first.dtype != "?" and bits_of(first.dtype) != bits_of(dtype):
+    if context.op == "BitCast" and first.dtype != UNKNOWN_DTYPE and first.dtype.bits != dtype.bits:
         context.fail(f"{first.dtype} and {dtype} differ in width")
     if context.op in ("Clip", "PRelu"):
         for other in given[1:]:

@@ -7,25 +7,26 @@ from typing import Any
 
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.rules.operands import require_dims
+from symshape.ir.dtypes import DType
 from symshape.ir.packing import GGUF_BLOCKS, coding_of
-from symshape.ir.types import TensorType, UnknownShapeError, bits_of
+from symshape.ir.types import TensorType, UnknownShapeError
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
 
-def _words(context: RuleContext, count: Dim, dtype: str, **attrs: int | None) -> Dim:
+def _words(context: RuleContext, count: Dim, dtype: DType, **attrs: int | None) -> Dim:
     try:
         coding = coding_of(**attrs)
     except ValueError as error:
         context.fail(str(error))
-    if not bits_of(dtype):
+    if not dtype.bits:
         raise UnknownShapeError
-    return d.ceildiv(d.mul(d.ceildiv(count, coding.group), coding.width), bits_of(dtype))
+    return d.ceildiv(d.mul(d.ceildiv(count, coding.group), coding.width), dtype.bits)
 
 
 @rule("Pack")
 def pack(
-    context: RuleContext, x: TensorType, *, axis: int, output_type: str, **coding: Any
+    context: RuleContext, x: TensorType, *, axis: int, output_type: DType, **coding: Any
 ) -> Results:
     axis = context.axis(axis, x.rank)
     return (

@@ -8,7 +8,7 @@ from typing import Any
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.elements import contents
 from symshape.infer.rules.operands import divided, require_dims, stated_sizes
-from symshape.ir.types import TensorType, is_integer
+from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 
 
@@ -32,7 +32,7 @@ def one_hot(
     elif isinstance(classes, contents.Ratio) and classes.bottom == 1 and not classes.rounded:
         context.rely_on_float(classes.proviso)
         classes = classes.top
-    elif not is_integer(depth.dtype):
+    elif not depth.dtype.is_integer:
         classes = None
     elif classes is None:
         classes = context.size_in(depth, 0)

@@ -12,8 +12,9 @@ from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.elements import contents
 from symshape.infer.elementwise import arithmetic
 from symshape.infer.elementwise.spans import unless_it_wraps
+from symshape.ir.dtypes import DType
 from symshape.ir.ops import OPS
-from symshape.ir.types import Array, Shape, TensorType, is_float
+from symshape.ir.types import Array, Shape, TensorType
 from symshape.symbolic import dims as d
 
 _ON_SIZES = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
@@ -58,7 +59,7 @@ def _exact_elements(x: TensorType) -> Array | None:
     if x.contents is None or not x.contents.size or x.dtype == "bool":
         return None
     elements = list(x.contents.flat)
-    if is_float(x.dtype):  # TensorFlow's exporter multiplies sizes as floats
+    if x.dtype.is_float:  # TensorFlow's exporter multiplies sizes as floats
         if not any(isinstance(element, contents.Ratio) for element in elements):
             return None
         ratios = [None if e is None else arithmetic.as_ratio(e) for e in elements]
@@ -66,7 +67,7 @@ def _exact_elements(x: TensorType) -> Array | None:
     return None if any(e is None for e in elements) else contents.array(elements, x.dims)
 
 
-def _step(context: RuleContext, op: str, dtype: str) -> Any:
+def _step(context: RuleContext, op: str, dtype: DType) -> Any:
     def combine(*pair: Any) -> Any:
         try:
             return arithmetic.apply(context, op, dtype, pair, {})

@@ -15,6 +15,7 @@ from symshape.infer.elements import contents
 from symshape.infer.elements.contents import Ratio
 from symshape.infer.elementwise.arithmetic import as_ratio, ratio_in
 from symshape.infer.rules.operands import require_dims, stated_sizes
+from symshape.ir.dtypes import FLOAT32
 from symshape.ir.scaling import keeping_aspect, scaled_size
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
@@ -117,8 +118,8 @@ def _scaled(context: RuleContext, dim: Dim, scale: float | Ratio | None) -> Dim:
 
 def _times(context: RuleContext, dim: Dim, scale: Ratio) -> Dim | None:
     """`dim` times a scale that float32 holds exactly, if it holds the product too."""
-    size = ratio_in(context, dim, 1, "float32", scale)
-    product = size and ratio_in(context, d.mul(dim, scale.top), scale.bottom, "float32", size)
+    size = ratio_in(context, dim, 1, FLOAT32, scale)
+    product = size and ratio_in(context, d.mul(dim, scale.top), scale.bottom, FLOAT32, size)
     if product is None:
         return None
     context.rely_on_float(product.proviso)

@@ -9,7 +9,7 @@ import numpy as np
 from symshape.base.errors import Error
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.elements import contents, provenance
-from symshape.ir.types import NUMPY_DTYPES, ElementSpan, TensorType
+from symshape.ir.types import ElementSpan, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -21,7 +21,7 @@ def _size(x: TensorType) -> Dim | None:
 
 
 def _known_count(context: RuleContext, x: TensorType) -> Dim | None:
-    if x.constant is not None and x.dtype in NUMPY_DTYPES and x.constant.size <= _LARGEST_COUNTED:
+    if x.constant is not None and x.dtype.is_builtin and x.constant.size <= _LARGEST_COUNTED:
         try:
             return int(np.count_nonzero(x.constant.array))
         except Error:  # its file is absent

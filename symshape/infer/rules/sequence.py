@@ -9,9 +9,9 @@ from symshape.base import limits
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.elements import contents
 from symshape.infer.rules.layout import concat
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType
 from symshape.ir.types import (
     UNKNOWN,
-    UNKNOWN_DTYPE,
     OptionalType,
     SequenceType,
     TensorType,
@@ -41,7 +41,7 @@ def _shared(context: RuleContext, shapes: Sequence[_Shared]) -> _Shared:
     )
 
 
-def _listed(context: RuleContext, dtype: str, items: Sequence[TensorType]) -> SequenceType:
+def _listed(context: RuleContext, dtype: DType, items: Sequence[TensorType]) -> SequenceType:
     tracked = tuple(items) if len(items) <= limits.TRACKED_ELEMENTS else None
     return SequenceType(
         dtype, _shared(context, [item.shape for item in items]), len(items), tracked
@@ -66,7 +66,7 @@ def _position(
 
 
 @rule("SequenceEmpty")
-def empty(context: RuleContext, *, dtype: str) -> Results:
+def empty(context: RuleContext, *, dtype: DType) -> Results:
     return SequenceType(dtype, None, 0, ())
 
 
@@ -108,7 +108,7 @@ def item_at(context: RuleContext, given: Type, position: TensorType) -> Results:
     return _tensor(context, items.dtype, items.shape)
 
 
-def _tensor(context: RuleContext, dtype: str, shape: Sequence[Dim | None] | None) -> TensorType:
+def _tensor(context: RuleContext, dtype: DType, shape: Sequence[Dim | None] | None) -> TensorType:
     dims = None if shape is None else tuple(context.fresh() if x is None else x for x in shape)
     return TensorType(dtype, dims)
 

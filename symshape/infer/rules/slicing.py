@@ -111,7 +111,7 @@ def slice_(
 
 def _span(context: RuleContext, x: TensorType, windows: dict[int, Any]) -> ElementSpan | None:
     """The ends of a range of positions, such as `positions[:, past:total]`."""
-    if "int" not in x.dtype or len(windows) != 1:
+    if not x.dtype.is_integer or len(windows) != 1:
         return None
     ((axis, taken),) = windows.items()
     if not isinstance(taken, Window) or x.size != x.dims[axis]:

@@ -1,5 +1,6 @@
 """Ops that make a tensor from attributes or sizes."""
 
+from symshape.ir.dtypes import INT64
 from symshape.ir.ops.empty import NO_OPERAND, PROPAGATES
 from symshape.ir.ops.registry import DTYPE, INT, TENSOR, Attribute, define, required
 from symshape.ir.ops.traits import Trait
@@ -27,6 +28,6 @@ define(
     NO_OPERAND,
     values=required("dims"),
     shape=required("ints"),
-    dtype=Attribute("dtype", "int64"),
+    dtype=Attribute("dtype", INT64),
     traits=Trait.GENERATOR,
 )

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from symshape.ir.types import is_float
+from symshape.ir.dtypes import DType
 
 Identity = float | Literal["lowest", "highest"]
 
@@ -31,16 +31,16 @@ class Empty:
     def is_about(self, index: int) -> bool:
         return self.operands == EVERY or index in self.operands
 
-    def identity(self, dtype: str) -> float:
+    def identity(self, dtype: DType) -> float:
         """The value that fills a result of this dtype."""
         if isinstance(self.value, str):
             lowest = self.value == "lowest"
-            if is_float(dtype):
+            if dtype.is_float:
                 return -math.inf if lowest else math.inf
             if dtype == "bool":
                 return not lowest
             return np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
-        return self.value if is_float(dtype) or math.isfinite(self.value) else 0
+        return self.value if dtype.is_float or math.isfinite(self.value) else 0
 
 
 PROPAGATES = Empty("propagates", "The result is empty too.")

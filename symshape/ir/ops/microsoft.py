@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from symshape.ir.dtypes import FLOAT32
 from symshape.ir.ops import registry
 from symshape.ir.ops.conv import CONV
 from symshape.ir.ops.empty import PROPAGATES, Empty, computes, fills
@@ -93,5 +94,5 @@ registry.define(
     _STATISTICS,
     axis=-1,
     epsilon=1e-5,
-    stash_type=Attribute("dtype", "float32"),
+    stash_type=Attribute("dtype", FLOAT32),
 )

@@ -2,10 +2,11 @@
 
 import math
 
+from symshape.ir.dtypes import FLOAT32
 from symshape.ir.ops.empty import PROPAGATES, computes, fills
 from symshape.ir.ops.registry import Attribute, choice, define, required
 
-_STASH = Attribute("dtype", "float32")
+_STASH = Attribute("dtype", FLOAT32)
 
 # `trailing` is the meaning before opset 13: all axes from `axis` on count as one.
 define("Softmax LogSoftmax Hardmax", "x:F -> y:F", PROPAGATES, axis=-1, trailing=0)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from symshape.ir.dtypes import FLOAT32, UINT8
 from symshape.ir.ops.empty import PROPAGATES
 from symshape.ir.ops.registry import INT, Attribute, define, required
 from symshape.ir.packing import GGUF_BLOCKS
@@ -12,7 +13,7 @@ define(
     "Pack",
     "x:uint8 -> y:output_type",
     PROPAGATES,
-    output_type=Attribute("dtype", "uint8", ("uint8", "uint32")),
+    output_type=Attribute("dtype", UINT8, ("uint8", "uint32")),
     **_CODING,
 )
 define("Unpack", "x:I count:int64 -> y:uint8", PROPAGATES, **_CODING)
@@ -22,5 +23,5 @@ define(
     PROPAGATES,
     format=required("str", *GGUF_BLOCKS),
     shape=required("ints"),
-    output_dtype=Attribute("dtype", "float32"),
+    output_dtype=Attribute("dtype", FLOAT32),
 )

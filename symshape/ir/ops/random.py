@@ -1,5 +1,6 @@
 """Ops that draw random numbers."""
 
+from symshape.ir.dtypes import FLOAT32, INT32
 from symshape.ir.ops.empty import NO_OPERAND, PROPAGATES, refuses
 from symshape.ir.ops.registry import DTYPE, FLOAT, INT, Attribute, define, required
 from symshape.ir.ops.traits import Trait
@@ -9,7 +10,7 @@ for _name, _parameters in {
     "RandomUniform": {"low": 0.0, "high": 1.0},
 }.items():
     _shared = {"traits": Trait.RANDOM, "seed": FLOAT, **_parameters}
-    _float32 = Attribute("dtype", "float32")
+    _float32 = Attribute("dtype", FLOAT32)
     define(_name, "-> y:dtype", NO_OPERAND, shape=required("ints"), dtype=_float32, **_shared)  # type: ignore[arg-type]
     define(f"{_name}Like", "x -> y:dtype|T", PROPAGATES, dtype=DTYPE, **_shared)  # type: ignore[arg-type]
 
@@ -19,7 +20,7 @@ define(
     "logits:F -> y:dtype",
     refuses("there is no class to draw."),
     traits=Trait.RANDOM,
-    dtype=Attribute("dtype", "int32"),
+    dtype=Attribute("dtype", INT32),
     sample_size=1,
     seed=FLOAT,
 )

@@ -22,16 +22,18 @@ from typing import Any, NamedTuple
 
 from symshape.base import limits
 from symshape.base.errors import Error
+from symshape.ir.dtypes import DTYPES, UNKNOWN_DTYPE, DType
 from symshape.ir.graph import Dims, Node, Value
 from symshape.ir.ops.empty import Empty, computes
 from symshape.ir.ops.traits import Trait
-from symshape.ir.types import DTYPES, UNKNOWN_DTYPE, Tensor, TensorType, Type, is_float, is_integer
+from symshape.ir.types import Tensor, TensorType, Type
 from symshape.symbolic import dims as d
 
 REQUIRED: Any = object()
-_VARIABLES = {"F": (is_float, "a float"), "G": (is_float, "a float")} | dict.fromkeys(
-    "IJ", (is_integer, "an integer")
-)
+_VARIABLES = {
+    **dict.fromkeys("FG", (("float",), "a float")),
+    **dict.fromkeys("IJ", (("int", "uint"), "an integer")),
+}
 
 
 class Attribute(NamedTuple):
@@ -63,10 +65,10 @@ def _checked(value: Any, kind: Any) -> Any:
     return value
 
 
-def _dtype(value: Any) -> str:
+def _dtype(value: Any) -> DType:
     if _checked(value, str) not in DTYPES:
         raise TypeError
-    return str(value)
+    return DType(value)
 
 
 def _listed(kind: str) -> Any:
@@ -171,7 +173,7 @@ class Op:
 
     def result_dtypes(
         self, operands: Sequence[Type | None], attrs: Mapping[str, Any], count: int
-    ) -> list[str]:
+    ) -> list[DType]:
         """Check the operands' kinds and dtypes, and give those of the results."""
         bound: dict[str, str] = {}
         for index, operand in enumerate(operands):
@@ -182,7 +184,7 @@ class Op:
                 raise Error(f"{name} must be a {'sequence' if wanted == 'seq' else 'tensor'}")
             if wanted in ("seq", "_"):
                 continue
-            if wanted in _VARIABLES and not _VARIABLES[wanted][0](operand.dtype):
+            if wanted in _VARIABLES and operand.dtype.kind not in _VARIABLES[wanted][0]:
                 raise Error(f"{name} must have {_VARIABLES[wanted][1]} dtype, not {operand.dtype}")
             expected = wanted if wanted in DTYPES else bound.setdefault(wanted, operand.dtype)
             if operand.dtype != expected:
@@ -196,10 +198,10 @@ class Op:
         ]
 
 
-def _first_dtype(options: str, bound: Mapping[str, str], attrs: Mapping[str, Any]) -> str:
+def _first_dtype(options: str, bound: Mapping[str, str], attrs: Mapping[str, Any]) -> DType:
     for option in options.split("|"):
         if dtype := option if option in DTYPES else bound.get(option) or attrs.get(option):
-            return dtype
+            return DType(dtype)
     return UNKNOWN_DTYPE
 
 

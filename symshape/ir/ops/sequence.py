@@ -1,12 +1,13 @@
 """Sequences and optionals."""
 
+from symshape.ir.dtypes import FLOAT32
 from symshape.ir.ops.empty import NO_OPERAND, computes, refuses
 from symshape.ir.ops.registry import Attribute, define, required
 
 _KEPT = computes("An empty tensor is an item like any other.")
 _NO_ITEM = refuses("an empty sequence has no item.")
 
-define("SequenceEmpty", "-> items:seq", NO_OPERAND, dtype=Attribute("dtype", "float32"))
+define("SequenceEmpty", "-> items:seq", NO_OPERAND, dtype=Attribute("dtype", FLOAT32))
 define("SequenceConstruct", "tensors* -> items:seq", _KEPT)
 define("SequenceInsert", "items:seq x position?:I -> longer:seq", _KEPT)
 define("SequenceErase", "items:seq position?:I -> shorter:seq", _NO_ITEM)

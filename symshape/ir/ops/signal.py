@@ -1,9 +1,10 @@
 """Fourier transforms, and the windows and filter banks that go with them."""
 
+from symshape.ir.dtypes import FLOAT32
 from symshape.ir.ops.empty import NO_OPERAND, PROPAGATES, fills
 from symshape.ir.ops.registry import Attribute, define
 
-_DTYPE = Attribute("dtype", "float32")
+_DTYPE = Attribute("dtype", FLOAT32)
 _WINDOW = "size:I -> y:output_datatype"
 
 define("DFT", "x:F dft_length?:I axis?:int64 -> y:F", fills(0), inverse=0, onesided=0)

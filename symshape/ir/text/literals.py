@@ -8,20 +8,12 @@ from typing import Any
 
 from symshape.base import limits
 from symshape.base.errors import Error, LimitError
+from symshape.ir.dtypes import DTYPES, UNKNOWN_DTYPE, DType
 from symshape.ir.graph import Dims
 from symshape.ir.text.scanner import Scanner
 from symshape.ir.text.tensors import parse_tensor, print_tensor
 from symshape.ir.text.words import WORD, quote
-from symshape.ir.types import (
-    DTYPES,
-    UNKNOWN_DTYPE,
-    OptionalType,
-    SequenceType,
-    Tensor,
-    TensorType,
-    Type,
-    show_type,
-)
+from symshape.ir.types import OptionalType, SequenceType, Tensor, TensorType, Type, show_type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol
 
@@ -85,11 +77,11 @@ def _tensor_type(scanner: Scanner) -> TensorType:
     return TensorType(dtype, shape)
 
 
-def _dtype(scanner: Scanner) -> str:
+def _dtype(scanner: Scanner) -> DType:
     word = scanner.match(WORD) or scanner.expected("a dtype")
     if word != "unknown" and word not in DTYPES:
         raise Error(f"there is no dtype {word!r}")
-    return UNKNOWN_DTYPE if word == "unknown" else word
+    return UNKNOWN_DTYPE if word == "unknown" else DType(word)
 
 
 def _shape(scanner: Scanner) -> tuple[Dim | None, ...] | None:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from symshape.base.errors import Error
+from symshape.ir.dtypes import DType
 from symshape.ir.text.scanner import Scanner
 from symshape.ir.text.words import quote
-from symshape.ir.types import NARROW_DTYPES, Array, Tensor, TensorType, is_float, numpy_dtype
+from symshape.ir.types import Array, Tensor, TensorType
 
 _LONGEST_LIST = 64
 _LONGEST_SHOWN = 16
@@ -35,22 +36,22 @@ def _elements(tensor: Tensor, elide: bool) -> str:
     if tensor.dtype == "string":
         texts = (x.decode(errors="surrogateescape") if type(x) is bytes else x for x in array.flat)
         return "{" + ", ".join(map(quote, texts)) + "}"
-    if tensor.size <= _LONGEST_LIST and "complex" not in tensor.dtype:
+    if tensor.size <= _LONGEST_LIST and tensor.dtype.kind != "complex":
         words = [str(x) for x in array.flat]
-        numbers = [float(w) for w in words] if is_float(tensor.dtype) else array.ravel().tolist()
+        numbers = [float(w) for w in words] if tensor.dtype.is_float else array.ravel().tolist()
         if _array(numbers, tensor.dtype).tobytes() == array.tobytes():  # a nan may have a payload
             return "{" + ", ".join(words) + "}"
     return f'base64 "{base64.b64encode(array.tobytes()).decode()}"'
 
 
-def parse_tensor(scanner: Scanner, dtype: str, shape: tuple[int, ...]) -> Tensor:
+def parse_tensor(scanner: Scanner, dtype: DType, shape: tuple[int, ...]) -> Tensor:
     """The elements that follow a constant's type."""
     count = math.prod(shape)
     if scanner.accept(_LEFT_OUT):
         return Tensor(dtype, shape, _absent)
     if scanner.accept("base64"):
         try:
-            flat = np.frombuffer(base64.b64decode(scanner.string(), validate=True), _stored(dtype))
+            flat = np.frombuffer(base64.b64decode(scanner.string(), validate=True), dtype.storage)
         except ValueError:
             raise Error(f"the text is not the base64 of {dtype} elements") from None
         flat = flat.view(np.uint8) != 0 if dtype == "bool" else flat
@@ -68,30 +69,21 @@ def _absent() -> Array:
     raise Error(f"the elements of a constant were left out of the text, as {_LEFT_OUT}")
 
 
-def _element(scanner: Scanner, dtype: str) -> Any:
+def _element(scanner: Scanner, dtype: DType) -> Any:
     if dtype == "string":
         return scanner.string()
     if dtype == "bool":
         return scanner.accept("True") or (
             not scanner.accept("False") and scanner.expected("True or False")
         )
-    return scanner.integer() if "int" in dtype else scanner.number()
+    return scanner.integer() if dtype.is_integer else scanner.number()
 
 
-def _stored(dtype: str) -> np.dtype[Any]:
-    if dtype not in NARROW_DTYPES:
-        return numpy_dtype(dtype)
-    import ml_dtypes
-
-    scalar: type[np.generic] = getattr(ml_dtypes, dtype)
-    return np.dtype(scalar)
-
-
-def _array(elements: Sequence[Any], dtype: str) -> Array:
+def _array(elements: Sequence[Any], dtype: DType) -> Array:
     try:
         with np.errstate(all="ignore"):
-            array = np.array(elements, _stored(dtype))
-        if "int" not in dtype or array.tolist() == list(elements):
+            array = np.array(elements, dtype.storage)
+        if not dtype.is_integer or array.tolist() == list(elements):
             return array
     except (OverflowError, TypeError):
         pass

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from symshape.ir.types import is_float
+from symshape.ir.dtypes import DType
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, CodeType
 
@@ -70,7 +70,7 @@ class CodePrinter:
                 return self._binary(code), _BINARY[code.op]
             case c.Number(value):
                 return self._integer(value, "int32" if abs(value) < 1 << 31 else "int64")
-            case c.Literal(value, dtype) if is_float(dtype):
+            case c.Literal(value, dtype) if DType(dtype).is_float:
                 text = _float(value, dtype)
                 return text, prefix if text.startswith("-") else atom
             case c.Literal(value, dtype):

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from symshape.ir.types import is_float
+from symshape.ir.dtypes import DType
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, choice, unequal
 
@@ -109,20 +109,20 @@ SCALAR_OPS: dict[str, ScalarOp] = {
 }
 
 
-def formula(op: str, dtype: str) -> CodeRule | None:
+def formula(op: str, dtype: DType) -> CodeRule | None:
     """The code of an op on operands of this dtype, if it has any."""
     scalar = SCALAR_OPS[op]
-    if not is_float(dtype):
+    if not dtype.is_float:
         return scalar.bools if dtype == "bool" else scalar.integers
     floats, functions = scalar.floats, Math("" if dtype == "float64" else "f")
     return floats and (lambda *operands: floats(functions, *operands))
 
 
-def operation(op: str, source: str, result: str, operands: Sequence[Code]) -> Code:
+def operation(op: str, source: DType, result: DType, operands: Sequence[Code]) -> Code:
     """An op on operands of dtype `source`, for a variable of dtype `result`."""
     if op == "Cast" and result == "bool":
         return unequal(operands[0], 0)
-    if op == "Cast" and is_float(source) and not is_float(result):
+    if op == "Cast" and source.is_float and not result.is_float:
         return _truncated(operands[0], result)
     if op == "Cast" and result == "float16":
         return c.call("ss_round_to_half", operands[0])
@@ -131,7 +131,7 @@ def operation(op: str, source: str, result: str, operands: Sequence[Code]) -> Co
     return build(*operands)
 
 
-def _truncated(x: Code, dtype: str) -> Code:
+def _truncated(x: Code, dtype: DType) -> Code:
     """C leaves a float that is out of range undefined. It gets the least integer, as on x86."""
     bits = 64 if dtype in ("int64", "uint64", "uint32") else 32
     end = c.Literal(2.0 ** (bits - 1), "float32")
@@ -141,13 +141,13 @@ def _truncated(x: Code, dtype: str) -> Code:
     return choice((x >= end) & (x < 2 * end), c.Convert(dtype, x), c.Convert(dtype, signed))
 
 
-def identity(op: str, dtype: str) -> Code:
+def identity(op: str, dtype: DType) -> Code:
     """What a reduction over nothing gives."""
     if op in ("Add", "Mul"):
         return c.Literal(int(op == "Mul"), dtype)
     if dtype == "bool":
         return c.Literal(op == "Min", dtype)
     low, high = (
-        (-math.inf, math.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        (-math.inf, math.inf) if dtype.is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     )
     return c.Literal(low if op == "Max" else high, dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from symshape.ir.dtypes import BOOL, INT64
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Shape
 from symshape.lower.loops import indices
@@ -129,7 +130,7 @@ class Elements:
     def choose(self, tests: Guard, inside: Expr, outside: Expr) -> Expr:
         if not tests:
             return inside
-        holds = Holds("bool", guard=tests, lookups=self.lookups(*tests))
+        holds = Holds(BOOL, guard=tests, lookups=self.lookups(*tests))
         return apply("Where", inside.dtype, holds, inside, outside)
 
     def checked(self, position: Expr, size: Dim, guard: Guard) -> Dim:
@@ -137,7 +138,7 @@ class Elements:
         known = position.value if isinstance(position, Constant) else None
         if known is not None and isinstance(size, int) and -size <= known < size:
             return int(known) % size
-        check = Check("int64", position, size, guard=guard, lookups=self.lookups(size, *guard))
+        check = Check(INT64, position, size, guard=guard, lookups=self.lookups(size, *guard))
         same = (symbol for symbol, earlier in self.checks.items() if earlier is check)
         symbol = next(same, indices.lookup(len(self.checks)))
         self.checks[symbol] = check

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 from weakref import WeakValueDictionary
 
+from symshape.ir.dtypes import DType
 from symshape.ir.types import Tensor
 from symshape.lower.loops.indices import Local, Lookup, Variable, locals_in
 from symshape.symbolic.dims import Dim
@@ -30,7 +31,7 @@ class Parameter(NamedTuple):
     """A kernel's operand or result."""
 
     number: int
-    dtype: str
+    dtype: DType
     written: bool = False
     constant: bool = False
     packing: Packing | None = None
@@ -54,8 +55,11 @@ class _Interned(type):
 class Expr(metaclass=_Interned):
     """One scalar."""
 
-    dtype: str
+    dtype: DType
     free: frozenset[Local] = field(init=False, repr=False)  # the variables that it depends on
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", DType(self.dtype))
 
     def _free(self) -> frozenset[Local]:
         own = frozenset(s for dim in self.dims for s in locals_in(dim) if isinstance(s, Variable))
@@ -248,7 +252,7 @@ class ProductElement(Indexed):
 
 
 def apply(op: str, dtype: str, *operands: Expr) -> Apply:
-    return Apply(dtype, op, operands)
+    return Apply(DType(dtype), op, operands)
 
 
 def walk(roots: Iterable[Expr], into: Callable[[Expr], bool] = lambda _: True) -> Iterator[Expr]:

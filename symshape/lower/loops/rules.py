@@ -9,11 +9,11 @@ from functools import reduce
 from typing import Any
 
 from symshape.infer.rules.slicing import window
+from symshape.ir.dtypes import BOOL, INT64, DType
 from symshape.ir.graph import Node
 from symshape.ir.operands import elements as known_elements
 from symshape.ir.operands import integers, reduced_axes
 from symshape.ir.ops import OPS, Trait, data_operands, has_trait
-from symshape.ir.types import is_float, is_integer
 from symshape.lower.code.scalar_ops import SCALAR_OPS, formula
 from symshape.lower.loops import indices
 from symshape.lower.loops.elements import Elements, element
@@ -72,13 +72,13 @@ def _relu(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
 
 @element("IsInf")
 def _is_inf(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
-    (x,), found = _aligned(e, node, index, guard), list[Expr]([Constant("bool", False)])
+    (x,), found = _aligned(e, node, index, guard), list[Expr]([Constant(BOOL, False)])
     for key, end in ("detect_negative", -math.inf), ("detect_positive", math.inf):
         found += [apply("Equal", "bool", x, Constant(x.dtype, end))] * bool(node.attrs[key])
     return reduce(lambda a, b: apply("Or", "bool", a, b), found)
 
 
-@element("Pow", when=lambda node: is_float(node.output.dtype))
+@element("Pow", when=lambda node: node.output.dtype.is_float)
 def _power(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     (base, exponent), dtype = _aligned(e, node, index, guard), node.output.dtype
     if isinstance(exponent, Constant) and exponent.value in (1, 2, 3):
@@ -94,8 +94,8 @@ def _division_op(node: Node) -> str:
 def _divides_safely(node: Node) -> bool:
     """Integer division can trap, so the divisor must be known not to."""
     divisor = data_operands(node)[1]
-    known = integers(divisor) if is_integer(divisor.dtype) else None
-    safe = is_float(divisor.dtype) or (known is not None and len(known) == 1 and known[0] > 0)
+    known = integers(divisor) if divisor.dtype.is_integer else None
+    safe = divisor.dtype.is_float or (known is not None and len(known) == 1 and known[0] > 0)
     return safe and formula(_division_op(node), divisor.dtype) is not None
 
 
@@ -114,11 +114,11 @@ def _constant(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     return Constant(node.output.dtype, node.attrs["value"].array.item())
 
 
-def _integer(e: Elements, value: Dim, dtype: str) -> Expr:
+def _integer(e: Elements, value: Dim, dtype: DType) -> Expr:
     value = d.select(value, 1, 0) if d.is_condition(value) else value
     if isinstance(value, int):
         return Constant(dtype, value)
-    result = Integer("int64", value, lookups=e.lookups(value))
+    result = Integer(INT64, value, lookups=e.lookups(value))
     return result if dtype == "int64" else apply("Cast", dtype, result)
 
 
@@ -131,7 +131,7 @@ def _sizes(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     return result
 
 
-@element("Range", when=lambda node: is_integer(node.output.dtype))
+@element("Range", when=lambda node: node.output.dtype.is_integer)
 def _range(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     (start,), (delta,) = (_listed(node, position) or [] for position in (0, 2))
     return _integer(e, d.add(start, d.mul(index[0], delta)), node.output.dtype)

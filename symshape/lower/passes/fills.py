@@ -9,7 +9,7 @@ from symshape.infer.elements import contents
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import integers
 from symshape.ir.ops import Trait, has_trait
-from symshape.ir.types import Array, is_float
+from symshape.ir.types import Array
 from symshape.lower.passes.uniform import (
     W,
     constant_of,
@@ -132,7 +132,7 @@ def _product_with_zeros(w: W, node: Node, scalars: list[Array | None]) -> Replac
 
 
 def _is_finite(w: W, value: Value) -> bool:
-    if not is_float(value.dtype):
+    if not value.dtype.is_float:
         return True
     if (scalar := uniform(w, value)) is not None:
         return bool(np.isfinite(scalar))
@@ -150,7 +150,7 @@ def bias_alone(w: W, node: Node, bias: Value | None) -> Value | None:
     if bias.shape is None or bias.dtype != result.dtype:
         return None
     if beta != 1:
-        if not (is_plain(bias) and is_float(bias.dtype)):
+        if not (is_plain(bias) and bias.dtype.is_float):
             return None
         bias = w.Mul(bias, beta)
     if (scalar := uniform(w, bias)) is not None:

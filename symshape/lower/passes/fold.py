@@ -9,7 +9,7 @@ from symshape.base import limits
 from symshape.base.errors import Error
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS, Trait, has_trait
-from symshape.ir.types import NUMPY_DTYPES, Array, Tensor, bits_of, is_float
+from symshape.ir.types import Array, Tensor
 from symshape.lower.passes.identities import simplify
 from symshape.lower.passes.uniform import W, constant_of, evaluate, is_plain
 from symshape.rewrite.rewriter import Replacement, rewrite
@@ -33,7 +33,7 @@ def _fold(w: W, node: Node, keep_weights: bool) -> Replacement:
         return _taken_branch(w, node)
     if node.op == "Identity":
         return node.inputs[0]
-    if node.bodies or any(v.shape is None or v.dtype not in NUMPY_DTYPES for v in node.outputs):
+    if node.bodies or any(v.shape is None or not v.dtype.is_builtin for v in node.outputs):
         return None
     if has_trait(node, Trait.RANDOM):
         return simplify(w, node)
@@ -59,7 +59,7 @@ def _from_contents(w: W, node: Node) -> Replacement:
         elements = [None] if known is None else known.ravel().tolist()
         if all(isinstance(element, int | float) for element in elements):
             results.append(w.constant(known, value.dtype))
-        elif is_float(value.dtype) or any(element is None for element in elements):
+        elif value.dtype.is_float or any(element is None for element in elements):
             return None
         else:
             results.append(w.Sizes(values=Dims(elements), shape=value.dims, dtype=value.dtype))
@@ -74,14 +74,14 @@ def _as_fill(w: W, node: Node) -> Replacement:
 
 
 def _bytes(value: Value) -> int:
-    return int(math.prod(value.dims)) * bits_of(value.dtype) // 8
+    return int(math.prod(value.dims)) * value.dtype.bits // 8
 
 
 def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
     given = [value for value in node.inputs if value is not None]
     if not given or node.op == "Expand":
         return None
-    if any(constant_of(value) is None or value.dtype not in NUMPY_DTYPES for value in given):
+    if any(constant_of(value) is None or not value.dtype.is_builtin for value in given):
         return None
     if not all(isinstance(dim, int) for value in node.outputs for dim in value.dims):
         return None

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import elements, integers
-from symshape.ir.types import is_float
 from symshape.lower.passes.uniform import (
     W,
     expanded_like,
@@ -110,6 +109,6 @@ def _arithmetic(w: W, node: Node) -> Replacement:
         scalar, other = uniform(w, node.inputs[side]), node.inputs[1 - side]
         if identical(scalar, neutral) and other:
             return expanded_like(w, result, other)
-        if not is_float(result.dtype) and identical(scalar, _ABSORBING.get(node.op)):
+        if not result.dtype.is_float and identical(scalar, _ABSORBING.get(node.op)):
             return filled_like(w, result, scalar)
     return None

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.ops.registry import slot_at
-from symshape.ir.types import UNKNOWN_DTYPE, is_float
 from symshape.lower.passes.dce import has_requirements
 from symshape.lower.passes.fills import bias_alone, fold_fills
 from symshape.lower.passes.identities import simplify
@@ -169,7 +169,7 @@ def _empty_operand(w: W, node: Node) -> Replacement:
         if len(parts) == 1 and parts[0]:
             return parts[0]
         return w.results(1, node.op, *parts, **node.attrs) if parts else None
-    if statement.kind == "fills" and all(is_plain(v) or is_float(v.dtype) for v in node.outputs):
+    if statement.kind == "fills" and all(is_plain(v) or v.dtype.is_float for v in node.outputs):
         return [filled_like(w, v, statement.identity(v.dtype)) for v in node.outputs]
     if len(node.outputs) > 1:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from symshape.base.errors import Error
 from symshape.ir.graph import Node, Value
-from symshape.ir.types import NUMPY_DTYPES, Array, Shape, Tensor, TensorType
+from symshape.ir.types import Array, Shape, Tensor, TensorType
 from symshape.rewrite.rewriter import Rewriter
 from symshape.rewrite.writer import Writer
 from symshape.runtime.kernels import KERNELS
@@ -19,7 +19,7 @@ W: TypeAlias = Writer[Rewriter]
 
 def is_plain(value: Value) -> bool:
     """Whether it is a tensor of known rank whose elements are real numbers that NumPy has."""
-    return value.shape is not None and value.dtype in NUMPY_DTYPES and "complex" not in value.dtype
+    return value.shape is not None and value.dtype.is_real
 
 
 def made_by(w: W, value: Value | None, *ops: str) -> Node | None:

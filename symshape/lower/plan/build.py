@@ -9,7 +9,7 @@ from symshape.base.errors import Error
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
-from symshape.ir.types import NARROW_DTYPES, TensorType
+from symshape.ir.types import TensorType
 from symshape.lower.loops.expressions import Packing
 from symshape.lower.plan import ir
 from symshape.lower.plan.blocks import BlockBuilder
@@ -35,9 +35,9 @@ def _check_kernels(graph: Graph) -> None:
     """Name everything that cannot run, in one message."""
     nodes = list(graph.walk())
     values = [*graph.inputs, *(value for node in nodes for value in node.outputs)]
-    lacking = {
+    lacking: dict[str, Sequence[str]] = {
         "no kernel for the ops": sorted({node.op for node in nodes} - KERNELS.keys()),
-        "NumPy lacks the dtypes": sorted({value.dtype for value in values} & NARROW_DTYPES.keys()),
+        "NumPy lacks the dtypes": sorted({v.dtype for v in values if v.dtype.is_extension}),
     }
     if found := [
         f"{what} {', '.join(map(repr, names))}" for what, names in lacking.items() if names

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from symshape.ir.graph import Binding, Node
-from symshape.ir.types import NUMPY_DTYPES, Shape, Tensor, TensorType, Type
+from symshape.ir.types import Shape, Tensor, TensorType, Type
 from symshape.lower.loops.expressions import Parameter
 from symshape.lower.loops.kernels import Kernel
 from symshape.lower.statements.ir import Routine
@@ -19,7 +19,7 @@ Instructions: TypeAlias = "tuple[Instruction, ...]"
 
 def is_plain(type_: Type) -> bool:
     """Whether compiled code can hold such a value: numbers, of known rank."""
-    return isinstance(type_, TensorType) and type_.shape is not None and type_.dtype in NUMPY_DTYPES
+    return isinstance(type_, TensorType) and type_.shape is not None and type_.dtype.is_builtin
 
 
 @dataclass(eq=False)

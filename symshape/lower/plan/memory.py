@@ -9,7 +9,6 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from symshape.ir.types import bits_of
 from symshape.lower.plan.ir import Allocate, Buffer, CallOut, Free, Plan
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
@@ -37,7 +36,7 @@ class MemoryPlan:
 
 
 def byte_factors(allocation: Allocate) -> tuple[Dim, ...]:
-    return bits_of(allocation.buffer.type.dtype) // 8, *allocation.shape
+    return allocation.buffer.type.dtype.bits // 8, *allocation.shape
 
 
 def plan_memory(plan: Plan) -> MemoryPlan:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from symshape.infer.elements import contents
+from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Binding, Dims
 from symshape.ir.ops import OPS
 from symshape.ir.types import OptionalType, SequenceType, Tensor, TensorType
@@ -176,7 +177,11 @@ class PythonPrinter:
                 yield f"{self.symbol(binding.symbol)} = 0"
             for buffer in (buffer for buffer in work.made if buffer not in ended):
                 type_, stand_in = buffer.type, "None"
-                if isinstance(type_, TensorType) and type_.shape is not None and type_.dtype != "?":
+                if (
+                    isinstance(type_, TensorType)
+                    and type_.shape is not None
+                    and type_.dtype != UNKNOWN_DTYPE
+                ):
                     stand_in = f"skipped({self.shape(type_.shape)}, {str(type_.dtype)!r})"
                 yield f"{self.name(buffer)} = {stand_in}"
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar, cast
 
+from symshape.ir.dtypes import DType
 from symshape.lower.code import tree as c
 from symshape.lower.code.scalar_ops import operation
 from symshape.lower.code.tree import Code
@@ -103,7 +104,7 @@ class Scheduler(ABC, Generic[AnyScope]):
                 return self.value(expr.value, scope)
         raise TypeError(f"{type(self).__name__} cannot compute a {type(expr).__name__}")
 
-    def operation(self, op: str, source: str, result: str, operands: list[Code]) -> Code:
+    def operation(self, op: str, source: DType, result: DType, operands: list[Code]) -> Code:
         return operation(op, source, result, operands)
 
     def index(

@@ -8,7 +8,6 @@ from functools import partial, reduce
 from typing import Any
 
 from symshape.ir.graph import Node, Value
-from symshape.ir.types import is_float
 from symshape.rewrite.decompositions.registry import W, composite, rounds_once
 from symshape.symbolic import dims as d
 
@@ -53,13 +52,13 @@ def cast_like(w: W, node: Node, x: Value, like: Value, **_: Any) -> Value:
 @composite("Mean")
 @rounds_once
 def mean(w: W, node: Node, *xs: Value) -> Value | None:
-    return w.Div(w.Sum(*xs), len(xs)) if is_float(xs[0].dtype) else None
+    return w.Div(w.Sum(*xs), len(xs)) if xs[0].dtype.is_float else None
 
 
 @composite("Shrink")
 @rounds_once
 def shrink(w: W, node: Node, x: Value, *, bias: float, lambd: float) -> Value | None:
-    if not is_float(x.dtype):
+    if not x.dtype.is_float:
         return None
     above = w.Where(w.Greater(x, lambd), w.Sub(x, bias), 0)
     return w.Where(w.Less(x, -lambd), w.Add(x, bias), above)

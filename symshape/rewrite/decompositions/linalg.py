@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from symshape.ir.graph import Node, Value
-from symshape.ir.types import is_float
 from symshape.rewrite.decompositions.registry import W, composite, rounds_once
 
 
@@ -21,7 +20,7 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Value | None:
-    if not is_float(a.dtype):
+    if not a.dtype.is_float:
         return None
     if transA and (rank := len(a.dims)) > 1:
         a = w.Transpose(a, perm=(*range(rank - 2), rank - 1, rank - 2))

@@ -8,7 +8,6 @@ from typing import Any
 
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import reduced_axes
-from symshape.ir.types import is_float
 from symshape.rewrite.decompositions.registry import W, composite, widened
 from symshape.symbolic import dims as d
 
@@ -60,7 +59,7 @@ _FORMULAS: dict[str, Callable[[W, Value, Sequence[int]], Value]] = {
 @composite(" ".join(_FORMULAS))
 def reduction(w: W, node: Node, x: Value, *_axes: Any, **_: Any) -> Value | None:
     axes = reduced_axes(node)
-    if axes is None or not is_float(x.dtype):
+    if axes is None or not x.dtype.is_float:
         return None
     result = _FORMULAS[node.op](w, widened(w, x), axes)
     return w.reshape(w.cast(result, x.dtype), node.output.dims)

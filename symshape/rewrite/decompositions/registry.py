@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from symshape.infer.builder import Builder
 from symshape.ir.graph import Node, Value
-from symshape.ir.types import NUMPY_DTYPES
 from symshape.rewrite.writer import Writer
 
 W: TypeAlias = Writer[Builder]
@@ -31,12 +30,12 @@ def composite(ops: str) -> Callable[[Function], Function]:
 
 
 def widened(w: W, x: Value) -> Value:
-    """float16 has too few digits to accumulate in."""
-    return w.cast(x, "float32") if x.dtype == "float16" else x
+    """A narrow dtype has too few digits to accumulate in."""
+    return w.cast(x, x.dtype.compute)
 
 
 def rounds_once(function: Function) -> Function:
-    """Have a composite with one float16 result take its steps in float32."""
+    """Have a composite with one narrow result take its steps in float32."""
 
     @wraps(function)
     def call(w: W, node: Node, /, *operands: Value | None, **attrs: Any) -> Any:
@@ -51,7 +50,7 @@ def expand(w: W, node: Node) -> list[Value] | None:
     values = [value for value in (*node.inputs, *node.outputs) if value is not None]
     if node.op not in COMPOSITES or node.binds:
         return None
-    if any(value.shape is None or value.dtype not in NUMPY_DTYPES for value in values):
+    if any(value.shape is None or not value.dtype.is_builtin for value in values):
         return None
     results = COMPOSITES[node.op](w, node, *node.inputs, **node.attrs)
     return None if results is None else [results] if isinstance(results, Value) else list(results)

@@ -65,7 +65,7 @@ def _taps(w: W, at: Value, size: Dim, beyond: list[list[bool]] | None) -> _Taps:
 def grid_sample(
     w: W, node: Node, x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: int
 ) -> Value | None:
-    if mode not in ("linear", "nearest") or "float" not in x.dtype:
+    if mode not in ("linear", "nearest") or not x.dtype.is_float:
         return None
     batch, channels, *sizes = x.dims
     points, pixels = d.prod(grid.dims[1:-1]), d.prod(sizes)

@@ -29,7 +29,7 @@ def reduce_sum(s: Step, g: Value, x: Value, *_axes: Any, **_: Any) -> Gradients:
 @gradient("ReduceMean GlobalAveragePool")
 def reduce_mean(s: Step, g: Value, x: Value, *_axes: Any, **_: Any) -> Gradients:
     axes, g, _y = _kept(s, g, x)
-    wide = s.cast(g, "float32") if g.dtype == "float16" else g  # a count may overflow float16
+    wide = s.cast(g, g.dtype.compute)  # a count may overflow float16
     return s.spread(s.Div(wide, d.prod(x.dims[axis] for axis in axes)), x.dims)
 
 

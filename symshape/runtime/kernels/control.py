@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.types import UNKNOWN_DTYPE, Array, numpy_dtype
+from symshape.ir.dtypes import UNKNOWN_DTYPE, numpy_dtype
+from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import kernel
 
 BodyFunction = Callable[..., tuple[Any, ...]]

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.types import Array, numpy_dtype
+from symshape.ir.dtypes import numpy_dtype
+from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import integers, kernel
 
 

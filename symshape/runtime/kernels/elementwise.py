@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.types import Array, numpy_dtype
+from symshape.ir.dtypes import DType, numpy_dtype
+from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import kernel, rounds_once, widened
 from symshape.runtime.kernels.special import erf, sigmoid
 
@@ -124,7 +125,7 @@ def cast(x: Array, *, to: str, **_: Any) -> Array:
     if to == "string":
         return np.asarray(x).astype(str).astype(object)
     if x.dtype == object:
-        x = x.astype(str).astype(to if "int" in to else np.float64)
+        x = x.astype(str).astype(to if DType(to).is_integer else np.float64)
     return x.astype(numpy_dtype(to), copy=False)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from symshape.ir.dtypes import dtype_name
 from symshape.ir.ops import OPS
 from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import integers, kernel, rounds_once, widened
@@ -70,7 +71,7 @@ def _reduce(
         result = np.asarray(_REDUCERS[op](widened(x), gone)).astype(x.dtype, copy=False)
     else:
         shape = [1 if axis in gone else size for axis, size in enumerate(x.shape)]
-        result = np.full(shape, OPS[op].empty.identity(x.dtype.name), x.dtype)
+        result = np.full(shape, OPS[op].empty.identity(dtype_name(x.dtype)), x.dtype)
     return result if keepdims else result.squeeze(gone)
 
 

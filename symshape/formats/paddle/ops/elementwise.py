@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from symshape.formats.paddle.op_writer import OpWriter, translates
 from symshape.ir.graph import Value
-from symshape.ir.types import is_float
 
 _FLOAT_OPS = "Exp Expm1 Log Log1p Sqrt Reciprocal Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh "
 _FLOAT_OPS += "Asinh Acosh Atanh"
@@ -57,12 +56,12 @@ def formula(w: OpWriter, x: Value) -> Value:
 def rounding(w: OpWriter, x: Value, *, decimals: int = 0) -> Value:
     if decimals:
         w.refuse("rounding to decimals")
-    return _ROUNDINGS[w.kind](w, x) if is_float(x.dtype) else w.cast(x, w.dtype)
+    return _ROUNDINGS[w.kind](w, x) if x.dtype.is_float else w.cast(x, w.dtype)
 
 
 @translates("assign share_data conj")
 def unchanged(w: OpWriter, x: Value) -> Value:
-    return w.refuse("a complex operand") if w.kind == "conj" and "complex" in x.dtype else x
+    return w.refuse("a complex operand") if w.kind == "conj" and x.dtype.kind == "complex" else x
 
 
 @translates("cast")
@@ -93,7 +92,7 @@ def add_n(w: OpWriter, parts: list[Value]) -> Value:
 
 @translates("remainder")
 def remainder(w: OpWriter, x: Value, y: Value) -> Value:
-    if not is_float(x.dtype):
+    if not x.dtype.is_float:
         return w.Mod(x, y)
     rest = w.Mod(x, y, fmod=1)
     return w.Where(_signs_differ(w, rest, y), w.Add(rest, y), rest)
@@ -101,7 +100,7 @@ def remainder(w: OpWriter, x: Value, y: Value) -> Value:
 
 @translates("floor_divide")
 def floor_divide(w: OpWriter, x: Value, y: Value) -> Value:
-    if not is_float(x.dtype):
+    if not x.dtype.is_float:
         return w.Div(w.Sub(x, w.Mod(x, y)), y)
     rest = w.Mod(x, y, fmod=1)
     truncated = w.Round(w.Div(w.Sub(x, rest), y))
@@ -143,7 +142,7 @@ def logic(w: OpWriter, *operands: Value) -> Value:
 
 @translates("isnan isinf isfinite")
 def classify(w: OpWriter, x: Value) -> Value:
-    x = x if is_float(x.dtype) else w.cast(x, "float32")
+    x = x if x.dtype.is_float else w.cast(x, "float32")
     if w.kind == "isfinite":
         return w.Less(w.Abs(x), math.inf)
     return w.IsNaN(x) if w.kind == "isnan" else w.IsInf(x)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
+from symshape.ir.dtypes import BOOL
 from symshape.ir.graph import Value
 
 _REDUCTIONS = {
@@ -39,7 +40,7 @@ def reduction(
 ) -> Value:
     listed = () if reduce_all else axis if axes is None else w.integers(axes, "an axis")
     if w.kind in ("any", "all"):  # the file states the operand's dtype, but a run gives bool
-        w.stated = [w.stated[0]._replace(dtype="bool")]
+        w.stated = [w.stated[0]._replace(dtype=BOOL)]
     return _reduce(w, _REDUCTIONS[w.kind], w.cast(x, w.dtype), listed, keepdim)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from symshape.base.errors import Error, Notice
 from symshape.ir.graph import Graph, Node
-from symshape.ir.types import is_float
 from symshape.lower.backends.cuda.host import HostPrinter
 from symshape.lower.backends.cuda.nests import schedule_nest
 from symshape.lower.fusion.roles import Target
@@ -40,7 +39,7 @@ class CudaBackend:
         if node.op != "MatMul" or node.binds or node.output.dtype not in C_TYPES:
             return False
         ranks = (len(value.shape or ()) for value in (*node.reads(), node.output))
-        return is_float(node.output.dtype) and min(ranks) > 1
+        return node.output.dtype.is_float and min(ranks) > 1
 
     def source(self, plan: Plan) -> str:
         return HostPrinter(plan).device_source

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from symshape.ir.dtypes import DType
 from symshape.lower.backends.cuda.routine import STORED_TYPES
 from symshape.lower.code import tree as c
 from symshape.lower.code.scalar_ops import identity
@@ -139,7 +140,7 @@ class Thread(Scheduler[Scope]):
             yield innermost
         scope.body.append(For(name, c.ZERO, self.routine.size(loops[0].extent), (*inner.body,)))
 
-    def operation(self, op: str, source: str, result: str, operands: list[Code]) -> Code:
+    def operation(self, op: str, source: DType, result: DType, operands: list[Code]) -> Code:
         if op in ("Add", "Sub", "Mul", "Neg") and source in _WRAPPING_TYPES:
             operands = [c.Convert(_WRAPPING_TYPES[source], operand) for operand in operands]
         return super().operation(op, source, result, operands)

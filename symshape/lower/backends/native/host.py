@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import cast
 
-from symshape.ir.types import bits_of
 from symshape.lower.backends.native.call_outs import BufferNumbers, CallOutPrinter
 from symshape.lower.backends.native.renderer import CRenderer
 from symshape.lower.backends.native.routine import NativeRoutine
@@ -45,7 +44,7 @@ def _refuse_if(condition: Code, status: str, number: int) -> Statement:
 
 
 def _element_bytes(buffer: Buffer) -> int:
-    return bits_of(buffer.type.dtype) // 8
+    return buffer.type.dtype.bits // 8
 
 
 class HostCode:

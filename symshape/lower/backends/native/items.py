@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from symshape.ir.dtypes import DType
 from symshape.lower.backends.native.loops import (
     RUN_END,
     RUN_START,
@@ -166,7 +167,7 @@ class ItemScheduler(Scheduler[ItemScope]):
             return self.products[expr.product](*(self.index(x, expr, scope) for x in expr.dims))
         return super().computed(expr, scope)
 
-    def operation(self, op: str, source: str, result: str, operands: list[Code]) -> Code:
+    def operation(self, op: str, source: DType, result: DType, operands: list[Code]) -> Code:
         """A chain of `?:` tends to become branches before the compiler tries to vectorise it."""
         code = super().operation(op, source, result, operands)
         if result == "float32" and op in ("Where", "Max", "Min") and isinstance(code, c.Choice):

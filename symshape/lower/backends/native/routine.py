@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from symshape.ir.types import bits_of
+from symshape.ir.dtypes import DType
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Name
 from symshape.lower.statements.builder import RoutineBuilder
@@ -36,7 +36,7 @@ class NativeBuilder(RoutineBuilder):
 
     def scratch(self, stem: str, dtype: str, count: Dim) -> Name:
         """An array of the thread's own."""
-        name, size = self.fresh(stem), d.mul(count, bits_of(dtype) // 8)
+        name, size = self.fresh(stem), d.mul(count, DType(dtype).bits // 8)
         self._scratch_bytes = d.total([self._scratch_bytes, size, CACHE_LINE])
         taken = c.call("ss_take", c.address(_SCRATCH), self.size(size))
         self._arrays.append(Let(name, c.Pointer(dtype), taken))
