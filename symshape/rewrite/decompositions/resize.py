@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symshape.ir.graph import Node, Value
-from symshape.ir.types import is_integer
 from symshape.rewrite.decompositions.registry import W, composite
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
@@ -212,7 +211,7 @@ def resize(w: W, node: Node, x: Value, *operands: Value | None, **attrs: Any) ->
         crops += [inside] if inside else []
     if crops:
         y = w.Where(reduce(w.And, crops), y, attrs["extrapolation_value"])
-    if is_integer(x.dtype) and y.dtype != x.dtype:
+    if x.dtype.is_integer and y.dtype != x.dtype:
         bounds = np.iinfo(x.dtype)
         y = w.Min(w.Max(w.Round(y), bounds.min), bounds.max)
     return w.cast(y, x.dtype)
