@@ -13,7 +13,7 @@ from symshape.symbolic import dims as d
 from symshape.symbolic import solving
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
 from symshape.symbolic.dims.conditions import parts_of
-from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import split_constant
 from symshape.symbolic.facts import Facts
 from symshape.symbolic.search import facts_of, modest_effort

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol, nodes
+from symshape.symbolic.dims.expressions import arguments, order_key
 from symshape.symbolic.dims.intervals import interval
 
 _LONG = 28  # characters
@@ -22,12 +23,12 @@ class Shorthand:
         wholes = set(uses)
         named = []
         # From the outside in: what is inside a named formula is written only once.
-        for formula in sorted(_parts(wholes), key=lambda f: (-d.size(f), nodes.order_key(f))):
+        for formula in sorted(_parts(wholes), key=lambda f: (-d.size(f), order_key(f))):
             times = uses[formula]
             if times > 1 and _nameable(formula, formula in wholes):
                 named.append(formula)
                 times = 1
-            for argument in nodes.arguments(formula):
+            for argument in arguments(formula):
                 uses[argument] += times
         names = (name for index in itertools.count(1) if (name := f"d{index}") not in taken)
         self._names: dict[Dim, Symbol] = {}
@@ -62,5 +63,5 @@ def _parts(dims: Iterable[Dim]) -> set[Dim]:
         dim = pending.pop()
         if not isinstance(dim, int) and not dim.is_Symbol and dim not in found:
             found.add(dim)
-            pending += nodes.arguments(dim)
+            pending += arguments(dim)
     return found

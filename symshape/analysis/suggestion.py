@@ -11,7 +11,7 @@ from symshape.analysis.results import Result
 from symshape.ir.types import Type, dims_in
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
-from symshape.symbolic.dims.nodes import arguments, memoized
+from symshape.symbolic.dims.expressions import arguments, memoized, order_key
 from symshape.symbolic.facts import Facts
 from symshape.symbolic.search import facts_of, find_sizes, modest_effort
 
@@ -39,7 +39,7 @@ def suggest(
     common = shapes.most_common(_SHAPES)
     votes: Counter[Cond] = Counter()
     for dims, count in common:
-        for atom in sorted(frozenset().union(*map(_conditionals, dims)), key=nodes.order_key):
+        for atom in sorted(frozenset().union(*map(_conditionals, dims)), key=order_key):
             for condition in _settling(atom):
                 symbols = d.symbols_in(condition)
                 if symbols and symbols <= set(inputs) and len(d.show(condition)) <= _READABLE:

@@ -27,6 +27,7 @@ from symshape.ir.types import OptionalType, Shape, TensorType, Type, dims_in, sh
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
 from symshape.symbolic.dims.conditions import parts_of
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import split_constant
 from symshape.symbolic.magnitudes import LARGE
 
@@ -217,6 +218,6 @@ def _limits_within_reach(graph: Graph, inputs: Sequence[Symbol]) -> tuple[Cond, 
     rooms: dict[Dim, int] = {}
     for limit in limits:
         if isinstance(limit, nodes.NonNegative) and d.symbols_in(limit).issubset(inputs):
-            taken, room = split_constant(nodes.arguments(limit)[0])
+            taken, room = split_constant(arguments(limit)[0])
             rooms[taken] = min(room, rooms.get(taken, room))
     return tuple(d.ge(d.add(taken, room), 0) for taken, room in rooms.items() if room < LARGE)

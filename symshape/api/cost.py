@@ -19,6 +19,7 @@ from symshape.ir.requirements import Requirement
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
 from symshape.symbolic.dims.conditions import parts_of
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import linear_in
 
 _ROUNDED = "The formula for peak memory is an upper bound, to keep it short; numbers are exact."
@@ -173,6 +174,6 @@ def _solutions(conditions: Sequence[Cond], free: set[Symbol]) -> Iterator[dict[S
     for part in (part for condition in conditions for part in parts_of(nodes.All, condition)):
         if isinstance(part, nodes.IsZero):
             for symbol in sorted(free & d.symbols_in(part), key=str):
-                slope, rest = linear_in(nodes.arguments(part)[0], symbol) or (0, 0)
+                slope, rest = linear_in(arguments(part)[0], symbol) or (0, 0)
                 if slope in (1, -1) and symbol not in d.symbols_in(rest):
                     yield {symbol: d.mul(-slope, rest)}

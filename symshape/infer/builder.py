@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,95 +13,21 @@ from symshape.base.errors import Error, LimitError, Notice, ShapeError
 from symshape.infer import naming
 from symshape.infer.context import RULES, ResultType, RuleContext
 from symshape.infer.elements import contents
-from symshape.infer.elements.numbering import Numbering
-from symshape.infer.memo import Memo
 from symshape.infer.signatures import result_dtypes
-from symshape.infer.symbols import SymbolNames
+from symshape.infer.state import GraphState
 from symshape.ir.dtypes import DType
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS, Trait
-from symshape.ir.requirements import Origin, Requirement
-from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError, symbols_of
+from symshape.ir.requirements import Origin
+from symshape.ir.types import UNKNOWN, TensorType, Type, UnknownShapeError
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Cond, Dim
-from symshape.symbolic.facts import Facts
+from symshape.symbolic.dims import Dim
 
 
-class Builder:
-    """A graph under construction, and the facts that hold at its end."""
+class Builder(GraphState):
+    """Adds nodes to a graph, each with the types that its rule gives."""
 
     longest_dim = limits.STATED_FORMULA_SIZE
-
-    def __init__(self, name: str = "main", outer: Builder | None = None) -> None:
-        self.graph = Graph(name)
-        self.outer = outer
-        self.root: Builder = outer.root if outer else self
-        self.facts: Facts = outer.facts.fork() if outer else Facts()
-        self.symbols: SymbolNames = outer.symbols if outer else SymbolNames()
-        self.numbering: Numbering = outer.numbering if outer else Numbering()
-        # While a graph is copied: what its values and its symbols have become.
-        self.copies: dict[Value, Value] = outer.copies if outer else {}
-        self.renamed: dict[d.Symbol, Dim] = outer.renamed if outer else {}
-        self.nesting: int = outer.nesting + 1 if outer else 0
-        self.gave_up = False  # some rule lacked a rank or a value
-        self.has_learnt = False  # some run-time data has been named as a size
-        self.passes: Counter[Graph] = Counter()  # how often each body has been inferred
-        self._nodes_added = 0
-        self._unknown_ops: set[str] = set()
-        self._relied_on: set[Cond] = set()
-        self._learnt: dict[Hashable, Any] = {}
-        self._last_memo = Memo(self.facts)
-
-    def input(self, name: str, declared: Type) -> Value:
-        self.symbols.reserve(symbols_of(declared))
-        value = Value(name, declared, declared)
-        self.graph.inputs.append(value)
-        return value
-
-    def output(self, value: Value, name: str) -> None:
-        self.graph.outputs.append(value)
-        self.graph.output_names.append(name)
-
-    def type_of(self, value: Value) -> Type:
-        """A value's type in the light of all that is known by now."""
-        return self._memo().current(value.type)
-
-    def _memo(self) -> Memo:
-        memo = self._last_memo
-        if memo.facts is not self.facts or memo.version != self.facts.version:
-            memo = self._last_memo = Memo(self.facts)
-        return memo
-
-    def require(self, requirement: Requirement) -> None:
-        """Proved is dropped, refuted is an error, and unknown is kept and learnt from."""
-        condition = self.facts.simplify(requirement.condition)
-        if condition is True:
-            return
-        if condition is False:
-            raise requirement.violation()
-        if requirement.kind != "exactness":
-            self.facts.assume(condition)
-            if self.facts.impossible:
-                self._forget_last_fact()
-                raise requirement.violation()
-        elif condition in self._relied_on:
-            return
-        self._relied_on.add(condition)
-        self.graph.requirements.append(replace(requirement, condition=condition))
-
-    def cannot_run(self, origin: Origin, reason: str) -> None:
-        self.graph.requirements.append(Requirement(False, origin, reason))
-
-    def _forget_last_fact(self) -> None:
-        """Rebuild the facts from the graph, so that work can go on after a refused node."""
-        self._relied_on = {requirement.condition for requirement in self.graph.requirements}
-        self.facts = self.outer.facts.fork() if self.outer else Facts()
-        self.facts.assume(self.graph.path in (None, False) or self.graph.path)
-        for binding in (*self.graph.binds, *(b for node in self.graph.nodes for b in node.binds)):
-            self.facts.bind(binding)
-        for requirement in self.graph.requirements:
-            if requirement.kind != "exactness" and requirement.condition is not False:
-                self.facts.assume(requirement.condition)
 
     def add(
         self,
@@ -177,23 +103,13 @@ class Builder:
         node = self._append(context.op, context.inputs, outputs, context.attrs, context.origin)
         node.bodies, node.binds = context.bodies, binds
         for binding in binds:
-            self.facts.bind(binding)
+            self.facts.bind(binding.symbol, binding.bounds)
         if context.learnt:
             unbound = context.created.keys() - {binding.symbol for binding in binds}
             self._learnt.update(item for item in context.learnt.items() if item[1] not in unbound)
             self.root.has_learnt = True
             self._memo().results.clear()
         return node
-
-    def recall(self, key: Hashable) -> Any:
-        """What a node that is sure to have run by now has learnt of run-time data, or None."""
-        found = self._learnt.get(key)
-        return self.outer.recall(key) if found is None and self.outer else found
-
-    def release_symbols(self, mark: int) -> None:
-        """Forget the symbols of a body that was inferred since `mark` and then thrown away."""
-        for symbol in self.symbols.release(mark):
-            self.facts.age.pop(symbol, None)
 
     def _run_rule(self, context: RuleContext, attrs: Mapping[str, Any]) -> list[Type]:
         function, tracks_contents = RULES[context.op]
@@ -222,7 +138,7 @@ class Builder:
         except LimitError as error:
             if context.bodies:  # a node inside has named itself
                 raise
-            if isinstance(self, _Apart) or not (outline := naming.outline(context, _Apart())):
+            if isinstance(self, _Apart) or not (outline := _Apart().outline(context)):
                 raise LimitError(f"{context.origin}: {error}") from None
             return outline
         except (ValueError, IndexError, ArithmeticError) as error:
@@ -268,6 +184,43 @@ class Builder:
 
 class _Apart(Builder):
     """Where a rule that passed the limits gets its one more try."""
+
+    def outline(self, context: RuleContext) -> list[Type]:
+        """The results of a rule whose formulas passed the limits, with a name for each of them.
+
+        The rule runs again in this empty graph, with a symbol for each formula. What it requires
+        here is lost, but a node that binds a size runs in its kernel, which checks its own
+        operands. The list is empty if that does not help.
+        """
+        stand_ins: dict[Dim, Dim] = {}
+
+        def stand_in(dim: Dim) -> Dim:
+            if isinstance(dim, int):
+                return dim
+            if d.is_condition(dim):
+                return d.ge(stand_in(d.select(dim, 1, 0)), 1)
+            if dim not in stand_ins:
+                size, signed = self.symbols.fresh("size"), context.facts.interval(dim)[0] < 0
+                stand_ins[dim] = d.sub(size, self.symbols.fresh("size")) if signed else size
+            return stand_ins[dim]
+
+        types = (None if x is None else contents.map_dims(x, stand_in) for x in context.types)
+        operands = [None if type_ is None else self.input("", type_) for type_ in types]
+        node = self.add(
+            context.op, operands, context.attrs, context.origin, [""] * len(context.dtypes)
+        )
+        context.created.clear()
+        context.learnt.clear()
+        names: dict[Dim, Dim] = defaultdict(context.fresh)
+        results: list[Type] = []
+        for value in node.outputs:
+            if not isinstance(value.type, TensorType):
+                return []
+            shape = value.shape and tuple(
+                x if isinstance(x, int) else names[x] for x in value.shape
+            )
+            results.append(TensorType(value.dtype, shape))
+        return results if names else []
 
 
 def _distinct(types: list[Type | None]) -> list[Type | None]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from symshape.base.errors import Error
 from symshape.infer.elements import contents, provenance
+from symshape.infer.state import GraphState
 from symshape.ir.dtypes import DType
 from symshape.ir.graph import Binding, Graph, Value
 from symshape.ir.requirements import OperandSize, Origin, Requirement
@@ -15,10 +16,7 @@ from symshape.ir.types import TensorType, Type, UnknownShapeError, symbols_of
 from symshape.symbolic import dims as d
 from symshape.symbolic import magnitudes
 from symshape.symbolic.dims import Cond, Dim, Symbol
-
-if TYPE_CHECKING:
-    from symshape.infer.builder import Builder
-    from symshape.symbolic.facts import Facts
+from symshape.symbolic.facts import Facts
 
 # A rule gives each result as a type, or as dims alone, whose dtype comes from the op's signature.
 # A dim of None becomes a fresh symbol. Several results make a list, which may be too long.
@@ -55,7 +53,7 @@ def rule(ops: str, *, tracks_contents: bool = False) -> Callable[[Function], Fun
 class RuleContext:
     """One node, while its rule runs."""
 
-    builder: Builder
+    builder: GraphState
     op: str
     origin: Origin
     inputs: Sequence[Value | None]

@@ -12,6 +12,7 @@ from symshape.base.errors import Error, LimitError, Notice, ShapeError
 from symshape.infer.builder import Builder
 from symshape.infer.elements import contents
 from symshape.infer.memo import Memo
+from symshape.infer.state import GraphState
 from symshape.ir.graph import Binding, Dims, Graph, Node
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType, Type
@@ -75,7 +76,7 @@ def _rename_overridden(source: Graph, builder: Builder) -> None:
 
 
 def infer_body(
-    outer: Builder,
+    outer: GraphState,
     source: Graph,
     inputs: Sequence[Type],
     path: Cond | None = None,
@@ -157,7 +158,7 @@ def _copy(source: Graph, builder: Builder) -> None:
 def _enter(body: Graph, facts: Facts) -> None:
     facts.assume(body.path is None or body.path)
     for binding in body.binds:
-        facts.bind(binding)
+        facts.bind(binding.symbol, binding.bounds)
 
 
 class Replay:
@@ -174,7 +175,7 @@ class Replay:
 
     def after(self, node: Node) -> None:
         for binding in node.binds:
-            self.facts.bind(binding)
+            self.facts.bind(binding.symbol, binding.bounds)
         if node.binds:
             self._learn(self._checks.get(node, ()))
 

@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from symshape.base import limits
 from symshape.base.errors import LimitError
 from symshape.infer.context import RuleContext
-from symshape.infer.elements import contents
 from symshape.ir.types import Shape, TensorType, Type, dims_in
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
-from symshape.symbolic.dims.nodes import memoized
+from symshape.symbolic.dims.expressions import memoized
 from symshape.symbolic.dims.polynomial import terms
-
-if TYPE_CHECKING:
-    from symshape.infer.builder import Builder
 
 
 def shortened(context: RuleContext, result: Type, longest: int) -> Type:
@@ -51,39 +45,3 @@ def _name(context: RuleContext, formula: Dim) -> Dim:
     low, high = context.facts.interval(formula)
     most = high if isinstance(high, int) else None
     return context.shared(("formula", formula), most, int(max(low, 0)))
-
-
-def outline(context: RuleContext, apart: Builder) -> list[Type]:
-    """The results of a rule whose formulas passed the limits, with a name for each of them.
-
-    The rule runs again in the empty graph `apart`, with a symbol for each formula. What it requires
-    there is lost, but a node that binds a size runs in its kernel, which checks its own operands.
-    The list is empty if that does not help.
-    """
-    stand_ins: dict[Dim, Dim] = {}
-
-    def stand_in(dim: Dim) -> Dim:
-        if isinstance(dim, int):
-            return dim
-        if d.is_condition(dim):
-            return d.ge(stand_in(d.select(dim, 1, 0)), 1)
-        if dim not in stand_ins:
-            size, signed = apart.symbols.fresh("size"), context.facts.interval(dim)[0] < 0
-            stand_ins[dim] = d.sub(size, apart.symbols.fresh("size")) if signed else size
-        return stand_ins[dim]
-
-    types = (None if x is None else contents.map_dims(x, stand_in) for x in context.types)
-    operands = [None if type_ is None else apart.input("", type_) for type_ in types]
-    node = apart.add(
-        context.op, operands, context.attrs, context.origin, [""] * len(context.dtypes)
-    )
-    context.created.clear()
-    context.learnt.clear()
-    names: dict[Dim, Dim] = defaultdict(context.fresh)
-    results: list[Type] = []
-    for value in node.outputs:
-        if not isinstance(value.type, TensorType):
-            return []
-        shape = value.shape and tuple(x if isinstance(x, int) else names[x] for x in value.shape)
-        results.append(TensorType(value.dtype, shape))
-    return results if names else []

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from symshape.ir.graph import Node, Value
+from symshape.ir.types import Shape
 
 
 def elements(value: Value) -> list[Any] | None:
@@ -30,3 +32,9 @@ def reduced_axes(node: Node) -> list[int] | None:
         return None
     everything = not listed and not node.attrs["noop_with_empty_axes"]
     return list(range(rank)) if everything else sorted({axis % rank for axis in listed})
+
+
+def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
+    return tuple(
+        1 if i in axes else dim for i, dim in enumerate(shape) if keepdims or i not in axes
+    )

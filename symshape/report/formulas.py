@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.intervals import interval
-from symshape.symbolic.dims.nodes import arguments
 
 
 class Formulas:

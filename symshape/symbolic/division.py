@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import sympy
 
 from symshape.symbolic import dims as d
 from symshape.symbolic import periodic
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
-from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import (
     atoms,
     divide_monomial,
@@ -18,12 +17,10 @@ from symshape.symbolic.dims.polynomial import (
     split_constant,
     terms,
 )
-
-if TYPE_CHECKING:
-    from symshape.symbolic.facts import Facts
+from symshape.symbolic.knowledge import Knowledge
 
 
-def simplify_polynomial(facts: Facts, dim: Dim) -> Dim:
+def simplify_polynomial(facts: Knowledge, dim: Dim) -> Dim:
     """Let the quotients and remainders among the atoms of a sum or product cancel."""
     for atom in atoms(dim):
         if isinstance(atom, nodes.FloorDiv | nodes.Mod) and (line := linear_in(dim, atom)):
@@ -42,7 +39,7 @@ def simplify_polynomial(facts: Facts, dim: Dim) -> Dim:
     return _in_common_units(facts, dim, atoms(dim))
 
 
-def _in_common_units(facts: Facts, dim: Dim, parts: Iterable[sympy.Expr]) -> Dim:
+def _in_common_units(facts: Knowledge, dim: Dim, parts: Iterable[sympy.Expr]) -> Dim:
     """Where 32 divides `h`, write `h//8` as `4*(h//32)` if that makes the whole shorter."""
     if not facts.remainders or periodic.pattern_of(dim) is not None:
         return dim
@@ -66,7 +63,7 @@ def _in_common_units(facts: Facts, dim: Dim, parts: Iterable[sympy.Expr]) -> Dim
     return facts.simplify(rewritten) if d.size(rewritten) < d.size(dim) else dim
 
 
-def factor_by_factor(facts: Facts, dim: Dim) -> Cond | None:
+def factor_by_factor(facts: Knowledge, dim: Dim) -> Cond | None:
     """`dim == 0` for two products that are rounded the same way, as a condition on each pair.
 
     `16*(h//4)*(w//4) == h*w` holds where 4 divides both sizes, or where one of them is 0.
@@ -94,7 +91,7 @@ def factor_by_factor(facts: Facts, dim: Dim) -> Cond | None:
     return None
 
 
-def _known_multiple(facts: Facts, dim: Dim, divisor: int) -> bool:
+def _known_multiple(facts: Knowledge, dim: Dim, divisor: int) -> bool:
     if (facts.multiples.get(dim) or 1) % divisor == 0:
         return True
 
@@ -106,7 +103,7 @@ def _known_multiple(facts: Facts, dim: Dim, divisor: int) -> bool:
     return bool(facts.multiples) and all(divides(*term) for term in terms(dim).items())
 
 
-def simplify_division(facts: Facts, dim: sympy.Expr) -> Dim:
+def simplify_division(facts: Knowledge, dim: sympy.Expr) -> Dim:
     top, bottom = arguments(dim)
     remainder = isinstance(dim, nodes.Mod)
     if isinstance(bottom, int):

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 import sympy
 
 from symshape.symbolic import dims as d
 from symshape.symbolic import periodic, samples
 from symshape.symbolic.dims import Cond, Dim, Symbol, intervals, nodes
-from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.expressions import arguments, order_key
 from symshape.symbolic.dims.polynomial import atoms, linear_in, split_constant, terms
+from symshape.symbolic.knowledge import Knowledge
 from symshape.symbolic.table import Table
-
-if TYPE_CHECKING:
-    from symshape.symbolic.facts import Facts
 
 # Forgetting a fact is always sound, and these keep each question's cost bounded.
 _MOST_FACTS = 48  # filed under one symbol
 _MOST_CONSEQUENCES = 2000  # followed up from one assumption
 
 
-def follow(facts: Facts, pending: list[Cond]) -> None:
+def follow(facts: Knowledge, pending: list[Cond]) -> None:
     for _ in range(_MOST_CONSEQUENCES):
         if not pending or facts.impossible:
             return
@@ -38,7 +35,7 @@ def follow(facts: Facts, pending: list[Cond]) -> None:
             facts.changed()
 
 
-def _learn_remainders(facts: Facts, fact: sympy.Expr) -> list[Cond]:
+def _learn_remainders(facts: Knowledge, fact: sympy.Expr) -> list[Cond]:
     """`h//4 == 2*(h//8)`, `h//2 == 2*(h//4)` and `h % 2 == 0` add up to `h % 8 == 0`."""
     before = facts.remainders_in(fact)
     if (left := periodic.narrowed(before, fact)) == before or not any(left):
@@ -51,7 +48,7 @@ def _learn_remainders(facts: Facts, fact: sympy.Expr) -> list[Cond]:
     return _withdraw(facts, symbol, nodes.AnyOf) + _least_with_remainder(facts, symbol)
 
 
-def _least_with_remainder(facts: Facts, symbol: sympy.Expr) -> list[Cond]:
+def _least_with_remainder(facts: Knowledge, symbol: sympy.Expr) -> list[Cond]:
     """A positive multiple of 32 is at least 32."""
     allowed, low = facts.remainders.get(symbol), facts.atom_interval(symbol)[0]
     if allowed is None:
@@ -59,7 +56,7 @@ def _least_with_remainder(facts: Facts, symbol: sympy.Expr) -> list[Cond]:
     return [d.ge(symbol, int(low) + (2 * allowed)[int(low) % len(allowed) :].index(True))]
 
 
-def _learn(facts: Facts, fact: sympy.Expr) -> list[Cond]:
+def _learn(facts: Knowledge, fact: sympy.Expr) -> list[Cond]:
     """Record one fact, and return those that follow from it or need another look."""
     dim = arguments(fact)[0]
     if isinstance(fact, nodes.IsZero):
@@ -81,7 +78,7 @@ def _learn(facts: Facts, fact: sympy.Expr) -> list[Cond]:
     return again + _through_late_symbol(facts, fact)
 
 
-def _through_late_symbol(facts: Facts, fact: sympy.Expr) -> list[Cond]:
+def _through_late_symbol(facts: Knowledge, fact: sympy.Expr) -> list[Cond]:
     """`count <= a*b` and `count >= 1` say something of `a` and `b` alone."""
     subject, *_ = _subjects(facts, fact)
     if subject not in facts.age or not isinstance(fact, nodes.NonNegative):
@@ -93,7 +90,7 @@ def _through_late_symbol(facts: Facts, fact: sympy.Expr) -> list[Cond]:
     return [d.ge(rest, -slope * low)] if low else []
 
 
-def _learn_bounds(facts: Facts, atom: sympy.Expr, low: float, high: float) -> list[Cond]:
+def _learn_bounds(facts: Knowledge, atom: sympy.Expr, low: float, high: float) -> list[Cond]:
     known_low, known_high = facts.atom_interval(atom)
     low, high = max(low, known_low), min(high, known_high)
     if low == high:
@@ -105,7 +102,7 @@ def _learn_bounds(facts: Facts, atom: sympy.Expr, low: float, high: float) -> li
     return _withdraw(facts, atom) + _least_with_remainder(facts, atom)
 
 
-def _learn_zero(facts: Facts, fact: Cond, dim: Dim) -> list[Cond]:
+def _learn_zero(facts: Knowledge, fact: Cond, dim: Dim) -> list[Cond]:
     if not isinstance(fact, nodes.IsZero):
         _file(facts, facts.others, d.ge(dim, 0))
         return []
@@ -121,7 +118,7 @@ def _learn_zero(facts: Facts, fact: Cond, dim: Dim) -> list[Cond]:
     return []
 
 
-def _solutions(facts: Facts, dim: Dim) -> Iterator[tuple[tuple[object, ...], sympy.Expr, Dim]]:
+def _solutions(facts: Knowledge, dim: Dim) -> Iterator[tuple[tuple[object, ...], sympy.Expr, Dim]]:
     """Each way to solve `dim == 0` for an atom, with a key that is highest for the best."""
     for atom in atoms(dim):
         slope, rest = linear_in(dim, atom) or (0, 0)
@@ -136,14 +133,14 @@ def _solutions(facts: Facts, dim: Dim) -> Iterator[tuple[tuple[object, ...], sym
             continue
         positive = all(coefficient > 0 for coefficient in terms(value).values())
         shrinks = d.size(value) <= d.size(atom)
-        yield (_age(facts, atom), shrinks, positive, nodes.order_key(atom)), atom, value
+        yield (_age(facts, atom), shrinks, positive, order_key(atom)), atom, value
 
 
-def _age(facts: Facts, dim: Dim) -> int:
+def _age(facts: Knowledge, dim: Dim) -> int:
     return max((facts.age.get(symbol, 0) for symbol in d.symbols_in(dim)), default=0)
 
 
-def _replace(facts: Facts, atom: sympy.Expr, value: Dim) -> list[Cond]:
+def _replace(facts: Knowledge, atom: sympy.Expr, value: Dim) -> list[Cond]:
     low, high = facts.atom_interval(atom)
     again = _withdraw(facts, atom) + _within(value, low, high)
     if atom.is_Symbol:
@@ -158,7 +155,7 @@ def _replace(facts: Facts, atom: sympy.Expr, value: Dim) -> list[Cond]:
     return again
 
 
-def _withdraw_solved(facts: Facts, symbol: Symbol) -> list[Cond]:
+def _withdraw_solved(facts: Knowledge, symbol: Symbol) -> list[Cond]:
     """Take back the solved facts whose keys mention a symbol that is about to go."""
     again = []
     for key in facts.solved.pop(symbol) or ():
@@ -171,7 +168,7 @@ def _withdraw_solved(facts: Facts, symbol: Symbol) -> list[Cond]:
     return again
 
 
-def _subjects(facts: Facts, dim: Dim) -> Collection[Symbol]:
+def _subjects(facts: Knowledge, dim: Dim) -> Collection[Symbol]:
     """The symbols that a fact is filed under.
 
     A fact with data-dependent symbols is about the last of them. Filed under `batch` too,
@@ -182,13 +179,13 @@ def _subjects(facts: Facts, dim: Dim) -> Collection[Symbol]:
     return [max(late, key=facts.age.__getitem__)] if late else symbols
 
 
-def _file(facts: Facts, table: Table[Symbol, tuple[Dim, ...]], entry: Dim) -> None:
+def _file(facts: Knowledge, table: Table[Symbol, tuple[Dim, ...]], entry: Dim) -> None:
     for symbol in _subjects(facts, entry):
         if entry not in (entries := table.get(symbol) or ()):
             table[symbol] = (*entries[-_MOST_FACTS:], entry)
 
 
-def _withdraw(facts: Facts, dim: Dim, kind: type = nodes.Condition) -> list[Cond]:
+def _withdraw(facts: Knowledge, dim: Dim, kind: type = nodes.Condition) -> list[Cond]:
     """Take back the unsolved facts about `dim`, which may say more when assumed again."""
     if facts.budget.left < 0:
         return []

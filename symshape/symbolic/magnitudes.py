@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import sympy
 
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol, intervals, nodes
+from symshape.symbolic.dims.expressions import arguments, memoized
 from symshape.symbolic.dims.intervals import Interval
-from symshape.symbolic.dims.nodes import arguments, memoized
 from symshape.symbolic.dims.polynomial import atoms, from_terms, terms
-
-if TYPE_CHECKING:
-    from symshape.symbolic.facts import Facts
+from symshape.symbolic.knowledge import Knowledge
 
 ORDINARY = 1 << 20  # every stated formula holds up to this size
 LARGE = 1 << 28  # and up to this one, unless a size passes through a float or int32
@@ -65,7 +63,7 @@ def has_huge_number(dim: Dim) -> bool:
     return any(map(has_huge_number, arguments(dim)))
 
 
-def without_huge_numbers(facts: Facts, call: sympy.Expr) -> Dim:
+def without_huge_numbers(facts: Knowledge, call: sympy.Expr) -> Dim:
     """A function or comparison in the light of no size being huge: `min(n, INT64_MAX)` is `n`."""
     if isinstance(call, nodes.Select | nodes.Broadcast | nodes.All | nodes.AnyOf):
         return call

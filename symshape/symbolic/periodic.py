@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import sympy
+from numpy.typing import NDArray
 
-from symshape.ir.types import Array
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
-from symshape.symbolic.dims.nodes import arguments, memoized
+from symshape.symbolic.dims.expressions import arguments, memoized
 from symshape.symbolic.dims.polynomial import terms
 
 # For each remainder of a symbol by the length of this, whether the symbol may have it.
@@ -31,16 +31,18 @@ class Pattern(NamedTuple):
     """A dim's values over its first period, and what each further period adds."""
 
     symbol: Symbol
-    values: Array
+    values: NDArray[Any]
     growth: int
 
     @property
     def slope(self) -> Fraction:
         return Fraction(self.growth, len(self.values))
 
-    def at(self, sizes: Array) -> Array:
+    def at(self, sizes: NDArray[Any]) -> NDArray[Any]:
         period = len(self.values)
-        found: Array = self.values[sizes % period] + (sizes // period).astype(object) * self.growth
+        found: NDArray[Any] = (
+            self.values[sizes % period] + (sizes // period).astype(object) * self.growth
+        )
         return found
 
 
@@ -62,7 +64,7 @@ def _period(dim: Dim) -> int | None:
     return period
 
 
-def _values(dim: Dim, sizes: Array) -> Any:
+def _values(dim: Dim, sizes: NDArray[Any]) -> Any:
     if isinstance(dim, int):
         return np.full(len(sizes), dim, object)
     if dim.is_Symbol:
@@ -85,7 +87,7 @@ def pattern_of(dim: Dim) -> Pattern | None:
     return None if others else Pattern(next(iter(d.symbols_in(dim))), first, growth)
 
 
-def _sizes(period: int, allowed: Remainders) -> tuple[Array, int]:
+def _sizes(period: int, allowed: Remainders) -> tuple[NDArray[Any], int]:
     """The allowed sizes in one period common to both, and that period."""
     common = math.lcm(period, len(allowed))
     if common > _LONGEST_PERIOD:
@@ -159,7 +161,9 @@ def plainest(dim: sympy.Expr, allowed: Remainders) -> Dim:
     return found if found is not None and d.size(found) <= d.size(dim) else dim
 
 
-def _as_quotient(pattern: Pattern, sizes: Array, values: Array, period: int) -> Dim | None:
+def _as_quotient(
+    pattern: Pattern, sizes: NDArray[Any], values: NDArray[Any], period: int
+) -> Dim | None:
     """`scale*((symbol + shift)//step) + rest`, with the least step that fits."""
     rise, run = pattern.slope.as_integer_ratio()
     for step in (step for step in range(run, period + 1, run) if period % step == 0):
@@ -175,7 +179,9 @@ def _as_quotient(pattern: Pattern, sizes: Array, values: Array, period: int) -> 
     return None
 
 
-def _as_sawtooth(pattern: Pattern, sizes: Array, values: Array, period: int) -> Dim | None:
+def _as_sawtooth(
+    pattern: Pattern, sizes: NDArray[Any], values: NDArray[Any], period: int
+) -> Dim | None:
     """`(shift + symbol) % step + least`, or the same with the symbol taken away."""
     least, step = values.min(), values.max() - values.min() + 1
     for sign in (1, -1) if period % step == 0 else ():

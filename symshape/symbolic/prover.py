@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import sympy
 
 from symshape.base.errors import LimitError
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
-from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import atoms, linear_in, terms
 from symshape.symbolic.dims.transform import map_atoms
-
-if TYPE_CHECKING:
-    from symshape.symbolic.facts import Facts
+from symshape.symbolic.knowledge import Knowledge
 
 _STEPS = 120  # goals tried for one question
 _FACTS_PER_PROOF = 3
@@ -24,7 +21,7 @@ _FAR = 1 << 20
 _TERMS_PER_STEP = 24  # a longer goal costs more budget
 
 
-def never_negative(facts: Facts, dim: Dim) -> bool:
+def never_negative(facts: Knowledge, dim: Dim) -> bool:
     try:
         return _Search(facts).prove(dim, _FACTS_PER_PROOF)
     except LimitError:
@@ -32,7 +29,7 @@ def never_negative(facts: Facts, dim: Dim) -> bool:
 
 
 class _Search:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Knowledge) -> None:
         self.facts = facts
         self.steps = _STEPS
 

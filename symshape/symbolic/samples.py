@@ -11,10 +11,10 @@ from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from symshape.ir.types import Array
 from symshape.symbolic.dims import Cond, Dim, nodes
-from symshape.symbolic.dims.nodes import arguments, memoized
+from symshape.symbolic.dims.expressions import arguments, memoized
 from symshape.symbolic.dims.polynomial import terms
 
 _COUNT = 1024
@@ -37,7 +37,7 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
 }
 
 
-def _drawn(name: str) -> Array:
+def _drawn(name: str) -> NDArray[Any]:
     digest = hashlib.shake_128(ascii(name).encode()).digest(_COUNT + _ALIKE)
     draws, kinds = np.split(np.frombuffer(digest, np.uint8), [_COUNT])
     tiny = np.arange(_COUNT) % 4 > 0
@@ -50,7 +50,7 @@ def _drawn(name: str) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def _values(dim: Dim) -> Array:
+def _values(dim: Dim) -> NDArray[Any]:
     if isinstance(dim, int):
         return np.array(max(-(1 << 62), min(dim, 1 << 62)))
     if dim.is_Symbol:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import sympy
 
@@ -12,16 +11,14 @@ from symshape.symbolic import dims as d
 from symshape.symbolic import magnitudes, periodic
 from symshape.symbolic.dims import Cond, Dim, nodes
 from symshape.symbolic.dims.conditions import parts_of
-from symshape.symbolic.dims.nodes import arguments, memoized
+from symshape.symbolic.dims.expressions import arguments, memoized
 from symshape.symbolic.dims.polynomial import (
     atoms,
 )
 from symshape.symbolic.dims.transform import CONSTRUCTORS, map_atoms
 from symshape.symbolic.division import factor_by_factor, simplify_division, simplify_polynomial
+from symshape.symbolic.knowledge import Knowledge
 from symshape.symbolic.prover import never_negative
-
-if TYPE_CHECKING:
-    from symshape.symbolic.facts import Facts
 
 _MOST_PARTS = 6  # of a junction whose parts are judged against each other
 _TERMS_PER_STEP = 32  # a shorter formula is rewritten however little budget is left
@@ -29,7 +26,7 @@ WIDEST_BROADCAST = 3
 _PIECEWISE = nodes.Select | nodes.Broadcast | nodes.Min | nodes.Max
 
 
-def simplify(facts: Facts, dim: sympy.Expr) -> Dim:
+def simplify(facts: Knowledge, dim: sympy.Expr) -> Dim:
     if (replacement := facts.replaced.get(dim)) is not None:
         return facts.simplify(replacement)
     if dim.is_Symbol:
@@ -53,7 +50,7 @@ def simplify(facts: Facts, dim: sympy.Expr) -> Dim:
         return dim
 
 
-def _extreme(facts: Facts, dim: sympy.Expr) -> Dim:
+def _extreme(facts: Knowledge, dim: sympy.Expr) -> Dim:
     beats = d.ge if isinstance(dim, nodes.Max) else d.le
     kept = list(arguments(dim))
     for arg in reversed(arguments(dim)):
@@ -64,7 +61,7 @@ def _extreme(facts: Facts, dim: sympy.Expr) -> Dim:
     return CONSTRUCTORS[type(dim)](*kept)
 
 
-def _empty_together(facts: Facts, size: Dim) -> Dim:
+def _empty_together(facts: Knowledge, size: Dim) -> Dim:
     """The plainest size that is 0 exactly where this one is: `n` for `2*n + min(n, 1)`."""
     if len(symbols := d.symbols_in(size)) == 1 and size not in symbols:
         (symbol,) = symbols
@@ -88,7 +85,7 @@ def _is_wide(dim: sympy.Expr) -> bool:
     return isinstance(dim, nodes.Broadcast) and len(dim.args) > WIDEST_BROADCAST
 
 
-def _is_settled(facts: Facts, dim: sympy.Expr) -> bool:
+def _is_settled(facts: Knowledge, dim: sympy.Expr) -> bool:
     """Whether the samples show that taking a select by cases would gain nothing."""
     test, a, b = _as_select(dim)
     sides = test, d.negate(test)
@@ -104,7 +101,7 @@ def _is_settled(facts: Facts, dim: sympy.Expr) -> bool:
     return no_extreme and d.size(a) == d.size(b) == 1
 
 
-def _select(facts: Facts, dim: sympy.Expr) -> Dim:
+def _select(facts: Knowledge, dim: sympy.Expr) -> Dim:
     test, a, b = _as_select(dim)
     if (truth := facts.decide(test)) is not None:
         return facts.simplify(a if truth else b)
@@ -133,7 +130,7 @@ def _first_piecewise(dim: Dim) -> sympy.Expr | None:
     return next((f for arg in arguments(dim) if (f := _first_piecewise(arg)) is not None), None)
 
 
-def _comparison(facts: Facts, comparison: sympy.Expr) -> Cond:
+def _comparison(facts: Knowledge, comparison: sympy.Expr) -> Cond:
     if (truth := _truth(facts, comparison)) is not None:
         return truth
     if (solved := periodic.solve(comparison, facts.remainders_in(comparison))) != comparison:
@@ -155,7 +152,7 @@ def _comparison(facts: Facts, comparison: sympy.Expr) -> Cond:
     return facts.simplify(cases) if d.size(cases) <= 2 * d.size(comparison) else comparison
 
 
-def _tightened(facts: Facts, comparison: sympy.Expr) -> Cond:
+def _tightened(facts: Knowledge, comparison: sympy.Expr) -> Cond:
     """Drop a factor that is known to be positive: `batch*n == batch*m` is `n == m`."""
     dim = arguments(comparison)[0]
     for atom in atoms(dim):
@@ -167,7 +164,7 @@ def _tightened(facts: Facts, comparison: sympy.Expr) -> Cond:
     return comparison
 
 
-def _truth(facts: Facts, comparison: sympy.Expr) -> bool | None:
+def _truth(facts: Knowledge, comparison: sympy.Expr) -> bool | None:
     if facts.varies(comparison):
         return None
     if facts.knows(comparison):
@@ -187,7 +184,7 @@ def _truth(facts: Facts, comparison: sympy.Expr) -> bool | None:
     return isinstance(comparison, nodes.IsZero) if never_negative(facts, d.neg(dim)) else None
 
 
-def _junction(facts: Facts, junction: sympy.Expr) -> Cond:
+def _junction(facts: Knowledge, junction: sympy.Expr) -> Cond:
     """Each part is judged where the others leave the answer open."""
     either = isinstance(junction, nodes.AnyOf)
     parts = list(arguments(junction))
@@ -211,7 +208,7 @@ def _junction(facts: Facts, junction: sympy.Expr) -> Cond:
     return join(parts)
 
 
-_RULES: dict[type, Callable[[Facts, sympy.Expr], Dim]] = {
+_RULES: dict[type, Callable[[Knowledge, sympy.Expr], Dim]] = {
     **dict.fromkeys((nodes.FloorDiv, nodes.Mod), simplify_division),
     **dict.fromkeys((nodes.Min, nodes.Max), _extreme),
     **dict.fromkeys((nodes.Select, nodes.Broadcast), _select),

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
-from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import terms
 
 _LONGEST_TABLE = 8192

@@ -7,7 +7,6 @@ import pytest
 from formulas import SYMBOLS, at, condition_text, points, python, size_text
 
 import symshape as ss
-from symshape.ir.graph import Binding
 from symshape.symbolic import dims as d
 from symshape.symbolic.facts import Facts
 from symshape.symbolic.table import Table
@@ -40,7 +39,7 @@ def test_what_the_facts_give_holds_wherever_they_hold(part):
         given = [true_at(rng, witness) for _ in range(rng.randint(0, 3))]
         facts = Facts()
         if seed % 2:
-            facts.bind(Binding(SYMBOLS[2], 0, 0))
+            facts.bind(SYMBOLS[2], True)
         try:
             for text in given:
                 facts.assume(d.parse_condition(text))
@@ -86,7 +85,7 @@ def test_answers(given, question, answer):
 
 def test_a_count_with_elements_shows_that_its_bound_has_some():
     facts = Facts()
-    facts.bind(Binding(d.symbol("count"), 0, 0, 0, d.parse("2*a*b")))
+    facts.bind(d.symbol("count"), d.parse_condition("count <= 2*a*b"))
     assert facts.proves(d.parse_condition("count == 0 or (a >= 1 and b >= 1)"))
 
 

@@ -7,6 +7,7 @@ import sympy
 from symshape.ir.graph import Binding
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.intervals import interval
 from symshape.symbolic.dims.polynomial import terms
 from symshape.symbolic.dims.transform import CONSTRUCTORS
@@ -47,7 +48,7 @@ class DimBounds:
         if atom.is_Symbol:
             self.used.add(atom)
             return self._end(self._ends[atom][upper], upper)
-        args = nodes.arguments(atom)
+        args = arguments(atom)
         if isinstance(atom, nodes.Min | nodes.Max):
             return CONSTRUCTORS[type(atom)](*(self._end(arg, upper) for arg in args))
         if isinstance(atom, nodes.Select | nodes.Broadcast):

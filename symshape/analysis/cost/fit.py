@@ -11,6 +11,7 @@ from typing import TypeAlias
 from symshape.base.errors import Error, LimitError
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import terms
 
 LARGEST = 2**63 - 1
@@ -62,7 +63,7 @@ def _range(dim: Dim, sizes: Mapping[Symbol, _Range]) -> _Range:
                 term = _product(term, _range(atom, sizes))
             low, high = low + term[0], high + term[1]
         return low, high
-    args = [_range(arg, sizes) for arg in nodes.arguments(dim)]
+    args = [_range(arg, sizes) for arg in arguments(dim)]
     lows, highs = zip(*args, strict=True)
     compute = type(dim).compute
     monotonic = nodes.Min | nodes.Max | nodes.All | nodes.AnyOf | nodes.NonNegative

@@ -11,6 +11,7 @@ from symshape.base.errors import Error
 from symshape.ir.types import Tensor
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import linear_in, terms
 from symshape.symbolic.facts import Facts
 
@@ -82,8 +83,8 @@ class SizeWriter:
         if not isinstance(dim, nodes.Function):
             return self._polynomial(dim)
         if isinstance(dim, nodes.FloorDiv | nodes.Mod):
-            return self._divide(dim, *nodes.arguments(dim))
-        parts = list(map(self._one, nodes.arguments(dim)))
+            return self._divide(dim, *arguments(dim))
+        parts = list(map(self._one, arguments(dim)))
         if isinstance(dim, nodes.Min | nodes.Max):
             return reduce(partial(self._extreme, type(dim).__name__), parts)
         if isinstance(dim, nodes.Broadcast):

@@ -15,6 +15,7 @@ from symshape.ir.graph import Binding, Dims
 from symshape.ir.types import SequenceType, TensorType, Type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import linear_in
 
 _UNLIMITED = 1 << 62  # exporters write a `while` as a Loop of this many trips or more
@@ -125,7 +126,7 @@ def _trips(body: Body, trip: Symbol, limit: Dim | None, path: Cond) -> Dim | Non
         return d.select(path, d.select(goes_on, limit or 0, 1), 0)
     if not isinstance(goes_on, nodes.NonNegative):
         return None
-    slope, rest = linear_in(nodes.arguments(goes_on)[0], trip) or (0, 0)
+    slope, rest = linear_in(arguments(goes_on)[0], trip) or (0, 0)
     if not isinstance(slope, int) or slope >= 0 or not body.keeps(rest):
         return None
     until_false = d.maximum(d.add(d.floordiv(rest, -slope), 2), 1)

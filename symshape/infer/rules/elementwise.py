@@ -18,6 +18,7 @@ from symshape.ir.types import Array, Shape, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, nodes
 from symshape.symbolic.dims.conditions import parts_of
+from symshape.symbolic.dims.expressions import order_key
 from symshape.symbolic.simplify import WIDEST_BROADCAST
 
 
@@ -43,7 +44,7 @@ def broadcast_dim(context: RuleContext, a: Dim, b: Dim, *sizes: Dim | Axis) -> D
         if context.facts.proves(d.implies(d.eq(this, 1), d.eq(other, 1))):
             return this
     # The order is free now that the two agree; a fixed one lets later broadcasts cancel.
-    return d.broadcast(*sorted((a, b), key=lambda x: (-d.size(x), nodes.order_key(x))))
+    return d.broadcast(*sorted((a, b), key=lambda x: (-d.size(x), order_key(x))))
 
 
 def broadcast(context: RuleContext, *operands: TensorType, skip: int = 0) -> Shape:

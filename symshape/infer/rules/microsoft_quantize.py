@@ -9,7 +9,7 @@ from symshape.infer.rules.elementwise import broadcast
 from symshape.infer.rules.microsoft import contrib, embed_norm, permuted
 from symshape.infer.rules.operands import like, require_dims, same_shape
 from symshape.infer.rules.quantize import linear
-from symshape.infer.rules.reduce import reduced
+from symshape.ir.operands import reduced
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 

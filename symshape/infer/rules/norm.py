@@ -6,7 +6,8 @@ from typing import Any
 
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.rules.elementwise import broadcast_onto
-from symshape.infer.rules.reduce import along_axis, reduced
+from symshape.infer.rules.reduce import along_axis
+from symshape.ir.operands import reduced
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,12 @@ from symshape.infer.elements import contents
 from symshape.infer.elementwise import arithmetic
 from symshape.infer.elementwise.spans import unless_it_wraps
 from symshape.ir.dtypes import DType
+from symshape.ir.operands import reduced
 from symshape.ir.ops import OPS
-from symshape.ir.types import Array, Shape, TensorType
+from symshape.ir.types import Array, TensorType
 from symshape.symbolic import dims as d
 
 _ON_SIZES = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
-
-
-def reduced(shape: Shape, axes: Collection[int], keepdims: int) -> Shape:
-    return tuple(
-        1 if i in axes else dim for i, dim in enumerate(shape) if keepdims or i not in axes
-    )
 
 
 @rule(" ".join(op for op in OPS if op.startswith("Reduce")), tracks_contents=True)

@@ -10,8 +10,8 @@ import sympy
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, CodeType
 from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.intervals import interval
-from symshape.symbolic.dims.nodes import arguments
 from symshape.symbolic.dims.polynomial import Monomial, terms
 
 _COMPARISONS = {nodes.IsZero: "==", nodes.NonZero: "!=", nodes.NonNegative: ">="}

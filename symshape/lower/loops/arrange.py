@@ -11,7 +11,7 @@ from symshape.lower.loops.indices import Local, Variable, locals_in, variable
 from symshape.lower.loops.kernels import Nest
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
-from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import atoms
 from symshape.symbolic.facts import Facts
 

@@ -22,7 +22,8 @@ from symshape.lower.loops.expressions import (
 )
 from symshape.lower.loops.indices import Index, Local, Lookup, flatten, locals_in
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims import Dim
+from symshape.symbolic.dims.expressions import order_key
 from symshape.symbolic.facts import Facts
 
 ElementBuilder: TypeAlias = Callable[["Elements", Node, Index, Guard], Expr]
@@ -125,7 +126,7 @@ class Elements:
 
     def guarded(self, guard: Guard, *more: Dim) -> Guard:
         needed = (dim for dim in more if not indices.never_negative(self.facts, dim))
-        return tuple(sorted({*guard, *needed}, key=nodes.order_key))
+        return tuple(sorted({*guard, *needed}, key=order_key))
 
     def choose(self, tests: Guard, inside: Expr, outside: Expr) -> Expr:
         if not tests:

@@ -9,7 +9,7 @@ import sympy
 
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
-from symshape.symbolic.dims.nodes import arguments, memoized
+from symshape.symbolic.dims.expressions import arguments, memoized, order_key
 from symshape.symbolic.dims.polynomial import atoms, linear_in
 from symshape.symbolic.dims.transform import CONSTRUCTORS, map_atoms
 from symshape.symbolic.facts import Facts
@@ -33,7 +33,7 @@ class Lookup(Local):
 
 @memoized
 def variable(extent: Dim, tag: str) -> Variable:
-    counter = Variable(f"{tag}<{nodes.order_key(extent)[1]}", integer=True, nonnegative=True)
+    counter = Variable(f"{tag}<{order_key(extent)[1]}", integer=True, nonnegative=True)
     counter.extent = extent
     return counter
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from symshape.infer.rules.slicing import window
 from symshape.ir.dtypes import BOOL, INT64, DType
 from symshape.ir.graph import Node
 from symshape.ir.operands import elements as known_elements
 from symshape.ir.operands import integers, reduced_axes
 from symshape.ir.ops import OPS, Trait, data_operands, has_trait
+from symshape.ir.slices import window
 from symshape.lower.code.scalar_ops import SCALAR_OPS, formula
 from symshape.lower.loops import indices
 from symshape.lower.loops.elements import Elements, element

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from symshape.infer.builder import Builder
 from symshape.infer.elements.numbering import attribute_key
+from symshape.infer.state import GraphState
 from symshape.ir.graph import Graph, Node
 from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.rewrite.rewriter import Replacement, Rewriter, rewrite
@@ -14,13 +14,13 @@ from symshape.rewrite.writer import Writer
 
 def cse(graph: Graph) -> Graph:
     """Compute once what several nodes compute alike."""
-    seen: dict[tuple[Builder, Hashable], Node] = {}
+    seen: dict[tuple[GraphState, Hashable], Node] = {}
 
     def merge(w: Writer[Rewriter], node: Node) -> Replacement:
         if node.op not in OPS or node.bodies or has_trait(node, Trait.RANDOM):
             return None
         work = node.op, node.inputs, len(node.outputs), *map(attribute_key, node.attrs.values())
-        scope: Builder | None = w.builder
+        scope: GraphState | None = w.builder
         while scope is not None:
             if (earlier := seen.get((scope, work))) and not node.binds:
                 return earlier.outputs

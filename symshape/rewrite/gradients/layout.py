@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.slicing import Window, window
 from symshape.ir.graph import Value
 from symshape.ir.operands import elements, integers
+from symshape.ir.slices import Window, window
 from symshape.rewrite.gradients.index import through_positions
 from symshape.rewrite.gradients.registry import Gradients, Step, gradient, with_size
 from symshape.symbolic import dims as d

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from symshape.infer.rules.reduce import reduced
 from symshape.ir.graph import Value
-from symshape.ir.operands import reduced_axes
+from symshape.ir.operands import reduced, reduced_axes
 from symshape.rewrite.decompositions.reduce import total
 from symshape.rewrite.gradients.registry import Gradients, Step, gradient
 from symshape.symbolic import dims as d

@@ -4,19 +4,7 @@ The constructors here keep a normal form, so equal formulas are usually `==`. Do
 operators on dims: they neither expand products nor know our integer functions.
 """
 
-from symshape.symbolic.dims.algebra import (
-    add,
-    ceildiv,
-    floordiv,
-    maximum,
-    minimum,
-    mod,
-    mul,
-    neg,
-    prod,
-    sub,
-    total,
-)
+from symshape.symbolic.dims.algebra import ceildiv, floordiv, maximum, minimum, mod, prod, total
 from symshape.symbolic.dims.conditions import (
     all_of,
     any_of,
@@ -31,9 +19,10 @@ from symshape.symbolic.dims.conditions import (
     negate,
     select,
 )
-from symshape.symbolic.dims.nodes import Cond, Dim, Symbol, is_condition, size, symbol, symbols_in
+from symshape.symbolic.dims.expressions import Cond, Dim, Symbol, size, symbol, symbols_in
+from symshape.symbolic.dims.nodes import is_condition
 from symshape.symbolic.dims.parser import parse, parse_condition
-from symshape.symbolic.dims.polynomial import divide_exactly
+from symshape.symbolic.dims.polynomial import add, divide_exactly, mul, neg, sub
 from symshape.symbolic.dims.printer import aliases, is_plain_name, show
 from symshape.symbolic.dims.transform import evaluate, normalize, substitute
 

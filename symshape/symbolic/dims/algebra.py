@@ -7,20 +7,12 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
 
+from symshape.symbolic.dims.expressions import Dim, arguments, memoized, order_key
 from symshape.symbolic.dims.intervals import interval
-from symshape.symbolic.dims.nodes import (
-    Dim,
-    FloorDiv,
-    Max,
-    Min,
-    Mod,
-    arguments,
-    make,
-    memoized,
-    order_key,
-)
+from symshape.symbolic.dims.nodes import FloorDiv, Max, Min, Mod, make
 from symshape.symbolic.dims.polynomial import (
     Monomial,
+    add,
     add_terms,
     atoms,
     content,
@@ -28,29 +20,12 @@ from symshape.symbolic.dims.polynomial import (
     from_terms,
     leading_coefficient,
     linear_in,
-    multiply_terms,
+    mul,
+    neg,
     split_constant,
+    sub,
     terms,
 )
-
-
-@memoized
-def add(a: Dim, b: Dim) -> Dim:
-    return from_terms(add_terms(terms(a), terms(b)))
-
-
-@memoized
-def sub(a: Dim, b: Dim) -> Dim:
-    return from_terms(add_terms(terms(a), terms(b), -1))
-
-
-@memoized
-def mul(a: Dim, b: Dim) -> Dim:
-    return from_terms(multiply_terms(terms(a), terms(b)))
-
-
-def neg(a: Dim) -> Dim:
-    return sub(0, a)
 
 
 def total(dims: Iterable[Dim]) -> Dim:

@@ -7,14 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from symshape.symbolic.dims.algebra import add, mul, neg, sub
+from symshape.symbolic.dims.expressions import Cond, Dim, arguments, memoized, order_key
 from symshape.symbolic.dims.intervals import interval
 from symshape.symbolic.dims.nodes import (
     All,
     AnyOf,
     Broadcast,
-    Cond,
-    Dim,
     FloorDiv,
     IsZero,
     Max,
@@ -22,13 +20,11 @@ from symshape.symbolic.dims.nodes import (
     NonNegative,
     NonZero,
     Select,
-    arguments,
     divisors,
     make,
-    memoized,
-    order_key,
 )
 from symshape.symbolic.dims.polynomial import (
+    add,
     atoms,
     common_factor,
     content,
@@ -36,7 +32,10 @@ from symshape.symbolic.dims.polynomial import (
     from_terms,
     leading_coefficient,
     linear_in,
+    mul,
+    neg,
     split_constant,
+    sub,
     terms,
 )
 

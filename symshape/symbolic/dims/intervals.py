@@ -8,17 +8,8 @@ from typing import TypeAlias
 
 import sympy
 
-from symshape.symbolic.dims.nodes import (
-    Broadcast,
-    Dim,
-    FloorDiv,
-    Max,
-    Min,
-    Mod,
-    Select,
-    arguments,
-    memoized,
-)
+from symshape.symbolic.dims.expressions import Dim, arguments, memoized
+from symshape.symbolic.dims.nodes import Broadcast, FloorDiv, Max, Min, Mod, Select
 from symshape.symbolic.dims.polynomial import terms
 
 Interval: TypeAlias = tuple[float, float]  # integers, or an infinity

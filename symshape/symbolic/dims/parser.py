@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from symshape.base import limits
 from symshape.base.errors import Error, LimitError
-from symshape.symbolic.dims import algebra, conditions
-from symshape.symbolic.dims.algebra import add, mul, sub
-from symshape.symbolic.dims.nodes import Cond, Dim, symbol
+from symshape.symbolic.dims import algebra, conditions, polynomial
+from symshape.symbolic.dims.expressions import Cond, Dim, symbol
+from symshape.symbolic.dims.polynomial import add, mul, sub
 from symshape.symbolic.dims.transform import power
 
 
@@ -77,7 +77,7 @@ def dim_from_tree(tree: ast.expr) -> Dim:
         case ast.Name(name) | ast.Constant(str(name)) if name:
             return symbol(name)
         case ast.UnaryOp(ast.USub(), operand):
-            return algebra.neg(dim_from_tree(operand))
+            return polynomial.neg(dim_from_tree(operand))
         case ast.BinOp(left, operator, right) if type(operator) in _BINARY:
             return _BINARY[type(operator)](dim_from_tree(left), dim_from_tree(right))
         case ast.IfExp(test, then, otherwise):
@@ -94,7 +94,7 @@ def dim_from_tree(tree: ast.expr) -> Dim:
             return _BINARY[ast.FloorDiv](*_fraction(operand))
         case ast.Call(ast.Name("ceiling" | "ceil"), [operand], []):
             top, bottom = _fraction(operand)
-            return algebra.neg(_BINARY[ast.FloorDiv](algebra.neg(top), bottom))
+            return polynomial.neg(_BINARY[ast.FloorDiv](polynomial.neg(top), bottom))
     raise Error("a size has integers, names, + - * // % **, min, max and `a if c else b`")
 
 

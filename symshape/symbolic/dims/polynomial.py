@@ -11,7 +11,7 @@ from typing import TypeAlias
 import sympy
 
 from symshape.base import limits
-from symshape.symbolic.dims.nodes import (
+from symshape.symbolic.dims.expressions import (
     Dim,
     arguments,
     memoized,
@@ -105,6 +105,25 @@ def multiply_terms(a: Terms, b: Terms) -> dict[Monomial, int]:
             both = tuple(sorted(left + right, key=order_key)) if left and right else left or right
             result[both] = result.get(both, 0) + p * q
     return {monomial: c for monomial, c in result.items() if c}
+
+
+@memoized
+def add(a: Dim, b: Dim) -> Dim:
+    return from_terms(add_terms(terms(a), terms(b)))
+
+
+@memoized
+def sub(a: Dim, b: Dim) -> Dim:
+    return from_terms(add_terms(terms(a), terms(b), -1))
+
+
+@memoized
+def mul(a: Dim, b: Dim) -> Dim:
+    return from_terms(multiply_terms(terms(a), terms(b)))
+
+
+def neg(a: Dim) -> Dim:
+    return sub(0, a)
 
 
 def atoms(dim: Dim) -> Iterator[sympy.Expr]:

@@ -9,18 +9,18 @@ from enum import IntEnum
 
 import sympy
 
-from symshape.symbolic.dims import nodes
-from symshape.symbolic.dims.algebra import add, mul, neg
-from symshape.symbolic.dims.conditions import broadcast
-from symshape.symbolic.dims.nodes import Dim, Symbol, arguments
+from symshape.symbolic.dims.expressions import Call, Dim, Symbol, arguments, memoized
 from symshape.symbolic.dims.polynomial import (
     Monomial,
+    add,
     atoms,
     common_factor,
     content,
     divide_exactly,
     from_terms,
     linear_in,
+    mul,
+    neg,
     split_constant,
     terms,
 )
@@ -80,7 +80,7 @@ def show(dim: Dim, spell: Callable[[Symbol], str] | None = None, never_fails: bo
     return _Printer(spell, never_fails).text(dim)[0] if spell else _show_plainly(dim)
 
 
-@nodes.memoized
+@memoized
 def _show_plainly(dim: sympy.Expr) -> str:
     return str(dim.name) if dim.is_Symbol else _Printer(lambda s: _alias(s.name)).text(dim)[0]
 
@@ -99,31 +99,35 @@ class _Printer:
             return str(dim), _Binding.ATOM if dim >= 0 else _Binding.SUM
         if dim.is_Symbol:
             return self.spell(dim), _Binding.ATOM
-        if isinstance(dim, nodes.Condition):
-            return self.condition(dim)
-        if isinstance(dim, nodes.Function):
-            return self.function(dim)
+        if isinstance(dim, Call):
+            return self.call(dim.operator, arguments(dim))
         forms = (self.factored(dim), self.sum(dim), self.shifted_quotient(dim))
         return min((form for form in forms if form), key=lambda form: len(form[0]))
 
-    def function(self, dim: sympy.Expr) -> _Text:
-        args = arguments(dim)
-        if isinstance(dim, nodes.Min | nodes.Max):
-            listed = ", ".join(self.text(arg)[0] for arg in args)
-            return f"{type(dim).__name__.lower()}({listed})", _Binding.ATOM
-        if isinstance(dim, nodes.FloorDiv | nodes.Mod):
-            return self.quotient(
-                args[0], "//" if isinstance(dim, nodes.FloorDiv) else " % ", args[1]
-            )
-        if isinstance(dim, nodes.Broadcast) and len(args) > 2:  # a chain, with no brackets
-            test = f"{self.at_least(_Binding.SUM, args[0])} != 1"
-            then, otherwise = args[0], broadcast(*args[1:])
-        elif isinstance(dim, nodes.Broadcast):
-            test = f"{self.at_least(_Binding.SUM, args[0])} == 1"
-            otherwise, then = args
-        else:
-            test, then, otherwise = self.at_least(_Binding.OR, args[0]), args[1], args[2]
-        text = f"{self.at_least(_Binding.OR, then)} if {test} else {self.text(otherwise)[0]}"
+    def call(self, operator: str, args: tuple[Dim, ...]) -> _Text:
+        match operator:
+            case "min" | "max":
+                return f"{operator}({', '.join(self.text(arg)[0] for arg in args)})", _Binding.ATOM
+            case "//" | "%":
+                return self.quotient(args[0], "//" if operator == "//" else " % ", args[1])
+            case "broadcast" if len(args) > 2:  # a chain, with no brackets
+                test = f"{self.at_least(_Binding.SUM, args[0])} != 1"
+                return self.conditional(test, args[0], self.call(operator, args[1:]))
+            case "broadcast":
+                test = f"{self.at_least(_Binding.SUM, args[0])} == 1"
+                return self.conditional(test, args[1], self.text(args[0]))
+            case "if":
+                test = self.at_least(_Binding.OR, args[0])
+                return self.conditional(test, args[1], self.text(args[2]))
+            case "and":
+                return " and ".join(self.at_least(_Binding.AND, arg) for arg in args), _Binding.AND
+            case "or":
+                parts = (self.at_least(_Binding.COMPARISON, arg) for arg in args)
+                return " or ".join(parts), _Binding.OR
+        return self.comparison(args[0], operator)
+
+    def conditional(self, test: str, then: Dim, otherwise: _Text) -> _Text:
+        text = f"{self.at_least(_Binding.OR, then)} if {test} else {otherwise[0]}"
         return text, _Binding.CONDITIONAL
 
     def quotient(self, top: Dim, sign: str, bottom: Dim) -> _Text:
@@ -136,7 +140,7 @@ class _Printer:
     def shifted_quotient(self, dim: Dim) -> _Text | None:
         """`(h + 1)//2 - 1` reads better as `(h - 1)//2`."""
         variable, constant = split_constant(dim)
-        if not isinstance(variable, nodes.FloorDiv):
+        if not isinstance(variable, Call) or variable.operator != "//":
             return None
         top, bottom = arguments(variable)
         if not isinstance(bottom, int):
@@ -176,16 +180,10 @@ class _Printer:
                 text = f"-{part}" if coefficient < 0 else part
         return text, _Binding.SUM
 
-    def condition(self, condition: sympy.Expr) -> _Text:
-        args = arguments(condition)
-        if isinstance(condition, nodes.All):
-            return " and ".join(self.at_least(_Binding.AND, a) for a in args), _Binding.AND
-        if isinstance(condition, nodes.AnyOf):
-            parts = (self.at_least(_Binding.COMPARISON, arg) for arg in args)
-            return " or ".join(parts), _Binding.OR
-        left = from_terms({m: c for m, c in terms(args[0]).items() if m and c > 0})
-        right = add(left, neg(args[0]))
-        sign = {nodes.IsZero: "==", nodes.NonZero: "!=", nodes.NonNegative: ">="}[type(condition)]
+    def comparison(self, dim: Dim, sign: str) -> _Text:
+        """`dim` compared with 0, with its negative terms moved to the right."""
+        left = from_terms({m: c for m, c in terms(dim).items() if m and c > 0})
+        right = add(left, neg(dim))
         if left == 0:
             right, constant = split_constant(right)
             left, sign, right = right, sign.replace(">", "<"), -constant
@@ -193,7 +191,7 @@ class _Printer:
         return f" {sign} ".join(sides), _Binding.COMPARISON
 
 
-@nodes.memoized
+@memoized
 def _factorize(dim: Dim) -> tuple[Dim, ...]:
     """Factors that multiply out to `dim`: a number, shared atoms, and sums such as `h + 2`."""
     if len(terms(dim)) < 2 or all(len(monomial) < 2 for monomial in terms(dim)):

@@ -13,7 +13,15 @@ from sympy.logic.boolalg import BooleanAtom
 from symshape.base import limits
 from symshape.base.errors import Error
 from symshape.symbolic.dims import algebra, conditions, nodes
-from symshape.symbolic.dims.nodes import Dim, Symbol, arguments, symbol, symbols_in
+from symshape.symbolic.dims.expressions import (
+    Dim,
+    Symbol,
+    arguments,
+    size,
+    symbol,
+    symbols_in,
+    too_large,
+)
 from symshape.symbolic.dims.polynomial import terms
 
 CONSTRUCTORS: dict[type, Callable[..., Dim]] = {
@@ -89,8 +97,8 @@ def evaluate(dim: Dim, sizes: Mapping[Symbol, int]) -> int:
 def power(base: Dim, exponent: Dim) -> Dim:
     if not isinstance(exponent, int) or exponent < 0:
         raise Error("an exponent in a dim must be a non-negative integer")
-    if exponent > limits.INTEGER_BITS or exponent * nodes.size(base) > limits.FORMULA_SIZE:
-        raise nodes.too_large()
+    if exponent > limits.INTEGER_BITS or exponent * size(base) > limits.FORMULA_SIZE:
+        raise too_large()
     return algebra.prod([base] * exponent)
 
 
