@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from symshape.lower.backends.native.loops import ItemScope, Span
 from symshape.lower.backends.native.microkernels import PANEL, microkernel_for
 from symshape.lower.backends.native.reductions import Item
 from symshape.lower.backends.native.routine import THREAD, NativeBuilder
+from symshape.lower.backends.native.runs import list_rows, list_runs, runs_of
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.loops.expressions import Expr, Load, PackedMatrix
@@ -121,7 +121,7 @@ class _Tiles:
 
     def multiply(self, product: Product, previous: Matrix | None) -> Matrix:
         item, width, microkernel = self.item, self.width(product.column), microkernel_for(product)
-        self.routine.support.add(microkernel.source)
+        self.routine.support |= {"tiles.c", microkernel.source}
         columns = (
             item.whole(product.column) if self.chained else Span(product.column, _LEFT, _RIGHT)
         )
@@ -135,7 +135,7 @@ class _Tiles:
             scope.body.append(Let(_FAR, "int64", c.call("ss_min", _NEAR + most_depth, whole.end)))
         a = c.aggregate("ss_left", *self.left(product, scope, depth, most_depth, previous))
         b = c.aggregate("ss_right", *self.right(product, scope, depth, most_depth, columns))
-        sizes = (span.length for span in (self.rows, columns, depth))
+        sizes = (span.length for span in (self.rows, columns))
         adds = _NEAR > 0 if chunked else 0
         scope.body.append(
             Do(c.call(microkernel.function, *sizes, a, b, result.name, result.pitch, adds))
@@ -147,38 +147,18 @@ class _Tiles:
             item.scope.body.append(Block(tuple(scope.body)))
         return result
 
-    def table(
-        self, scope: ItemScope, span: Span, most: Dim, entry: Callable[[ItemScope], Code]
-    ) -> Code:
-        name = self.routine.scratch("offsets", "int64", most)
-        with self.item.loops(scope, [span]) as inner:
-            inner.body.append(Assign(name[inner.counter(span.variable) - span.first], entry(inner)))
-        return name
-
     def left(
         self, product: Product, scope: ItemScope, depth: Span, most: Dim, previous: Matrix | None
-    ) -> tuple[Code, Code, Code]:
+    ) -> tuple[Code, int, Code]:
         """The fields of an `ss_left`."""
-        item, left = self.item, product.left
-        if isinstance(left, Load) and (parts := _split(left, product.depth)):
-            (across, along), data = parts, self.routine.buffer(left.buffer)
-            rows = self.table(
-                scope, self.rows, self.most_rows, lambda s: item.index(across, left, s)
-            )
-            if along == product.depth:
-                return data + depth.first, rows, c.ZERO
-            whole, extent = item.whole(product.depth), product.depth.extent
-            depths = self.table(self.head, whole, extent, lambda s: item.index(along, left, s))
-            return data, rows, depths + depth.first
+        item, left, rows = self.item, product.left, self.most_rows
+        if (runs := runs_of(product)) and runs.taps == 1:
+            table = list_runs(item, self.head, scope, runs, self.rows, rows, depth.first)
+            return table, 1, depth.length
         # Each element of an earlier product is last read to compute the one that replaces it.
-        copy = previous or self.matrix("lefts", left.dtype, self.rows, self.most_rows, depth, most)
+        copy = previous or self.matrix("lefts", left.dtype, self.rows, rows, depth, most)
         self.fill(scope, copy, self.rows, depth, left)
-        row = self.kernel.row
-        every_row = Span(row, c.ZERO, c.Number(self.most_rows))
-        rows = self.table(
-            self.head, every_row, self.most_rows, lambda s: s.counter(row) * copy.pitch
-        )
-        return copy.name, rows, c.ZERO
+        return list_rows(item, self.head, copy.name, copy.pitch, rows), 1, depth.length
 
     def right(
         self, product: Product, scope: ItemScope, depth: Span, most: Dim, columns: Span

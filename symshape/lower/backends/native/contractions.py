@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from symshape.lower.backends.native.loops import ItemScope, Span
 from symshape.lower.backends.native.microkernels import PANEL, microkernel_for
+from symshape.lower.backends.native.packing import MatrixPacking
 from symshape.lower.backends.native.reductions import Item
 from symshape.lower.backends.native.routine import THREAD, NativeBuilder
+from symshape.lower.backends.native.runs import list_rows, list_runs, runs_of
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
-from symshape.lower.loops.expressions import Expr, Load, PackedMatrix
-from symshape.lower.loops.indices import Variable, locals_in
+from symshape.lower.loops.expressions import Expr, PackedMatrix
+from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.kernels import Contraction, Product
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Block, Do, For, Let, Parallel
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
-from symshape.symbolic.dims.polynomial import from_terms, terms
 
 # A tile, with the operands that it copies, stays in the second-level cache.
 _ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256
@@ -44,15 +44,6 @@ def _pitch(columns: Dim) -> Dim:
     return d.add(d.mul(d.floordiv(d.ceildiv(columns, PANEL), 2), 2 * PANEL), PANEL)
 
 
-def _split(load: Expr, depth: Variable) -> tuple[Dim, Dim] | None:
-    """An offset as a part without the depth and a part with nothing else, if it is such a sum."""
-    if not isinstance(load, Load) or load.guard or load.lookups:
-        return None
-    deep = {m: k for m, k in terms(load.offset).items() if any(depth in locals_in(a) for a in m)}
-    along = from_terms(deep)
-    return (d.sub(load.offset, along), along) if locals_in(along) <= {depth} else None
-
-
 def _prefers(expr: Expr, variable: Variable, other: Variable) -> bool:
     """Whether vectorising along `variable` repays a transposition."""
     along, otherwise = (cost_model.cost_as_innermost(expr, lane) for lane in (variable, other))
@@ -76,6 +67,9 @@ def schedule_contraction(routine: NativeBuilder, kernel: Contraction) -> None:
 class _Tiles:
     def __init__(self, routine: NativeBuilder, kernel: Contraction) -> None:
         self.routine, self.kernel = routine, kernel
+        (product,) = kernel.products
+        self.runs = runs_of(product)
+        self.taps = self.runs.taps if self.runs else 1
         self.most_rows = _ROWS
         self.item = Item(routine, [kernel.products[-1].left])
         self.item.scope.counters[kernel.batch] = _BATCH
@@ -116,11 +110,11 @@ class _Tiles:
 
     def multiply(self, product: Product) -> Matrix:
         item, width, microkernel = self.item, self.width(product.column), microkernel_for(product)
-        self.routine.support.add(microkernel.source)
+        self.routine.support |= {"tiles.c", microkernel.source}
         columns = Span(product.column, _LEFT, _RIGHT)
         result = self.matrix("tile", product.accumulator, self.rows, self.most_rows, columns, width)
-        in_place = isinstance(product.right, PackedMatrix) and _split(product.left, product.depth)
-        chunked = not in_place
+        # A right side that has to be copied is copied a part of its depth at a time.
+        chunked = not isinstance(product.right, PackedMatrix) and self.taps == 1
         whole, scope = item.whole(product.depth), ItemScope(item.scope)
         depth = Span(product.depth, _NEAR, _FAR) if chunked else whole
         most_depth = _COPIED_DEPTH if chunked else product.depth.extent
@@ -128,8 +122,7 @@ class _Tiles:
             scope.body.append(Let(_FAR, "int64", c.call("ss_min", _NEAR + most_depth, whole.end)))
         a = c.aggregate("ss_left", *self.left(product, scope, depth, most_depth))
         b = c.aggregate("ss_right", *self.right(product, scope, depth, most_depth, columns))
-        sizes = (span.length for span in (self.rows, columns, depth))
-        adds = _NEAR > 0 if chunked else 0
+        sizes, adds = (self.rows.length, columns.length), _NEAR > 0 if chunked else 0
         scope.body.append(
             Do(c.call(microkernel.function, *sizes, a, b, result.name, result.pitch, adds))
         )
@@ -140,62 +133,50 @@ class _Tiles:
             item.scope.body.append(Block(tuple(scope.body)))
         return result
 
-    def table(
-        self, scope: ItemScope, span: Span, most: Dim, entry: Callable[[ItemScope], Code]
-    ) -> Code:
-        name = self.routine.scratch("offsets", "int64", most)
-        with self.item.loops(scope, [span]) as inner:
-            inner.body.append(Assign(name[inner.counter(span.variable) - span.first], entry(inner)))
-        return name
-
     def left(
         self, product: Product, scope: ItemScope, depth: Span, most: Dim
-    ) -> tuple[Code, Code, Code]:
+    ) -> tuple[Code, int, Code]:
         """The fields of an `ss_left`."""
-        item, left = self.item, product.left
-        if isinstance(left, Load) and (parts := _split(left, product.depth)):
-            (across, along), data = parts, self.routine.buffer(left.buffer)
-            rows = self.table(
-                scope, self.rows, self.most_rows, lambda s: item.index(across, left, s)
+        item, runs, rows, most_rows = self.item, self.runs, self.rows, self.most_rows
+        if runs:
+            table = list_runs(item, self.head, scope, runs, rows, most_rows, depth.first)
+            return (
+                table,
+                runs.taps,
+                self.routine.size(runs.length) if runs.taps > 1 else depth.length,
             )
-            if along == product.depth:
-                return data + depth.first, rows, c.ZERO
-            whole, extent = item.whole(product.depth), product.depth.extent
-            depths = self.table(self.head, whole, extent, lambda s: item.index(along, left, s))
-            return data, rows, depths + depth.first
-        copy = self.matrix("lefts", left.dtype, self.rows, self.most_rows, depth, most)
-        self.fill(scope, copy, self.rows, depth, left)
-        row = self.kernel.row
-        every_row = Span(row, c.ZERO, c.Number(self.most_rows))
-        rows = self.table(
-            self.head, every_row, self.most_rows, lambda s: s.counter(row) * copy.pitch
-        )
-        return copy.name, rows, c.ZERO
+        copy = self.matrix("lefts", product.left.dtype, rows, most_rows, depth, most)
+        self.copy(scope, copy, product.left, most_rows, most)
+        return list_rows(item, self.head, copy.name, copy.pitch, most_rows), 1, depth.length
 
     def right(
         self, product: Product, scope: ItemScope, depth: Span, most: Dim, columns: Span
     ) -> tuple[Code, Code, Code]:
         """The fields of an `ss_right`."""
-        right, size = product.right, self.routine.size
+        right = product.right
         if isinstance(right, PackedMatrix):
-            panel = d.mul(product.depth.extent, PANEL)
+            packing = right.buffer.packing
+            assert isinstance(packing, MatrixPacking)
+            panel = packing.panel_length
             matrix = d.prod([right.offset, d.ceildiv(product.column.extent, PANEL), panel])
             data = self.routine.buffer(right.buffer) + self.item.index(matrix, right, scope)
-            skipped = columns.first * size(product.depth.extent) + depth.first * PANEL
-            return data + skipped, c.Number(PANEL), size(panel)
+            return data + columns.first / PANEL * panel, c.Number(PANEL), c.Number(panel)
         inner, width = ItemScope(scope), self.width(product.column)
         copy = self.matrix("rights", right.dtype, depth, most, columns, width)
-        inner.body.append(
-            Do(c.call("ss_clear_edge", copy.name, copy.pitch, depth.length, columns.length))
-        )
-        if _prefers(right, product.depth, product.column):
-            flipped = self.matrix("flipped", right.dtype, columns, width, depth, most)
-            self.fill(inner, flipped, columns, depth, right)
-            self.transpose(inner, copy, flipped)
-        else:
-            self.fill(inner, copy, depth, columns, right)
+        if right.dtype == "float32":
+            edge = copy.name, copy.pitch, depth.length, columns.length
+            inner.body.append(Do(c.call("ss_clear_edge", *edge)))
+        self.copy(inner, copy, right, most, width)
         scope.body.append(Block(tuple(inner.body)))
         return copy.name, copy.pitch, c.Number(PANEL)
+
+    def copy(self, scope: ItemScope, to: Matrix, expr: Expr, height: Dim, width: Dim) -> None:
+        if expr.dtype == "float32" and _prefers(expr, to.rows.variable, to.columns.variable):
+            flipped = self.matrix("flipped", expr.dtype, to.columns, width, to.rows, height)
+            self.fill(scope, flipped, to.columns, to.rows, expr)
+            self.transpose(scope, to, flipped)
+        else:
+            self.fill(scope, to, to.rows, to.columns, expr)
 
     def transpose(self, scope: ItemScope, to: Matrix, source: Matrix) -> None:
         shape = source.rows.length, source.columns.length
@@ -211,7 +192,9 @@ class _Tiles:
     def finish(self, result: Matrix) -> None:
         item, store, products = self.item, self.kernel.store, self.kernel.products
         outer, inner = result.rows, result.columns
-        if _prefers(store, outer.variable, inner.variable):
+        if products[-1].accumulator == "float32" and _prefers(
+            store, outer.variable, inner.variable
+        ):
             outer, inner = inner, outer
             dtype, height = products[-1].accumulator, self.width(outer.variable)
             flipped = self.matrix("flipped", dtype, outer, height, inner, self.most_rows)

@@ -16,30 +16,32 @@ from symshape.lower.loops.kernels import Product
 PANEL = 16  # columns; the same on every CPU, so that a pickled program runs on any
 
 
+def in_panels(matrices: Array) -> Array:
+    """[matrices, panels, taps, run, PANEL]. The last panel is filled up with zeros."""
+    *outer, columns = matrices.shape
+    if spare := -columns % PANEL:
+        matrices = np.pad(matrices, [*[(0, 0)] * len(outer), (0, spare)])
+    return np.moveaxis(matrices.reshape(*outer, math.ceil(columns / PANEL), PANEL), -2, 1)
+
+
 @dataclass(frozen=True)
 class Microkernel:
-    """`function`, in the support file `source`, takes the arguments that `ss_multiply` does.
+    """`function`, in the support file `source`, is an `ss_microkernel`.
 
     It has code for each instruction set, and a portable form, which all read one packed layout.
+    `pack` takes constants as [matrices, taps, run, columns], and gives [matrices, panels, ...].
     """
 
     function: str
     source: str
-    pack: Callable[[Array], Array]  # from [matrices, depth, columns] to [matrices, panels, ...]
-
-
-def _panels(matrices: Array) -> Array:
-    """Each panel holds its rows one after another. The last is filled up with zeros."""
-    count, depth, columns = matrices.shape
-    whole = (
-        np.pad(matrices, [(0, 0), (0, 0), (0, spare)]) if (spare := -columns % PANEL) else matrices
-    )
-    return whole.reshape(count, depth, math.ceil(columns / PANEL), PANEL).swapaxes(1, 2)
+    pack: Callable[[Array], Array] = in_panels
+    panel_length: Callable[[int, int], int] = lambda taps, run: taps * run * PANEL
+    packed_dtype: str | None = None  # of what `pack` gives, if that is not the constant's
 
 
 # By the dtypes of the left operand, the right one and the accumulator.
 MICROKERNELS = {
-    ("float32", "float32", "float32"): Microkernel("ss_multiply", "multiply.c", _panels),
+    ("float32", "float32", "float32"): Microkernel("ss_multiply", "multiply.c"),
 }
 
 

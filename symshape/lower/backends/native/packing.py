@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from symshape.ir.types import Array, Tensor
 from symshape.lower.backends.native.microkernels import PANEL, Microkernel, microkernel_for
+from symshape.lower.backends.native.runs import runs_of
 from symshape.lower.loops.expressions import Load, PackedMatrix
 from symshape.lower.loops.indices import stride
 from symshape.lower.loops.kernels import Contraction, Kernel, Product
@@ -17,21 +18,31 @@ class MatrixPacking:
     """The constant is read as a stack of matrices, which are `transposed` or not."""
 
     microkernel: Microkernel
-    depth: int
+    taps: int
+    run: int
     columns: int
     transposed: bool
 
+    @property
+    def dtype(self) -> str | None:
+        return self.microkernel.packed_dtype
+
+    @property
+    def panel_length(self) -> int:
+        return self.microkernel.panel_length(self.taps, self.run)
+
     def packed(self, constant: Tensor) -> Tensor:
         """Nothing is read until the elements are wanted."""
-        count = constant.size // (self.depth * self.columns)
+        depth, columns = self.taps * self.run, self.columns
+        count = constant.size // (depth * columns)
+        shape = count, -(-columns // PANEL), self.panel_length
 
         def read() -> Array:
-            flat = constant.read().reshape(-1)[: count * self.depth * self.columns]
-            if self.transposed:
-                return self.microkernel.pack(flat.reshape(count, self.columns, self.depth).mT)
-            return self.microkernel.pack(flat.reshape(count, self.depth, self.columns))
+            flat = constant.read().reshape(-1)[: count * depth * columns]
+            matrices = flat.reshape(count, columns, depth).mT if self.transposed else flat
+            return self.microkernel.pack(matrices.reshape(count, self.taps, self.run, columns))
 
-        return Tensor(constant.dtype, (count, -(-self.columns // PANEL), self.depth, PANEL), read)
+        return Tensor(self.dtype or constant.dtype, shape, lambda: read().reshape(shape))
 
 
 def pack_constants(kernel: Kernel) -> Kernel:
@@ -54,6 +65,10 @@ def _packed(product: Product) -> Product:
     which = d.divide_exactly(start, depth * columns)
     if steps not in ((columns, 1), (1, depth)) or which is None:
         return product
-    packing = MatrixPacking(microkernel_for(product), depth, columns, steps != (columns, 1))
-    matrix = PackedMatrix(right.dtype, right.buffer._replace(packing=packing), which)
+    taps = runs.taps if (runs := runs_of(product)) else 1
+    packing = MatrixPacking(
+        microkernel_for(product), taps, depth // taps, columns, steps != (columns, 1)
+    )
+    buffer = right.buffer._replace(dtype=packing.dtype or right.dtype, packing=packing)
+    matrix = PackedMatrix(right.dtype, buffer, which)
     return replace(product, right=matrix)

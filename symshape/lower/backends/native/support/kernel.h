@@ -88,15 +88,19 @@ SS_INLINE float ss_sum(const float *x, int64_t n) {
 /* Matrix products: see multiply.c. */
 #define SS_PANEL 16
 typedef struct { int64_t rows, columns, row_tiles, column_tiles; } ss_tiling;
-/* Element (i, k) is data[rows[i] + depths[k]], or data[rows[i] + k] without `depths`. */
-typedef struct { const float *data; const int64_t *rows, *depths; } ss_left;
-/* Element (k, j) is data[k*step + j/SS_PANEL*panel + j%SS_PANEL]. The last panel is whole. */
-typedef struct { const float *data; int64_t step, panel; } ss_right;
+/* Row i is `taps` runs of `run` elements, and run t starts at the address rows[i*taps + t]. */
+typedef struct { const uint64_t *rows; int64_t taps, run; } ss_left;
+/* Panels of SS_PANEL columns, `panel` elements apart. The last is whole. Unless the microkernel's
+   packer has another order, element (k, j) of a panel is at k*step + j. */
+typedef struct { const void *data; int64_t step, panel; } ss_right;
+/* Writes the product to `c`, or adds it. A row of `c` has room for whole panels. */
+typedef void ss_microkernel(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c,
+                            int64_t pitch, int add);
+#define SS_RUN(type, address) ((const type *)(uintptr_t)(address))
 
+ss_microkernel ss_multiply;
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
                   int64_t most_rows, int64_t most_columns);
-void ss_multiply(int64_t rows, int64_t columns, int64_t depth, ss_left a, ss_right b,
-                 float *c, int64_t pitch, int add);
 void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
                   int64_t rows, int64_t columns);
 void ss_clear_edge(float *matrix, int64_t pitch, int64_t rows, int64_t columns);

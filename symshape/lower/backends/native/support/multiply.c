@@ -1,21 +1,20 @@
-/* The matrix product of one tile, in registers. Tables address the left side, so a transpose or
-   the windows of a convolution need no copy. */
+/* The float32 product of one tile, in registers. A table addresses the left side, so the windows
+   of a convolution need no copy. */
 #pragma STDC FP_CONTRACT ON
 #pragma GCC optimize("fp-contract=fast")
 
-#define ROWS 6                          /* of a register tile */
-#define VECTORS (SS_PANEL / SS_LANES)   /* in one panel */
-#define PANELS (SS_LANES == 16 ? 4 : 1) /* of a register tile */
-#define DEPTH 768        /* of a block, whose rows and panels stay in the second-level cache */
-#define LISTED_DEPTH 192 /* less, as each step may touch another line that the next rows share */
+#define ROWS 6                        /* of a register tile, at most */
+#define VECTORS (SS_PANEL / SS_LANES) /* in one panel */
+#define DEPTH 768 /* of a block, whose rows and panels stay in the second-level cache */
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
 
 typedef struct {
-    int64_t first, end; /* of the depth */
-    ss_left a;
-    ss_right b;
+    const uint64_t *rows;
+    int64_t row_step, taps, first, run; /* of each of some taps, `run` elements from `first` on */
+    const float *b;
+    int64_t b_step, panel;
     float *c;
     int64_t pitch;
     int add;
@@ -30,39 +29,42 @@ typedef struct {
 #endif
 #define OPAQUE(x) __asm__ volatile("" : "+r"(x)) /* keeps an address as base plus index */
 
-SS_INLINE void step(const int rows, const int width, const int listed, in_register sums[ROWS][8],
+SS_INLINE void step(const int rows, const int width, in_register sums[ROWS][8],
                     const float *const a[ROWS], int64_t at, const float *b, int64_t panel) {
     in_register right[8];
     UNROLLED for (int v = 0; v < width; v++)
         right[v] = ((const ss_vector *)(b + v / VECTORS * panel))[v % VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) {
-        if (listed) OPAQUE(at);
         const in_register left = a[i][at] - (in_register){0};
         UNROLLED for (int v = 0; v < width; v++) ADD_PRODUCT(sums[i][v], left, right[v]);
     }
 }
 
-SS_INLINE void tile(const int rows, const int panels, const int listed, const job *j) {
-    const int width = panels * VECTORS;
-    const float *a[ROWS], *b = j->b.data;
+/* A register tile, `width` vectors wide. */
+SS_INLINE void tile(const int rows, const int width, const job *j) {
+    const float *a[ROWS], *b = j->b;
     in_register sums[ROWS][8];
-    UNROLLED for (int i = 0; i < rows; i++) {
-        a[i] = j->a.data + j->a.rows[i];
-        OPAQUE(a[i]);
+    UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (in_register){0};
-    }
-    const int64_t b_step = j->b.step, panel = j->b.panel, ahead_step = j->ahead_step;
-    const int64_t *const depths = j->a.depths;
+    const int64_t b_step = j->b_step, panel = j->panel, ahead_step = j->ahead_step;
     uintptr_t ahead = j->ahead;
-    int64_t k = j->first;
-    for (const int64_t end = j->end - 3; k < end; k += 4, ahead += ahead_step) {
-        UNROLLED for (int p = 0; p < panels; p++)
-            __builtin_prefetch((const void *)(ahead + 4 * p * panel), 0, 2);
-        UNROLLED for (int u = 0; u < 4; u++, b += b_step)
-            step(rows, width, listed, sums, a, listed ? depths[k + u] : k + u, b, panel);
-    }
-    _Pragma("GCC unroll 1") for (; k < j->end; k++, b += b_step)
-        step(rows, width, listed, sums, a, listed ? depths[k] : k, b, panel);
+    int64_t tap = 0;
+    do {
+        UNROLLED for (int i = 0; i < rows; i++) {
+            a[i] = SS_RUN(float, j->rows[i * j->row_step + tap]);
+            OPAQUE(a[i]);
+        }
+        int64_t k = j->first;
+        const int64_t end = k + j->run;
+        for (; k < end - 3; k += 4, ahead += ahead_step) {
+            UNROLLED for (int v = 0; v < width; v += VECTORS)
+                __builtin_prefetch((const void *)(ahead + 4 * (v / VECTORS) * panel), 0, 2);
+            UNROLLED for (int u = 0; u < 4; u++, b += b_step)
+                step(rows, width, sums, a, k + u, b, panel);
+        }
+        _Pragma("GCC unroll 1") for (; k < end; k++, b += b_step)
+            step(rows, width, sums, a, k, b, panel);
+    } while (++tap < j->taps);
     float *const c = j->c;
     const int64_t pitch = j->pitch;
     if (j->add)
@@ -72,93 +74,73 @@ SS_INLINE void tile(const int rows, const int panels, const int listed, const jo
         UNROLLED for (int v = 0; v < width; v++) ((ss_vector *)(c + i * pitch))[v] = sums[i][v];
 }
 
-#define TILE(rows, panels)                                                                   \
-    static void plain_##rows##_##panels(const job *j) { tile(rows, panels, 0, j); }          \
-    static void listed_##rows##_##panels(const job *j) { tile(rows, panels, 1, j); }
-#define FEW(each, panels) each(1, panels) each(2, panels) each(3, panels)
-#define ALL(each, panels) FEW(each, panels) each(4, panels) each(5, panels) each(6, panels)
+#define TILE(rows, width) static void tile_##rows##_##width(const job *j) { tile(rows, width, j); }
+#define FEW(each, width) each(1, width) each(2, width) each(3, width)
+#define ALL(each, width) FEW(each, width) each(4, width) each(5, width) each(6, width)
 #if SS_LANES == 16
 #define TILES(each) ALL(each, 1) ALL(each, 2) ALL(each, 4)
-#else /* a few rows leave registers for a second panel */
-#define TILES(each) ALL(each, 1) FEW(each, 2)
+#elif SS_LANES == 8
+#define TILES(each) ALL(each, 1) ALL(each, 2) FEW(each, 3) each(4, 3) FEW(each, 4)
+#else
+#define TILES(each) ALL(each, 4) FEW(each, 8)
 #endif
 TILES(TILE)
-#define ENTRY(rows, panels) [rows][panels] = {plain_##rows##_##panels, listed_##rows##_##panels},
-static void (*const tiles[ROWS + 1][5][2])(const job *) = {TILES(ENTRY)};
+#define ENTRY(rows, width) [rows][width] = tile_##rows##_##width,
+static void (*const tiles[ROWS + 1][9])(const job *) = {TILES(ENTRY)};
 
-void ss_multiply(int64_t rows, int64_t columns, int64_t depth, ss_left a, ss_right b,
-                 float *c, int64_t pitch, int add) {
-    const int64_t panels = ss_ceildiv(columns, SS_PANEL), strips = ss_ceildiv(rows, ROWS);
-    const int64_t height = rows / strips, taller = rows % strips; /* even strips: 16 is 6, 5, 5 */
-    const int widest = PANELS == 1 && rows <= 3 ? 2 : PANELS;
-    const int64_t blocks = ss_max(ss_ceildiv(depth, a.depths ? LISTED_DEPTH : DEPTH), 1);
-    const int64_t block = (ss_ceildiv(depth, blocks) + 3) & -4;
-    job j = {.a = a, .b = b, .pitch = pitch, .ahead_step = ss_ceildiv(16 * b.step, strips)};
-    int64_t k = 0;
-    do {
-        j.first = k, j.end = ss_min(k + block, depth), j.add = add || k > 0;
-        for (int64_t p = 0, width; p < panels; p += width) {
-            for (width = widest; width > panels - p;) width /= 2;
-            j.b.data = b.data + k * b.step + p * b.panel;
-            const int64_t next = p + width < panels ? k * b.step + (p + width) * b.panel
-                                 : k + block < depth ? (k + block) * b.step : panels * b.panel;
-            j.ahead = (uintptr_t)b.data + 4 * next;
-            for (int64_t strip = 0, i = 0; strip < strips; strip++) {
-                const int64_t count = height + (strip < taller);
-                j.a.rows = a.rows + i, j.c = c + i * pitch + p * SS_PANEL;
-                tiles[count][width][a.depths != 0](&j);
-                i += count, j.ahead += (j.end - k) / 4 * j.ahead_step;
-            }
-        }
-    } while ((k += block) < depth);
+/* How many of the remaining vectors the next tiles take. A few rows leave registers for more. */
+SS_INLINE int64_t width_for(int64_t rows, int64_t vectors) {
+    if (SS_LANES == 16) return vectors >= 4 ? 4 : ss_min(vectors, 2);
+    if (SS_LANES == 8) return vectors <= 3 ? vectors : rows <= 3 ? 4 : 2;
+    return vectors > 4 && rows <= 3 ? 8 : 4;
 }
 
-#define TILES_FOR_A_THREAD 8
-/* Tiles of one size, as large as allowed while each thread gets enough of them to even out the
-   load. `most_columns` is 0 where a tile must hold whole rows. */
-ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
-                  int64_t most_rows, int64_t most_columns) {
-    const int64_t wanted = t->count == 1 ? 1 : TILES_FOR_A_THREAD * t->count;
-    const int64_t narrowest = ss_max(PANELS, 2) * SS_PANEL;
-    rows = ss_max(rows, 1), columns = ss_max(columns, 1);
-    int64_t down = ss_ceildiv(rows, most_rows), width = columns;
-    if (most_columns) {
-        const int64_t across = ss_max(ss_ceildiv(columns, most_columns), ss_ceildiv(wanted, batches * down));
-        width = ss_ceildiv(ss_ceildiv(columns, across), narrowest) * narrowest;
+typedef struct { int64_t count, height, taller; } strips; /* even ones: 16 rows are 6, 5 and 5 */
+
+SS_INLINE strips strips_of(int64_t rows, const int64_t most) {
+    const int64_t count = ss_ceildiv(rows, most);
+    return (strips){count, rows / count, rows % count};
+}
+
+/* One block of the depth. `then` is where the right side goes on after it. */
+static void block(int64_t rows, int64_t columns, job j, uintptr_t then) {
+    const uint64_t *const table = j.rows;
+    const float *const b = j.b;
+    float *const c = j.c;
+    const int64_t vectors = ss_ceildiv(columns, SS_LANES);
+    strips s = strips_of(rows, ROWS);
+    j.ahead_step = ss_ceildiv(16 * j.b_step, s.count);
+    for (int64_t v = 0, width; v < vectors; v += width) {
+        width = width_for(rows, vectors - v);
+        if (width == 3) s = strips_of(rows, 4);
+        j.b = b + v / VECTORS * j.panel, j.rows = table, j.c = c + v * SS_LANES;
+        j.ahead = v + width < vectors ? (uintptr_t)(j.b + width / VECTORS * j.panel) : then;
+        for (int64_t strip = 0; strip < s.count; strip++) {
+            const int64_t height = s.height + (strip < s.taller);
+            tiles[height][width](&j);
+            j.rows += height * j.row_step, j.c += height * j.pitch;
+            j.ahead += j.taps * (j.run / 4) * j.ahead_step;
+        }
     }
-    const int64_t across = ss_ceildiv(columns, width);
-    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / (3 * ROWS));
-    down = ss_max(ss_max(down, enough), ss_ceildiv(t->count, batches * across));
-    const int64_t height = ss_ceildiv(ss_ceildiv(rows, down), ROWS) * ROWS;
-    return (ss_tiling){height, width, ss_ceildiv(rows, height), across};
 }
 
-void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
-                  int64_t rows, int64_t columns) {
-    typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
-    const int64_t whole_rows = rows & -4, whole_columns = columns & -4;
-    for (int64_t i = 0; i < whole_rows; i += 4)
-        for (int64_t j = 0; j < whole_columns; j += 4) {
-            quad in[4], pairs[4];
-            UNROLLED for (int k = 0; k < 4; k++) in[k] = *(const quad *)(from + (i + k) * from_pitch + j);
-            UNROLLED for (int k = 0; k < 4; k++) {
-                const quad a = in[k / 2], b = in[k / 2 + 2];
-                pairs[k] = k % 2 ? (quad){a[2], b[2], a[3], b[3]} : (quad){a[0], b[0], a[1], b[1]};
-            }
-            UNROLLED for (int k = 0; k < 4; k++) {
-                const quad a = pairs[k / 2], b = pairs[k / 2 + 2];
-                *(quad *)(to + (j + k) * to_pitch + i) =
-                    k % 2 ? (quad){a[2], b[2], a[3], b[3]} : (quad){a[0], b[0], a[1], b[1]};
-            }
-        }
-    for (int64_t i = whole_columns < columns ? 0 : whole_rows; i < rows; i++)
-        for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; j++)
-            to[j * to_pitch + i] = from[i * from_pitch + j];
-}
-
-/* Zeros in the rest of the last panel. What was there could be subnormal, and so slow. */
-void ss_clear_edge(float *matrix, int64_t pitch, int64_t rows, int64_t columns) {
-    if (columns % SS_PANEL)
-        for (int64_t i = 0; i < rows; i++)
-            memset(matrix + i * pitch + (columns & -SS_PANEL), 0, 4 * SS_PANEL);
+void ss_multiply(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch,
+                 int add) {
+    /* A block is some whole taps, or else a part of one. */
+    const int64_t blocks = ss_max(ss_ceildiv(a.taps * a.run, DEPTH), 1);
+    const int64_t taps = blocks == 1 ? a.taps : ss_ceildiv(a.taps, blocks);
+    const int64_t run = a.run <= DEPTH ? DEPTH : (ss_ceildiv(a.run, ss_ceildiv(a.run, DEPTH)) + 3) & -4;
+    const uintptr_t beyond = (uintptr_t)b.data + 4 * ss_ceildiv(columns, SS_PANEL) * b.panel;
+    job j = {.row_step = a.taps, .b = b.data, .b_step = b.step, .panel = b.panel, .c = c,
+             .pitch = pitch, .add = add};
+    for (int64_t tap = 0; tap < a.taps; tap += j.taps) {
+        j.rows = a.rows + tap, j.taps = a.run > DEPTH ? 1 : ss_min(taps, a.taps - tap), j.first = 0;
+        do {
+            j.run = ss_min(run, a.run - j.first);
+            const float *const next = j.b + j.taps * j.run * b.step;
+            const int last = tap + j.taps == a.taps && j.first + j.run == a.run;
+            block(rows, columns, j, last ? beyond : (uintptr_t)next);
+            j.b = next, j.add = 1;
+        } while ((j.first += run) < a.run);
+    }
 }
