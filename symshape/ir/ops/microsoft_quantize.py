@@ -5,6 +5,7 @@ from symshape.ir.ops.empty import PROPAGATES, computes, refuses
 from symshape.ir.ops.microsoft import BIAS_ALONE, define
 from symshape.ir.ops.quantize import ZERO_POINT
 from symshape.ir.ops.registry import FLOAT, FLOATS, INT, INTS, STRS, choice, required
+from symshape.ir.ops.traits import Trait
 
 _UNARY = "x:I x_scale:F x_zero?:I y_scale:F y_zero?:I -> y:I"
 _BINARY = "a:I a_scale:F a_zero?:I b:I b_scale:F b_zero?:I y_scale:F y_zero?:I -> y:I"
@@ -94,6 +95,7 @@ define(
     block_size=required("int"),
     accuracy_level=0,
     weight_prepacked=0,
+    traits=Trait.CONTRACTION,
 )
 define(
     "GatherBlockQuantized",

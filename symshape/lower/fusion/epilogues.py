@@ -9,6 +9,7 @@ from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.operands import reduced_axes
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.lower.fusion.roles import Role
+from symshape.lower.loops.blocks import is_block_product
 from symshape.symbolic import dims as d
 
 _MOST_NODES = 48
@@ -83,6 +84,8 @@ class Epilogues:
             if others or second is product or second in claimed or weights in self.outputs:
                 continue
             if self.roles[second] is not Role.PRODUCT or second.inputs[1] is weights:
+                continue
+            if is_block_product(product) or is_block_product(second):
                 continue
             same_rows = second.output.dims[:-1] == weights.dims[:-1]
             whole = weights.dims[-2:] == product.output.dims[-2:]

@@ -10,6 +10,7 @@ from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.ir.types import Shape, Tensor
 from symshape.lower.loops import indices
 from symshape.lower.loops.arrange import arrange
+from symshape.lower.loops.blocks import block_product, is_block_product
 from symshape.lower.loops.elements import Elements
 from symshape.lower.loops.expressions import Expr, Parameter, ProductElement, Store
 from symshape.lower.loops.indices import Index, Variable, unflatten, variable
@@ -102,6 +103,9 @@ class _KernelBuilder:
     def contraction(self) -> Sequence[Stage]:
         matmuls = [node for node in self.body.nodes if has_trait(node, Trait.CONTRACTION)]
         last = matmuls[-1]
+        if is_block_product(last):
+            row, product, index = block_product(self.e, last, self.constants)
+            return [Contraction(variable(1, "batch"), row, (product,), self.finish(last, index))]
         (a, b), (*leading, rows, _) = data_operands(last), last.output.dims
         alone = len(matmuls) == 1
         if alone and a in self.constants and b not in self.constants:

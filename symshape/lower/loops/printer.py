@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from symshape.lower.code.printer import indented
 from symshape.lower.loops import expressions as e
+from symshape.lower.loops.blocks import BlockMatrix
 from symshape.lower.loops.expressions import Expr
 from symshape.lower.loops.indices import Lookup, Variable
 from symshape.lower.loops.kernels import Contraction, Kernel, Nest
@@ -84,6 +85,8 @@ class _StagePrinter:
                 return f"{self.name(expr.position)} checked below {d.show(expr.size)}"
             case e.PackedMatrix():
                 return f"packed {self.place(expr)}"
+            case BlockMatrix():
+                return str(expr)
             case e.Access():
                 return self.place(expr)
             case e.ProductElement():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from symshape.ir.graph import Graph, Node
 from symshape.lower.backends.native.attention import schedule_attention
+from symshape.lower.backends.native.block_products import schedule_block_product
 from symshape.lower.backends.native.contractions import schedule_contraction
 from symshape.lower.backends.native.host import HostCode
 from symshape.lower.backends.native.microkernels import has_microkernel
@@ -13,6 +14,7 @@ from symshape.lower.backends.native.nests import schedule_nest
 from symshape.lower.backends.native.packing import pack_constants
 from symshape.lower.backends.native.routine import NativeBuilder
 from symshape.lower.fusion.roles import Target, primitive_ops
+from symshape.lower.loops.blocks import BLOCK_PRODUCT, BlockMatrix, is_block_product
 from symshape.lower.loops.kernels import Kernel, Nest
 from symshape.lower.passes.fuse import fuse
 from symshape.lower.passes.products import REWRITTEN_OPS
@@ -27,14 +29,19 @@ from symshape.runtime.native.compiler import find_compiler
 from symshape.runtime.native.programs import cached_program
 from symshape.runtime.program import Program
 
+
+def _multiplies(node: Node) -> bool:
+    return is_block_product(node) or has_microkernel(node)
+
+
 _TARGET = Target(
-    frozenset(C_TYPES) - {"float16"}, has_microkernel, lambda node: node.op in CONTROL_FLOW
+    frozenset(C_TYPES) - {"float16"}, _multiplies, lambda node: node.op in CONTROL_FLOW
 )
 
 
 def native_ops() -> frozenset[str]:
     """The ops that run in generated kernels, at least in their common forms."""
-    return frozenset({*primitive_ops(), *COMPOSITES, *REWRITTEN_OPS})
+    return frozenset({*primitive_ops(), *COMPOSITES, *REWRITTEN_OPS, BLOCK_PRODUCT})
 
 
 class NativeBackend:
@@ -50,6 +57,8 @@ class NativeBackend:
         for stage in kernel:
             if isinstance(stage, Nest):
                 schedule_nest(routine, stage)
+            elif isinstance(matrix := stage.products[0].right, BlockMatrix):
+                schedule_block_product(routine, stage, matrix)
             elif len(stage.products) > 1:
                 schedule_attention(routine, stage)
             else:

@@ -108,8 +108,10 @@ class HostCode:
             "};\n",
         ]
         headers = _support("scalars.h"), index_functions(), _support("kernel.h"), _support("plan.h")
+        own_headers = [name for name in files if name.endswith(".h")]
+        files = [name for name in files if name not in own_headers]
         return Sources(
-            header="\n".join(headers),
+            header="\n".join([*headers, *map(_support, own_headers)]),
             support=("\n".join(map(_support, _RUNTIME)), *map(_support, files)),
             kernels=tuple(self._renderer.kernel(*named) for named in routines.items()),
             plan="\n".join(plan),

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from symshape.ir.types import Array, Tensor
+from symshape.lower.backends.native.block_packing import pack_blocks
 from symshape.lower.backends.native.microkernels import PANEL, Microkernel, microkernel_for
 from symshape.lower.backends.native.runs import runs_of
+from symshape.lower.loops.blocks import BlockMatrix
 from symshape.lower.loops.expressions import Load, PackedMatrix
 from symshape.lower.loops.indices import stride
 from symshape.lower.loops.kernels import Contraction, Kernel, Product
@@ -56,6 +58,8 @@ def pack_constants(kernel: Kernel) -> Kernel:
 
 def _packed(product: Product) -> Product:
     right, depth, columns = product.right, product.depth.extent, product.column.extent
+    if isinstance(right, BlockMatrix):
+        return replace(product, right=pack_blocks(right))
     if not isinstance(right, Load) or not right.buffer.constant or right.guard or right.lookups:
         return product
     if not (isinstance(depth, int) and isinstance(columns, int) and depth and columns):
