@@ -70,9 +70,11 @@ def example_inputs(graph: Graph, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
         if dtype == "string":
             return np.full(shape, "text", kind)
         if dtype.is_integer and (rows := _rows_indexed(value, readers, sizes)) is not None:
-            return random.integers(min(max(rows, 1), np.iinfo(kind).max), size=shape, dtype=kind)
+            return random.integers(
+                min(max(rows, 1), dtype.bounds[1]), size=shape, dtype=dtype.compute.storage
+            ).astype(kind)
         if dtype.is_integer and len(shape) <= 1 and re.search(r"len(gth)?s?($|_)", value.name):
-            return np.full(shape, min(_first_length(graph, sizes), np.iinfo(kind).max), kind)
+            return np.full(shape, min(_first_length(graph, sizes), dtype.bounds[1]), kind)
         if any(_only_else_can_run(node, sizes) for node in readers.get(value, ())):
             return np.zeros(shape, kind)
         if dtype.is_integer or dtype == "bool" or "mask" in value.name.casefold():

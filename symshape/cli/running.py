@@ -22,6 +22,7 @@ from symshape.dsl.graph import unwrap
 from symshape.ir.dtypes import dtype_name
 from symshape.ir.graph import Graph
 from symshape.ir.types import Array
+from symshape.runtime.kernels.registry import widened
 from symshape.runtime.program import Program
 
 _PROFILE_ROWS = 15
@@ -76,13 +77,13 @@ def execute(
 
 
 def _described(name: str, array: Array) -> dict[str, Any]:
-    ends = [None, None]
+    ends, dtype, array = [None, None], dtype_name(array.dtype), widened(array)
     if array.dtype.kind in "biuf" and (finite := array[np.isfinite(array)]).size:
         ends = [finite.min().item(), finite.max().item()]
     non_finite = int(array.size - np.isfinite(array).sum()) if array.dtype.kind in "fc" else 0
     return {
         "name": name,
-        "dtype": dtype_name(array.dtype),
+        "dtype": dtype,
         "shape": list(array.shape),
         "min": ends[0],
         "max": ends[1],

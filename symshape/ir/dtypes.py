@@ -34,6 +34,11 @@ class DType(str):
         return DType, (str(self),)
 
     @property
+    def is_number(self) -> bool:
+        """Whether it is a number of any kind, or bool."""
+        return self.bits > 0
+
+    @property
     def is_real(self) -> bool:
         """Whether it is built in and not complex, so that a Python number stands for an element."""
         return self.is_builtin and self.kind != "complex"
@@ -56,6 +61,12 @@ class DType(str):
         if self.kind == "unknown":
             raise Error(f"NumPy has no dtype {self}")
         return np.dtype(object if self.kind == "string" else self)
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least and the greatest element of an integer dtype."""
+        least = -(1 << (self.bits - 1)) if self.kind == "int" else 0
+        return least, least + (1 << self.bits) - 1
 
 
 DTYPES: dict[str, DType] = {}

@@ -31,7 +31,7 @@ class Input(NamedTuple):
         """The dtype and rank of an array that `accept` would return as it is."""
         type_ = self.type
         if isinstance(type_, TensorType) and type_.shape is not None:
-            return (np.dtype(type_.dtype), type_.rank) if type_.dtype.is_builtin else None
+            return (np.dtype(type_.dtype), type_.rank) if type_.dtype.is_number else None
         return None
 
     def mismatch(self, shape: Sequence[int], sizes: Mapping[d.Symbol, int]) -> ShapeError:

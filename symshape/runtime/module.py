@@ -15,7 +15,8 @@ from symshape.ir.dtypes import numpy_dtype
 from symshape.ir.types import Array
 from symshape.runtime.info import KERNEL_FAULTS, ProgramInfo, Timing
 from symshape.runtime.kernels import KERNELS
-from symshape.runtime.kernels.registry import attribute_name
+from symshape.runtime.kernels.registry import attribute_name, widened
+from symshape.runtime.kernels.rounding import narrowed
 from symshape.symbolic.dims import Symbol
 
 Function: TypeAlias = Callable[..., Any]
@@ -63,6 +64,8 @@ class PythonModule:
         namespace: dict[str, Any] = {
             "constants": self.constants,
             "skipped": skipped,
+            "widened": widened,
+            "narrowed": narrowed,
             "violated": lambda number, known: info.requirements[number].violation(sizes(known)),
             "mismatched": lambda index, x, known: info.inputs[index].mismatch(
                 x.shape, sizes(known)

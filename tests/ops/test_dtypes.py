@@ -30,15 +30,15 @@ def results_in(sample, dtype):
 def test_other_floats_agree_with_float32(op):
     for sample in samples_of(op):
         want = results_in(sample, "float32")
-        for dtype, tolerance in [("float16", 3e-2), ("float64", 1e-4)]:
+        for dtype, tolerance in [("float16", 3e-2), ("bfloat16", 2e-1), ("float64", 1e-4)]:
             if not sample.takes(dtype):
                 continue
             for got, expected in zip(results_in(sample, dtype), want, strict=True):
-                if got.dtype.kind == "f" and Trait.RANDOM not in OPS[op].traits:
-                    np.testing.assert_allclose(got, expected, tolerance, tolerance)
+                if dtype_name(got.dtype).is_float and Trait.RANDOM not in OPS[op].traits:
+                    np.testing.assert_allclose(got.astype(float), expected, tolerance, tolerance)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_nearly_all_samples_take_other_floats(dtype):
     taken = [sample.takes(dtype) for op in OPS for sample in samples_of(op)]
     assert sum(taken) >= 0.9 * len(taken)

@@ -16,6 +16,7 @@ from symshape.formats.onnx.importer import OLDEST_OPSET, import_model
 from symshape.infer import infer
 from symshape.ir.dtypes import dtype_name
 from symshape.ir.types import TensorType
+from symshape.runtime.kernels.registry import widened
 from symshape.symbolic import dims as d
 
 UNSETTLED = ("Random", "Bernoulli", "Multinomial")
@@ -61,21 +62,17 @@ def check_value(got, want, rtol, atol):
         assert got is None
     else:
         assert (got.shape, dtype_name(got.dtype)) == (want.shape, dtype_name(want.dtype))
+        dtype, got, want = dtype_name(want.dtype), widened(got), widened(want)
         if want.dtype.kind in "fc":
-            # What is expected in float16 was summed in float16, so a better sum is a few steps off.
-            least = 1e-2 if want.dtype == np.float16 else 0
+            # What is expected in 16 bits was summed in them, so a better sum is a few steps off.
+            least = {"float16": 1e-2, "bfloat16": 2e-2}.get(dtype, 0)
             np.testing.assert_allclose(got, want, max(rtol, least), max(atol, least))
         else:
             np.testing.assert_array_equal(got, want)
 
 
-def check_run(case):
-    try:
-        prepared = onnx_backend.prepare(case.model, backend="numpy")
-    except ss.Error as error:
-        if "NumPy lacks the dtypes" in str(error):
-            return "refused"
-        raise
+def check_run(case, backend="numpy"):
+    prepared = onnx_backend.prepare(case.model, backend=backend)
     for inputs, outputs in case.data_sets:
         got = prepared.run(as_value(list(inputs)))
         check_value(list(got), as_value(list(outputs)), case.rtol, case.atol)
@@ -138,7 +135,7 @@ def tally(check, chosen):
 def test_values():
     chosen = [c for i, c in enumerate(cases()) if not is_expanded(c) or i % 7 == 0]
     chosen = [case for case in chosen if is_repeatable(case) and not asks_for_lost_digits(case)]
-    assert len(tally(check_run, chosen)["passed"]) >= 1450
+    assert len(tally(check_run, chosen)["passed"]) >= 1600
 
 
 @pytest.mark.parametrize(

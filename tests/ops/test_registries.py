@@ -48,5 +48,5 @@ def test_all_that_cannot_run_is_named_in_one_message(backend):
             y = If(test) <then_branch = yes () => (b) { b = my.Second(a) },
                           else_branch = no () => (b) { b = my.First(a) }>
             z = Cast<to = 16>(x) }""")
-    with pytest.raises(ss.Error, match=r"'my.First', 'my.Second'.*'bfloat16'"):
+    with pytest.raises(ss.Error, match=r"'my.First', 'my.Second'"):
         onnx_backend.prepare(model, backend=backend)

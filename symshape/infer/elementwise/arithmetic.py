@@ -135,15 +135,15 @@ def fitted(
     context: RuleContext, value: Dim, dtype: DType, up_to: int = magnitudes.ORDINARY
 ) -> Dim | None:
     """`value` as an element of an integer dtype, or None if it may wrap around at sizes `up_to`."""
-    info = np.iinfo(dtype)
+    least, most = dtype.bounds
     if isinstance(value, int):
-        return (value - info.min) % (1 << info.bits) + info.min
+        return (value - least) % (1 << dtype.bits) + least
     if dtype == "int64":
         low, high = magnitudes.reach(value, magnitudes.POSSIBLE)
-        if info.min <= low and high <= info.max:
+        if least <= low and high <= most:
             return value
         up_to = magnitudes.LARGE
-    fits = context.bounded(value, info.min, info.max, up_to)
+    fits = context.bounded(value, least, most, up_to)
     if fits is None or (fits is not True and dtype not in ("int32", "int64")):
         return None
     context.rely_on(fits, f"a size that passes through {dtype} must fit it")
@@ -176,8 +176,8 @@ def cast(context: RuleContext, element: Any, source: DType, target: DType) -> An
         with np.errstate(all="ignore"):
             return float(np.asarray(element, source).astype(target))
     if isinstance(element, float):
-        info = np.iinfo(target)
-        return int(element) if info.min <= element <= info.max else None
+        least, most = target.bounds
+        return int(element) if least <= element <= most else None
     return fitted(context, element, target) if target.is_integer else None
 
 
@@ -185,7 +185,7 @@ def ratio_in(
     context: RuleContext, top: Dim, bottom: Dim, dtype: DType, *sources: Ratio
 ) -> Ratio | None:
     """`top / bottom` as a float, or None if ordinary sizes have too many digits for the dtype."""
-    if dtype == "float16":  # exact only up to 2048, which real sizes pass
+    if dtype.is_narrow:  # exact up to 2048 at best, which real sizes pass
         return None
     if isinstance(bottom, int):
         while bottom % 2 == 0 and (half := d.divide_exactly(top, 2)) is not None:

@@ -8,6 +8,7 @@ from symshape.ir.ops.registry import choice, required
 from symshape.ir.ops.traits import Trait
 
 define = partial(registry.define, traits=Trait.ELEMENTWISE)
+as_stored = partial(registry.define, traits=Trait.ELEMENTWISE | Trait.AS_STORED)
 
 define("Abs Neg Sign Relu Erf", "x -> y", PROPAGATES)
 define("Ceil Floor Round Reciprocal Sqrt Exp Expm1 Log Log1p", "x:F -> y:F", PROPAGATES)
@@ -23,8 +24,8 @@ define("IsNaN", "x:F -> y:bool", PROPAGATES)
 define("IsInf", "x:F -> y:bool", PROPAGATES, detect_negative=1, detect_positive=1)
 define("Not", "x:bool -> y:bool", PROPAGATES)
 define("BitwiseNot", "x:I -> y:I", PROPAGATES)
-define("Cast", "x -> y:to", PROPAGATES, to=required("dtype"), saturate=1, round_mode="up")
-define("BitCast", "x -> y:to", PROPAGATES, to=required("dtype"))
+as_stored("Cast", "x -> y:to", PROPAGATES, to=required("dtype"), saturate=1, round_mode="up")
+as_stored("BitCast", "x -> y:to", PROPAGATES, to=required("dtype"))
 
 define("Add Sub Mul Div", "a b -> y", PROPAGATES)
 define("Mod", "a b -> y", PROPAGATES, fmod=0)
@@ -35,10 +36,12 @@ define("BitwiseAnd BitwiseOr BitwiseXor", "a:I b:I -> y:I", PROPAGATES)
 define("BitShift", "a:I b:I -> y:I", PROPAGATES, direction=required("str", "LEFT", "RIGHT"))
 define("Equal Less LessOrEqual Greater GreaterOrEqual", "a b -> y:bool", PROPAGATES)
 define("Min Max Sum Mean", "xs* -> y", PROPAGATES)
-define("Where", "condition:bool a b -> y", PROPAGATES)
+as_stored("Where", "condition:bool a b -> y", PROPAGATES)
 define("Clip", "x low? high? -> y", PROPAGATES)
 
-registry.define("CastLike", "x like:U -> y:U", PROPAGATES, saturate=1, round_mode="up")
+registry.define(
+    "CastLike", "x like:U -> y:U", PROPAGATES, saturate=1, round_mode="up", traits=Trait.AS_STORED
+)
 # The seed op: shapes are equal unless empty, and one operand stands for its two halves.
 registry.define("Swiglu", "x:F y?:F -> z:F", PROPAGATES)
 registry.define("SwiGLU", "a:F b:F -> y:F", PROPAGATES, alpha=1.0)

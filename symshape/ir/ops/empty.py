@@ -9,8 +9,6 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from symshape.ir.dtypes import DType
 
 Identity = float | Literal["lowest", "highest"]
@@ -39,7 +37,7 @@ class Empty:
                 return -math.inf if lowest else math.inf
             if dtype == "bool":
                 return not lowest
-            return np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
+            return dtype.bounds[0 if lowest else 1]
         return self.value if dtype.is_float or math.isfinite(self.value) else 0
 
 

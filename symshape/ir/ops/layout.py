@@ -14,7 +14,7 @@ define("Unsqueeze", "x axes!:int64 -> y", PROPAGATES, traits=_RESHAPES)
 define("Transpose", "x -> y", PROPAGATES, perm=INTS, traits=Trait.VIEW)
 define("Expand", "x shape!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.BROADCAST)
 define("Tile", "x repeats!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.OVERLAPPING)
-define("Concat", "parts* -> y", DROPS, axis=required("int"))
+define("Concat", "parts* -> y", DROPS, axis=required("int"), traits=Trait.AS_STORED)
 define("Split", "x sizes?!:int64 -> parts*", PROPAGATES, axis=0, num_outputs=INT, traits=Trait.VIEW)
 define("Slice", "x starts!:I ends!:I axes?!:J steps?!:I -> y", PROPAGATES, traits=Trait.VIEW)
 define(

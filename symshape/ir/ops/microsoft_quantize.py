@@ -11,8 +11,10 @@ _UNARY = "x:I x_scale:F x_zero?:I y_scale:F y_zero?:I -> y:I"
 _BINARY = "a:I a_scale:F a_zero?:I b:I b_scale:F b_zero?:I y_scale:F y_zero?:I -> y:I"
 _BATCH_ONLY = refuses("only the batch may be empty.")
 
-define("QuantizeLinear", "x:F scale:F zero? -> y:T|uint8", PROPAGATES, axis=1)
-define("DequantizeLinear", "x scale:F zero? -> y:F", PROPAGATES, axis=1)
+define(
+    "QuantizeLinear", "x:F scale:F zero? -> y:T|uint8", PROPAGATES, axis=1, traits=Trait.AS_STORED
+)
+define("DequantizeLinear", "x scale:F zero? -> y:F", PROPAGATES, axis=1, traits=Trait.AS_STORED)
 define("QLinearAdd QLinearMul", _BINARY, PROPAGATES)
 define("QLinearWhere", f"condition:bool {_BINARY}", PROPAGATES)
 define("QLinearSigmoid", _UNARY, PROPAGATES)
@@ -105,6 +107,7 @@ define(
     block_size=128,
     gather_axis=0,
     quantize_axis=1,
+    traits=Trait.AS_STORED,
 )
 define(
     "DynamicQuantizeLSTM",

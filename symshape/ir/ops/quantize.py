@@ -3,6 +3,7 @@
 from symshape.ir.ops.conv import CONV
 from symshape.ir.ops.empty import PROPAGATES, computes, fills
 from symshape.ir.ops.registry import DTYPE, define
+from symshape.ir.ops.traits import Trait
 
 ZERO_POINT = computes("The bias alone, quantised, or the result's zero point without one.")
 
@@ -15,6 +16,7 @@ define(
     output_dtype=DTYPE,
     precision=DTYPE,
     saturate=1,
+    traits=Trait.AS_STORED,
 )
 define(
     "DequantizeLinear",
@@ -23,6 +25,7 @@ define(
     axis=1,
     block_size=0,
     output_dtype=DTYPE,
+    traits=Trait.AS_STORED,
 )
 define(
     "DynamicQuantizeLinear",
@@ -35,6 +38,7 @@ define(
     "QLinearMatMul",
     "a a_scale:F a_zero b:U b_scale:F b_zero:U y_scale:F y_zero:V -> y:V",
     computes("Every element is the result's zero point."),
+    traits=Trait.AS_STORED,
 )
 define(
     "QLinearConv",

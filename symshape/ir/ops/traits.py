@@ -20,4 +20,5 @@ class Trait(Flag):
     INDEX_ROWS = auto()  # the last axis of the positions holds an index for several axes
     CONTROL_FLOW = auto()  # it decides whether, or how often, its bodies run
     KERNEL = auto()  # its body is plain work that is compiled as one unit
+    AS_STORED = auto()  # it copies or converts elements, so it takes narrow ones without widening
     RANDOM = auto()  # two runs may differ, so it is neither folded nor merged

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from symshape.ir.dtypes import DType
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, choice, unequal
@@ -147,7 +145,5 @@ def identity(op: str, dtype: DType) -> Code:
         return c.Literal(int(op == "Mul"), dtype)
     if dtype == "bool":
         return c.Literal(op == "Min", dtype)
-    low, high = (
-        (-math.inf, math.inf) if dtype.is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )
+    low, high = (-math.inf, math.inf) if dtype.is_float else dtype.bounds
     return c.Literal(low if op == "Max" else high, dtype)

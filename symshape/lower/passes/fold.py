@@ -33,7 +33,7 @@ def _fold(w: W, node: Node, keep_weights: bool) -> Replacement:
         return _taken_branch(w, node)
     if node.op == "Identity":
         return node.inputs[0]
-    if node.bodies or any(v.shape is None or not v.dtype.is_builtin for v in node.outputs):
+    if node.bodies or any(v.shape is None or not v.dtype.is_number for v in node.outputs):
         return None
     if has_trait(node, Trait.RANDOM):
         return simplify(w, node)
@@ -81,7 +81,7 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
     given = [value for value in node.inputs if value is not None]
     if not given or node.op == "Expand":
         return None
-    if any(constant_of(value) is None or not value.dtype.is_builtin for value in given):
+    if any(constant_of(value) is None or not value.dtype.is_number for value in given):
         return None
     if not all(isinstance(dim, int) for value in node.outputs for dim in value.dims):
         return None

@@ -37,7 +37,9 @@ def simplify(w: W, node: Node) -> Replacement:
     if x is None:
         return None
     if node.op in ("Cast", "CastLike"):
-        return None if node.op == "Cast" and x.dtype != result.dtype else w.cast(x, result.dtype)
+        if x.dtype == result.dtype:
+            return x
+        return None if node.op == "Cast" else w.Cast(x, to=result.dtype, **node.attrs)
     if node.op in _RESHAPES:
         return _reshape(w, node, x)
     if node.op == "Transpose":

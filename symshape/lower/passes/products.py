@@ -29,7 +29,7 @@ def _rewrite(w: W, node: Node) -> Replacement:
     given = [value for value in (*node.inputs, *node.outputs) if value is not None]
     if node.op not in _REWRITES or node.binds or len(node.outputs) > 1:
         return None
-    if any(v.shape is None or not (v.dtype.is_float and v.dtype.is_builtin) for v in given):
+    if any(v.shape is None or not v.dtype.is_float for v in given):
         return None
     return _REWRITES[node.op](w, node, *node.inputs)
 

@@ -13,6 +13,8 @@ from symshape.ir.types import Array, Shape, Tensor, TensorType
 from symshape.rewrite.rewriter import Rewriter
 from symshape.rewrite.writer import Writer
 from symshape.runtime.kernels import KERNELS
+from symshape.runtime.kernels.registry import needs_widening, widened
+from symshape.runtime.kernels.rounding import narrowed
 
 W: TypeAlias = Writer[Rewriter]
 
@@ -78,10 +80,17 @@ def evaluate(node: Node, arrays: Sequence[Array | None], **changed: Any) -> list
     attrs = {key: x.array if isinstance(x, Tensor) else x for key, x in node.attrs.items()}
     if kernel.counts_results:
         attrs["results"] = len(node.outputs)
+    if widens := needs_widening(node):
+        arrays = [x if x is None else widened(x) for x in arrays]
     try:
         with np.errstate(all="ignore"):
             found = kernel.call(*arrays, **attrs | changed)
     except (Error, ValueError, IndexError, TypeError, ArithmeticError):
         return None
     results = found if isinstance(found, tuple) else (found,)
-    return [np.asarray(array) for array in results[: len(node.outputs)]]
+    pairs = zip(results, node.outputs, strict=False)
+    with np.errstate(all="ignore"):
+        return [
+            narrowed(x, v.dtype) if widens and v.dtype.is_narrow else np.asarray(x)
+            for x, v in pairs
+        ]

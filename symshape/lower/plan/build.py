@@ -33,16 +33,8 @@ def build_plan(graph: Graph, device: Device, runs_if: Mapping[Node, Cond] | None
 
 def _check_kernels(graph: Graph) -> None:
     """Name everything that cannot run, in one message."""
-    nodes = list(graph.walk())
-    values = [*graph.inputs, *(value for node in nodes for value in node.outputs)]
-    lacking: dict[str, Sequence[str]] = {
-        "no kernel for the ops": sorted({node.op for node in nodes} - KERNELS.keys()),
-        "NumPy lacks the dtypes": sorted({v.dtype for v in values if v.dtype.is_extension}),
-    }
-    if found := [
-        f"{what} {', '.join(map(repr, names))}" for what, names in lacking.items() if names
-    ]:
-        raise Error(f"cannot compile: {'; '.join(found)}")
+    if lacking := sorted({node.op for node in graph.walk()} - KERNELS.keys()):
+        raise Error(f"cannot compile: no kernel for the ops {', '.join(map(repr, lacking))}")
 
 
 def _only_reshapes(fused: Node) -> bool:

@@ -19,7 +19,7 @@ Instructions: TypeAlias = "tuple[Instruction, ...]"
 
 def is_plain(type_: Type) -> bool:
     """Whether compiled code can hold such a value: numbers, of known rank."""
-    return isinstance(type_, TensorType) and type_.shape is not None and type_.dtype.is_builtin
+    return isinstance(type_, TensorType) and type_.shape is not None and type_.dtype.is_number
 
 
 @dataclass(eq=False)

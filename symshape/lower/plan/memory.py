@@ -36,7 +36,7 @@ class MemoryPlan:
 
 
 def byte_factors(allocation: Allocate) -> tuple[Dim, ...]:
-    return allocation.buffer.type.dtype.bits // 8, *allocation.shape
+    return allocation.buffer.type.dtype.storage.itemsize, *allocation.shape
 
 
 def plan_memory(plan: Plan) -> MemoryPlan:

@@ -15,7 +15,7 @@ from symshape.ir.types import OptionalType, SequenceType, Tensor, TensorType
 from symshape.lower.plan import ir
 from symshape.lower.plan.ir import Buffer, Instruction, Plan, Procedure
 from symshape.lower.plan.names import Identifiers
-from symshape.runtime.kernels.registry import KERNELS, attribute_name
+from symshape.runtime.kernels.registry import KERNELS, attribute_name, needs_widening
 from symshape.runtime.module import PythonModule
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol
@@ -25,6 +25,8 @@ _HEADER = '''"""Emitted by symshape. The loader provides these names:
 ops         the NumPy kernel of each op, which first takes the id of its node
 constants   the weights
 skipped     stands for a result that is empty, or that only empty results need
+widened     an array of a dtype that NumPy only stores, in one that it computes with
+narrowed    such a result, rounded to the dtype that it is stored in
 mismatched  the error for an input of the wrong shape
 violated    the error for a broken requirement
 """
@@ -32,7 +34,10 @@ violated    the error for a broken requirement
 import numpy as np
 from numpy import inf, nan
 '''
-_PROVIDED = ("ops", "constants", "skipped", "mismatched", "violated", "np", "inf", "nan", "run")
+_PROVIDED = (
+    *("ops", "constants", "skipped", "widened", "narrowed", "mismatched", "violated"),
+    *("np", "inf", "nan", "run"),
+)
 _LONGEST_LITERAL = 8
 
 
@@ -123,7 +128,7 @@ class PythonPrinter:
             return "None"  # a type guides inference only
         if not isinstance(attribute, Tensor):
             return ascii(attribute)
-        if 0 < attribute.size <= _LONGEST_LITERAL and attribute.array.dtype.kind in "biuf":
+        if 0 < attribute.size <= _LONGEST_LITERAL and attribute.dtype.is_real:
             return f"np.array({attribute.array.tolist()}, np.{attribute.dtype})"
         return self.stored(attribute)
 
@@ -217,7 +222,10 @@ class PythonPrinter:
     def call_out(self, call: ir.CallOut) -> None:
         node, op = call.call, OPS[call.call.op]
         self.before_host_reads()
-        arguments = [str(call.node), *map(self.name, call.operands)]
+        widens, arguments = needs_widening(node), [str(call.node)]
+        for x in call.operands:
+            narrow = widens and x is not None and x.type.dtype.is_extension
+            arguments.append(f"widened({self.name(x)})" if narrow else self.name(x))
         results = [self.name(buffer, node.op) for buffer in call.results]
         for key, attribute in node.attrs.items():
             if attribute != op.attributes[key].default:
@@ -231,4 +239,7 @@ class PythonPrinter:
         targets = ", ".join([*results, "*_"] if several else results)
         self.module.ops.add(node.op)
         self.line(f"{targets} = ops.{attribute_name(node.op)}({', '.join(arguments)})")
+        for name, value in zip(results, node.outputs, strict=True) if widens else ():
+            if value.dtype.is_narrow:
+                self.line(f"{name} = narrowed({name}, {str(value.dtype)!r})")
         self.bind(node.binds, call.results)

@@ -45,8 +45,8 @@ for _op, _formula in _FORMULAS.items():
 
 
 @composite("CastLike")
-def cast_like(w: W, node: Node, x: Value, like: Value, **_: Any) -> Value:
-    return w.cast(x, like.dtype)
+def cast_like(w: W, node: Node, x: Value, like: Value, **attrs: Any) -> Value:
+    return x if x.dtype == like.dtype else w.Cast(x, to=like.dtype, **attrs)
 
 
 @composite("Mean")

@@ -50,7 +50,7 @@ def expand(w: W, node: Node) -> list[Value] | None:
     values = [value for value in (*node.inputs, *node.outputs) if value is not None]
     if node.op not in COMPOSITES or node.binds:
         return None
-    if any(value.shape is None or not value.dtype.is_builtin for value in values):
+    if any(value.shape is None or not value.dtype.is_number for value in values):
         return None
     results = COMPOSITES[node.op](w, node, *node.inputs, **node.attrs)
     return None if results is None else [results] if isinstance(results, Value) else list(results)

@@ -48,7 +48,7 @@ def range_(start: Array, limit: Array, delta: Array, **_: Any) -> Array:
     if step == 0:
         raise ValueError("the step must not be 0")
     length = (
-        math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step)
+        math.ceil((end - first) / step) if isinstance(step, float) else -((first - end) // step)
     )
     return np.asarray(first + np.arange(max(length, 0)) * step, start.dtype)
 

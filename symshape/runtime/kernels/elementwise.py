@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from symshape.ir.dtypes import DType, numpy_dtype
+from symshape.ir.dtypes import DType, dtype_name, numpy_dtype
 from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import kernel, rounds_once, widened
+from symshape.runtime.kernels.rounding import narrowed
 from symshape.runtime.kernels.special import erf, sigmoid
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
@@ -121,17 +122,22 @@ def is_inf(x: Array, *, detect_negative: int, detect_positive: int) -> Any:
 
 
 @kernel("Cast")
-def cast(x: Array, *, to: str, **_: Any) -> Array:
+def cast(x: Array, *, to: str, saturate: int = 1, round_mode: str = "up") -> Array:
+    dtype = DType(to)
+    if dtype_name(x.dtype).is_extension and x.dtype != dtype.storage:
+        x = widened(x)
     if to == "string":
         return np.asarray(x).astype(str).astype(object)
     if x.dtype == object:
-        x = x.astype(str).astype(to if DType(to).is_integer else np.float64)
-    return x.astype(numpy_dtype(to), copy=False)
+        x = x.astype(str).astype(dtype.compute if dtype.is_integer else np.float64)
+    if dtype.is_extension:
+        return narrowed(x, to, saturate, round_mode)
+    return x.astype(dtype.storage, copy=False)
 
 
 @kernel("CastLike")
-def cast_like(x: Array, like: Array, **_: Any) -> Array:
-    return cast(x, to="string" if like.dtype == object else like.dtype.name)
+def cast_like(x: Array, like: Array, **attrs: Any) -> Array:
+    return cast(x, to=dtype_name(like.dtype), **attrs)
 
 
 def _check_divisor(a: Array, b: Array) -> None:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from symshape.ir.dtypes import dtype_name
 from symshape.ir.types import Array
 from symshape.runtime.kernels.linalg import matmul
 from symshape.runtime.kernels.registry import KERNELS, filled, kernel, widened
+from symshape.runtime.kernels.rounding import narrowed
 
 
 def spread(parameter: Array | None, x: Array, axis: int, block_size: int = 0) -> Any:
@@ -24,11 +26,23 @@ def spread(parameter: Array | None, x: Array, axis: int, block_size: int = 0) ->
     return parameter.reshape(-1, *[1] * (x.ndim - 1 - range(x.ndim)[axis]))
 
 
-def saturated(steps: Any, zero: Any, dtype: Any) -> Array:
-    """The nearest integers to `steps`, counted from `zero` and held to the dtype's range."""
-    bounds = np.iinfo(dtype)
-    shifted = np.rint(widened(np.asarray(steps))) + zero
-    return np.asarray(np.fmin(np.fmax(shifted, bounds.min), bounds.max)).astype(dtype)
+def saturated(steps: Any, zero: Any, dtype: Any, saturate: int = 1) -> Array:
+    """The nearest codes to `steps`, counted from `zero` and held to the dtype's range."""
+    dtype, steps = dtype_name(np.dtype(dtype)), widened(np.asarray(steps))
+    zero = widened(zero) if isinstance(zero, np.ndarray) else zero
+    if dtype.is_float:
+        return narrowed(steps + zero if np.any(zero) else steps, dtype, saturate)  # keeps -0
+    low, high = dtype.bounds
+    return np.asarray(np.fmin(np.fmax(np.rint(steps) + zero, low), high)).astype(dtype.storage)
+
+
+def _is_float(x: Array) -> bool:
+    return dtype_name(x.dtype).is_float
+
+
+def _less(x: Array, zero: Array | None, axis: int, block_size: int, dtype: Any) -> Array:
+    zero = zero if zero is None else widened(zero)
+    return np.asarray(np.subtract(widened(x), spread(zero, x, axis, block_size), dtype=dtype))
 
 
 @kernel("QuantizeLinear")
@@ -41,12 +55,15 @@ def quantize(
     block_size: int = 0,
     output_dtype: Any = None,
     precision: str | None = None,
+    saturate: int = 1,
     **_: Any,
 ) -> Array:
-    working = precision or (scale.dtype if scale.dtype.kind == "f" else np.float64)
+    working: Any = precision or (scale.dtype if _is_float(scale) else np.float64)
+    if dtype_name(np.dtype(working)).bits == 8:  # a scale that is a power of two
+        working = np.float32
     steps = x.astype(working, copy=False) / spread(scale.astype(working), x, axis, block_size)
     dtype = (output_dtype or np.uint8) if zero is None else zero.dtype
-    return saturated(steps, spread(zero, x, axis, block_size), dtype)
+    return saturated(steps, spread(zero, x, axis, block_size), dtype, saturate)
 
 
 @kernel("DequantizeLinear")
@@ -59,8 +76,9 @@ def dequantize(
     block_size: int = 0,
     output_dtype: str | None = None,
 ) -> Array:
-    steps = np.subtract(x, spread(zero, x, axis, block_size), dtype=np.int32).astype(np.float32)
-    return np.asarray(steps * spread(scale, x, axis, block_size), output_dtype or scale.dtype)
+    steps = _less(x, zero, axis, block_size, np.float32 if _is_float(x) else np.int32)
+    y = steps.astype(np.float32, copy=False) * spread(widened(scale), x, axis, block_size)
+    return np.asarray(y, output_dtype or scale.dtype)
 
 
 @kernel("DynamicQuantizeLinear")
@@ -73,7 +91,7 @@ def dynamic_quantize(x: Array) -> tuple[Array, ...]:
 
 def centred(x: Array, zero: Array | None, axis: int) -> Array:
     """`x - zero` in float64, which holds its sums of products exactly and has a fast product."""
-    return np.asarray(np.subtract(x, spread(zero, x, axis), dtype=np.float64))
+    return _less(x, zero, axis, 0, np.float64)
 
 
 def _accumulated(sums: Array) -> Array:
@@ -90,9 +108,10 @@ def matmul_integer(
 @kernel("QLinearMatMul")
 def quantized_matmul(*operands: Array) -> Array:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = map(widened, operands)
-    sums = matmul_integer(a, b, a_zero, b_zero).astype(np.float32)
+    sums = matmul(centred(a, a_zero, -2), centred(b, b_zero, -1))
+    sums = (sums if _is_float(a) or _is_float(b) else _accumulated(sums)).astype(np.float32)
     factor = spread(a_scale, a, -2) * spread(b_scale, b, -1) / spread(y_scale, sums, -1)
-    return saturated(sums * factor, spread(y_zero, sums, -1), y_zero.dtype)
+    return saturated(sums * factor, spread(y_zero, sums, -1), operands[-1].dtype)
 
 
 @kernel("ConvInteger")

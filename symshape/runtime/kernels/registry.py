@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from symshape.ir.ops import OPS
+from symshape.ir.dtypes import dtype_name
+from symshape.ir.graph import Node
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.ops.registry import REQUIRED
-from symshape.ir.types import Array
+from symshape.ir.types import Array, TensorType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,6 +25,7 @@ class NumpyKernel(NamedTuple):
 
 
 KERNELS: dict[str, NumpyKernel] = {}
+_NO_ARITHMETIC = Trait.VIEW | Trait.GATHER | Trait.GENERATOR | Trait.AS_STORED
 
 
 def kernel(ops: str) -> Callable[[Function], Function]:
@@ -57,8 +60,22 @@ def attribute_name(op: str) -> str:
 
 
 def widened(x: Array) -> Array:
-    """float16 has too few digits to accumulate in."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x
+    """In the dtype that it is computed in. A narrow one has too few digits to accumulate in."""
+    dtype = dtype_name(x.dtype)
+    return x.astype(dtype.compute.storage) if dtype.is_narrow else x
+
+
+def needs_widening(node: Node) -> bool:
+    """Whether its kernel must get widened operands, and have its results narrowed.
+
+    So a kernel that computes knows NumPy's own dtypes only, and rounds once.
+    """
+    values = [value for value in (*node.inputs, *node.outputs) if value is not None]
+    return (
+        any(value.dtype.is_extension for value in values)
+        and all(isinstance(value.type, TensorType) for value in values)
+        and not (node.bodies or OPS[node.op].is_custom or has_trait(node, _NO_ARITHMETIC))
+    )
 
 
 def rounds_once(function: Function) -> Function:

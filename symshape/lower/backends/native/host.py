@@ -44,7 +44,7 @@ def _refuse_if(condition: Code, status: str, number: int) -> Statement:
 
 
 def _element_bytes(buffer: Buffer) -> int:
-    return buffer.type.dtype.bits // 8
+    return buffer.type.dtype.storage.itemsize
 
 
 class HostCode:

@@ -36,7 +36,7 @@ class NativeBuilder(RoutineBuilder):
 
     def scratch(self, stem: str, dtype: str, count: Dim) -> Name:
         """An array of the thread's own."""
-        name, size = self.fresh(stem), d.mul(count, DType(dtype).bits // 8)
+        name, size = self.fresh(stem), d.mul(count, DType(dtype).storage.itemsize)
         self._scratch_bytes = d.total([self._scratch_bytes, size, CACHE_LINE])
         taken = c.call("ss_take", c.address(_SCRATCH), self.size(size))
         self._arrays.append(Let(name, c.Pointer(dtype), taken))
