@@ -2,6 +2,7 @@
 
 from symshape.ir.verify import verify
 from symshape.lower.backends import registry
+from symshape.lower.backends.protocol import Options
 from symshape.lower.backends.registry import NATIVE, NUMPY
 from symshape.lower.plan.build import build_plan
 
@@ -16,4 +17,6 @@ def lowered(graph, passes=NATIVE.pipeline):
 
 def numpy_program(graph, runs_if=None):
     """The program for a graph as it stands, with no pass run."""
-    return NUMPY.program(graph, lambda: build_plan(NUMPY.fuse(graph), NUMPY, runs_if), None)
+    return NUMPY.program(
+        graph, lambda: build_plan(NUMPY.fuse(graph), NUMPY, None, runs_if), Options()
+    )

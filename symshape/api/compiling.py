@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from symshape.dsl.graph import Graph, unwrap
 from symshape.lower.backends.registry import compile_graph
 from symshape.runtime.program import Program
 
 
-def compile(graph: Graph, backend: str = "auto", threads: int | None = None) -> Program:
-    """Compile a graph once, for every size."""
-    return compile_graph(unwrap(graph), backend, threads, typed=False)
+def compile(
+    graph: Graph,
+    backend: str = "auto",
+    threads: int | None = None,
+    *,
+    state: Mapping[str, str] | str | None = None,
+) -> Program:
+    """Compile a graph once, for every size.
+
+    `state` names the output that feeds each such input in a stream; "auto" goes by usual names.
+    """
+    return compile_graph(unwrap(graph), backend, threads, typed=False, state=state)

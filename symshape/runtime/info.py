@@ -31,10 +31,28 @@ class Timing(NamedTuple):
     seconds: float
 
 
+class TakenSize(NamedTuple):
+    """`slope` times the size of an axis of an input, plus `rest`."""
+
+    input: int
+    axis: int
+    slope: int
+    rest: int
+
+
+class StateInfo(NamedTuple):
+    """An input that a stream feeds from an output. A first size is None if nothing tells it."""
+
+    input: int
+    output: int
+    first_shape: tuple[int | TakenSize | None, ...]
+
+
 @dataclass
 class ProgramInfo:
     inputs: list[Input]
     output_names: list[str]
+    states: list[StateInfo] = field(default_factory=list)
     requirements: list[Requirement] = field(default_factory=list)
     kernels: list[KernelInfo] = field(default_factory=list)  # by the id of their node
     culprits: list[str] = field(default_factory=list)  # the user's nodes to blame, likewise

@@ -57,6 +57,18 @@ def in_order(inputs: Sequence[Input], feed: Mapping[str, Any]) -> list[Any]:
     return [feed.get(name) for name in names]
 
 
+def call_by_position(
+    run: Callable[[Mapping[str, Any]], list[Any]],
+    names: Sequence[str],
+    arrays: Sequence[Any],
+    named: Mapping[str, Any],
+) -> Any:
+    if len(arrays) > len(names) or named.keys() & names[: len(arrays)]:
+        raise Error(f"too many arrays for the inputs {names}")
+    results = run(dict(zip(names, arrays, strict=False), **named))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 def gpu_of(value: Any) -> int | None:
     """The number of the NVIDIA GPU that holds an array, if one does."""
     if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):

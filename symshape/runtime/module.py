@@ -21,7 +21,8 @@ from symshape.symbolic.dims import Symbol
 
 Function: TypeAlias = Callable[..., Any]
 Log: TypeAlias = list[Timing] | None  # if given, each kernel that runs is added to it
-Run: TypeAlias = Callable[[list[Any], Log], Sequence[Any]]
+Stores: TypeAlias = dict[int, Array]  # a stream's memory for its caches, by input
+Run: TypeAlias = Callable[[list[Any], Log, Stores | None], Sequence[Any]]
 
 
 class Module(Protocol):
@@ -53,7 +54,7 @@ class PythonModule:
     def load(self) -> Run:
         run, plain = self.functions()["run"], self.kernels()
 
-        def call(arrays: list[Any], log: Log) -> Sequence[Any]:
+        def call(arrays: list[Any], log: Log, stores: Stores | None) -> Sequence[Any]:
             with np.errstate(all="ignore"):
                 return run(plain if log is None else self.kernels(log), *arrays)  # type: ignore[no-any-return]
 

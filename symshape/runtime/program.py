@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from symshape.base.errors import Error
 from symshape.runtime.info import KERNEL_FAULTS, NO_NODE, Timing
-from symshape.runtime.inputs import OnDeviceError, in_order
-from symshape.runtime.module import Log, Module
+from symshape.runtime.inputs import OnDeviceError, call_by_position, in_order
+from symshape.runtime.module import Log, Module, Stores
 from symshape.runtime.recycling import Lease
+from symshape.runtime.stream import Stream
 
 _OWNERS = (type(None), Lease)  # the base of an array that is no view of another
 
@@ -52,40 +52,49 @@ class Program:
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs, in order, for arrays given by input name."""
-        return self._logged(inputs, None)
+        return self._results(in_order(self._inputs, inputs), None, None)
 
     def __call__(self, *arrays: Any, **named: Any) -> Any:
         """Like `run`, with arrays in input order. A single output is not wrapped in a tuple."""
-        names = self.input_names
-        if len(arrays) > len(names) or named.keys() & names[: len(arrays)]:
-            raise Error(f"too many arrays for the inputs {names}")
-        results = self.run(dict(zip(names, arrays, strict=False), **named))
-        return results[0] if len(results) == 1 else tuple(results)
+        return call_by_position(self.run, self.input_names, arrays, named)
+
+    def start(self, state: Mapping[str, Any] | None = None) -> Stream:
+        """A stream of calls that carries the program's state, from these first values if any."""
+        return Stream.start(self._module.info, self._advance, {} if state is None else state)
 
     def profile(self, inputs: Mapping[str, Any]) -> list[Timing]:
         """Run once, and list the kernels that ran. Those that had nothing to do are absent."""
         log: list[Timing] = []
-        self._logged(inputs, log)
+        self._results(in_order(self._inputs, inputs), log, None)
         return log
 
-    def _logged(self, inputs: Mapping[str, Any], log: Log) -> list[Any]:
+    def _advance(self, values: list[Any], stores: Stores) -> list[Any]:
+        return self._results(values, None, stores)
+
+    def _results(self, values: list[Any], log: Log, stores: Stores | None) -> list[Any]:
         try:
-            return self._invoke(in_order(self._inputs, inputs), log)
+            return self._invoke(values, log, stores)
         except KERNEL_FAULTS as fault:
             raise self._module.info.failure(NO_NODE, fault) from fault
         except OnDeviceError:
             if self._for_device is None:
                 raise
-        return self._for_device()._logged(inputs, log)
+        if stores:  # the state is about to leave them
+            stores.clear()
+        return self._for_device()._results(values, log, stores)
 
-    def _invoke(self, values: list[Any], log: Log) -> list[Any]:
+    def _invoke(self, values: list[Any], log: Log, stores: Stores | None) -> list[Any]:
         forms = [type(x) is np.ndarray and (x.dtype, x.ndim) for x in values]
         if forms == self._ready_forms:
             given = set(map(id, values))
         else:
             values = [item.accept(x) for item, x in zip(self._inputs, values, strict=True)]
             given = {id(x) for v in values for x in (v if isinstance(v, list) else [v])}
-        return [own(result, given) for result in self._run(values, log)]
+        results = self._run(values, log, stores)
+        if not stores:
+            return [own(result, given) for result in results]
+        cached = {state.output for state in self._module.info.states if state.input in stores}
+        return [x if i in cached else own(x, given) for i, x in enumerate(results)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._module, self.backend, self.source)

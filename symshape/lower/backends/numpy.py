@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from symshape.ir.graph import Graph, Node
+from symshape.lower.backends.protocol import Options
 from symshape.lower.fusion.order import in_run_order
 from symshape.lower.loops.kernels import Kernel
 from symshape.lower.pipeline import REFERENCE
@@ -34,6 +35,6 @@ class NumpyBackend:
     def check_available(self) -> None:
         pass
 
-    def program(self, graph: Graph, plan: Callable[[], Plan], threads: int | None) -> Program:
+    def program(self, graph: Graph, plan: Callable[[], Plan], options: Options) -> Program:
         module = PythonPrinter(plan()).whole()
         return Program(module, self.name, module.source)

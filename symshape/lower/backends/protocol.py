@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from symshape.ir.graph import Graph
 from symshape.lower.plan.ir import Plan
 from symshape.lower.plan.kernels import Device
 from symshape.runtime.program import Program
+
+
+class Options(NamedTuple):
+    """What a program depends on, besides its graph."""
+
+    threads: int | None = None
+    state: Mapping[str, str] | None = None
 
 
 class Backend(Device, Protocol):
@@ -25,5 +32,5 @@ class Backend(Device, Protocol):
     def check_available(self) -> None:
         """Raise an `Error` that says what this machine lacks."""
 
-    def program(self, graph: Graph, plan: Callable[[], Plan], threads: int | None) -> Program:
+    def program(self, graph: Graph, plan: Callable[[], Plan], options: Options) -> Program:
         """The program for a graph. `plan` lowers it, which a cache may spare."""

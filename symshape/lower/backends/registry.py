@@ -15,10 +15,11 @@ from symshape.ir.graph import Graph
 from symshape.lower.backends.cuda.backend import CudaBackend
 from symshape.lower.backends.native.backend import NativeBackend
 from symshape.lower.backends.numpy import NumpyBackend
-from symshape.lower.backends.protocol import Backend
+from symshape.lower.backends.protocol import Backend, Options
 from symshape.lower.pipeline import PASSES, run_passes
 from symshape.lower.plan.build import build_plan
 from symshape.lower.plan.ir import Plan
+from symshape.lower.plan.state import state_pairs
 from symshape.runtime.program import Program
 
 NUMPY: Backend = NumpyBackend()
@@ -55,17 +56,24 @@ def lowered(graph: Graph, backend: Backend, passes: Iterable[str] | None = None)
 
 
 def compile_graph(
-    graph: Graph, backend: str = "auto", threads: int | None = None, typed: bool = True
+    graph: Graph,
+    backend: str = "auto",
+    threads: int | None = None,
+    typed: bool = True,
+    state: object = None,
 ) -> Program:
     """A graph that is not `typed` is inferred, unless its program is found in the cache."""
 
     def plan() -> Plan:
-        return build_plan(lowered(graph if typed else infer(graph), chosen), chosen)
+        return build_plan(lowered(graph if typed else infer(graph), chosen), chosen, options.state)
 
     (chosen := chosen_backend(backend, threads)).check_available()
-    program = chosen.program(graph, plan, threads)
+    options = Options(threads, None if state is None else state_pairs(graph, state))
+    program = chosen.program(graph, plan, options)
     if backend == "auto" and find_spec("cupy"):  # else holding on to the graph would be waste
         # A copy, since the caller may go on building theirs.
         kept = Graph(*(copy(getattr(graph, field.name)) for field in fields(graph)))
-        program._for_device = cache(partial(compile_graph, kept, CUDA.name, None, typed))
+        program._for_device = cache(
+            partial(compile_graph, kept, CUDA.name, None, typed, options.state)
+        )
     return program

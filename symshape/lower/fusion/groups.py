@@ -180,6 +180,8 @@ class Grouping:
         layouts = {(group.kind, group.results[0].dims, group.reductions) for group in groups}
         if layouts != {("loops", first.results[0].dims, 0)} or not self._independent(groups):
             return uses
+        if any(self._is_joined(value) for group in groups for value in group.results):
+            return uses
         if sum(len(group.nodes) for group in groups) >= _MOST_NODES:
             return uses
         for other in others:
@@ -188,6 +190,10 @@ class Grouping:
             first.nodes |= other.nodes
             self.groups.update(dict.fromkeys(other.results, first))
         return {use._replace(group=first) for use in uses}
+
+    def _is_joined(self, value: Value) -> bool:
+        """A Concat that is a kernel's only result is stored part by part, and maybe in place."""
+        return self._epilogues.nodes[self._position(value)].op == "Concat"
 
     def _position(self, value: Value) -> int:
         return self._epilogues.made_at[value]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from symshape.ir.graph import Node, Value
@@ -24,11 +24,16 @@ _SCATTER_COMBINERS = {"none": None, "add": "Add", "mul": "Mul", "max": "Max", "m
 
 @dataclass(frozen=True)
 class KernelContext:
-    """What is known where a kernel runs. `strides` has the values that are not contiguous."""
+    """What is known where a kernel runs.
+
+    `strides` has the values that are not contiguous. A result that is `in_place` already holds what
+    it is `appended_to`.
+    """
 
     facts: Facts
     constants: Mapping[Value, Tensor] = field(default_factory=dict)
     strides: Mapping[Value, Shape] = field(default_factory=dict)
+    in_place: Container[Value] = ()
 
 
 def build_kernel(fused: Node, context: KernelContext) -> tuple[Kernel, list[Value]]:
@@ -44,6 +49,20 @@ def can_scatter(node: Node) -> bool:
     return node.attrs["reduction"] in _SCATTER_COMBINERS and has_fixed_index_rows(node)
 
 
+def _joining_node(fused: Node) -> Node | None:
+    """The Concat that gives a kernel's only result."""
+    body = fused.bodies["body"]
+    last = body.nodes[-1]
+    return last if last.op == "Concat" and body.outputs == [last.output] else None
+
+
+def appended_to(fused: Node) -> tuple[Value, int] | None:
+    """If a kernel's result is an operand with more along some axis: that operand, and the axis."""
+    if fused.attrs["kind"] != "loops" or (node := _joining_node(fused)) is None:
+        return None
+    return data_operands(node)[0], node.attrs["axis"] % len(node.output.dims)
+
+
 def _loops(index: Index) -> tuple[Variable, ...]:
     return tuple(counter for counter in index if isinstance(counter, Variable))
 
@@ -52,6 +71,7 @@ class _KernelBuilder:
     def __init__(self, fused: Node, context: KernelContext) -> None:
         self.fused, self.body = fused, fused.bodies["body"]
         self.facts, self.constants = context.facts, context.constants
+        self.in_place = fused.output in context.in_place
         self.parameters: dict[Value, Parameter] = {}
         self.e = Elements(self.body.producers(), self.facts, self.parameter, context.strides)
 
@@ -68,6 +88,8 @@ class _KernelBuilder:
         return Store(result.dtype, buffer, offset, value, combine, lookups=lookups)
 
     def loops(self) -> Sequence[Stage]:
+        if node := _joining_node(self.fused):
+            return self.parts(node)
         shape = self.fused.output.dims
         # A reduction is computed once a row only if the loops have the rows' shape.
         for node in self.body.nodes:
@@ -80,6 +102,19 @@ class _KernelBuilder:
             for value, result in zip(self.body.outputs, self.fused.outputs, strict=True)
         )
         return [Nest(_loops(index), tuple(stores))]
+
+    def parts(self, concat: Node) -> Sequence[Stage]:
+        """A nest for each part, which then needs no test of where it is."""
+        result, nests = self.fused.output, []
+        axis, start = concat.attrs["axis"] % len(result.dims), 0
+        for number, part in enumerate(data_operands(concat)):
+            if number or not self.in_place:
+                index = indices.counters(part.dims)
+                place = (*index[:axis], d.add(start, index[axis]), *index[axis + 1 :])
+                store = self.store(result, place, result.dims, self.e.at(part, index))
+                nests.append(Nest(_loops(index), (store,)))
+            start = d.add(start, part.dims[axis])
+        return nests
 
     def scatter(self) -> Sequence[Stage]:
         node, result = self.body.nodes[-1], self.fused.output

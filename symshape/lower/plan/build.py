@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache as memoized
 
 from symshape.base.errors import Error
 from symshape.ir.graph import Graph, Node, Value
@@ -13,22 +13,31 @@ from symshape.ir.types import TensorType
 from symshape.lower.loops.expressions import Packing
 from symshape.lower.plan import ir
 from symshape.lower.plan.blocks import BlockBuilder
+from symshape.lower.plan.caches import Cache, find_caches
 from symshape.lower.plan.control import CONTROL_FLOW
 from symshape.lower.plan.demand import demand
 from symshape.lower.plan.inputs import bind_inputs
 from symshape.lower.plan.ir import Buffer, Plan, Procedure, is_plain
 from symshape.lower.plan.kernels import Compiled, Device, compile_kernels
+from symshape.lower.plan.state import describe_states
 from symshape.runtime.info import NO_NODE, KernelInfo, ProgramInfo
 from symshape.runtime.inputs import Input
 from symshape.runtime.kernels import KERNELS
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Cond
+from symshape.symbolic.dims import Cond, Symbol
 
 
-def build_plan(graph: Graph, device: Device, runs_if: Mapping[Node, Cond] | None = None) -> Plan:
-    """`runs_if` is when each node has to run: see `demand`."""
+def build_plan(
+    graph: Graph,
+    device: Device,
+    state: Mapping[str, str] | None = None,
+    runs_if: Mapping[Node, Cond] | None = None,
+) -> Plan:
+    """`state` has the output that feeds each such input. `runs_if` is what `demand` gives."""
     _check_kernels(graph)
-    return _Planner(graph, device, demand(graph) if runs_if is None else runs_if).plan()
+    return _Planner(
+        graph, device, state or {}, demand(graph) if runs_if is None else runs_if
+    ).plan()
 
 
 def _check_kernels(graph: Graph) -> None:
@@ -44,18 +53,29 @@ def _only_reshapes(fused: Node) -> bool:
 
 
 class _Planner:
-    def __init__(self, graph: Graph, device: Device, runs_if: Mapping[Node, Cond]) -> None:
+    def __init__(
+        self, graph: Graph, device: Device, state: Mapping[str, str], runs_if: Mapping[Node, Cond]
+    ) -> None:
         self.graph, self.device, self.runs_if = graph, device, runs_if
         self.buffers: dict[Value, Buffer] = {}
-        self.compiled = compile_kernels(graph, device, {})
+        inputs = [Input(value.name, value.declared or value.type) for value in graph.inputs]
+        self.info = ProgramInfo(inputs, [*graph.output_names], [*describe_states(graph, state)])
+        self.caches: dict[Value, Cache] = {}  # by their values after the call
+        self._compile(list(find_caches(graph, self.info.states)) if device.compiles_plan else [])
         # With no kernel to launch, there is no reason to leave Python.
         self.is_compiled = device.compiles_plan and bool(self.compiled)
-        self.checks = cache(Graph.checks)
-        self.packed = cache(self._packed)
+        self.checks = memoized(Graph.checks)
+        self.packed = memoized(self._packed)
         self.for_python = set(graph.outputs)  # each of these needs an array of its own
         self._find_values_for_python(graph)
-        inputs = [Input(value.name, value.declared or value.type) for value in graph.inputs]
-        self.info = ProgramInfo(inputs, list(graph.output_names))
+
+    def _compile(self, caches: Sequence[Cache]) -> None:
+        self.caches = {cache.after: cache for cache in caches}
+        self.strides = {x: cache.strides for cache in caches for x in (cache.before, cache.after)}
+        self.compiled = compile_kernels(self.graph, self.device, self.strides, self.caches)
+        made = {node.output for node in self.compiled}
+        if not made.issuperset(self.caches):  # NumPy runs one, and writes nothing in place
+            self._compile([cache for cache in caches if cache.after in made])
 
     def _is_control_flow(self, node: Node) -> bool:
         return self.is_compiled and node.op in CONTROL_FLOW and CONTROL_FLOW[node.op].applies(node)
@@ -94,6 +114,8 @@ class _Planner:
     def add_graph(self, block: BlockBuilder, graph: Graph) -> list[Buffer]:
         """Add a graph's work, once its inputs have buffers, and give those of its outputs."""
         self.require(block, graph, None)
+        if graph is self.graph:
+            self._reserve(block)
         for node in graph.nodes:
             if node.op == "Constant":
                 output = node.output
@@ -107,6 +129,16 @@ class _Planner:
             if node.binds:
                 self.require(block, graph, node)
         return [self.buffers[value] for value in graph.outputs]
+
+    def _reserve(self, block: BlockBuilder) -> None:
+        groups: dict[Symbol, list[Cache]] = {}
+        for cache in self.caches.values():
+            groups.setdefault(cache.capacity, []).append(cache)
+            (after,), before = self.define(block, [cache.after]), self.buffers[cache.before]
+            after.base, after.strides, before.strides = before, cache.strides, cache.strides
+        for capacity, caches in groups.items():
+            pairs = tuple((self.buffers[c.before], self.buffers[c.after], c.axis) for c in caches)
+            block.add(ir.Reserve(capacity, pairs, *caches[0].lengths))
 
     def require(self, block: BlockBuilder, graph: Graph, after: Node | None) -> None:
         requirements: Sequence[Requirement] = self.checks(graph).get(after, ())
@@ -128,9 +160,11 @@ class _Planner:
         return len(self.info.kernels) - 1
 
     def _launch(self, block: BlockBuilder, node: Node, compiled: Compiled) -> None:
-        id_, results = self._id(node, self.device.name), self.define(block, node.outputs)
+        id_ = self._id(node, self.device.name)
         condition = d.all_of([self.runs_if[node], compiled.filled])
-        if _only_reshapes(node) and node.output not in self.for_python:
+        results = [] if node.output in self.caches else self.define(block, node.outputs)
+        contiguous = self.strides.keys().isdisjoint(node.reads())
+        if _only_reshapes(node) and contiguous and node.output not in self.for_python:
             results[0].base = self.buffers[node.reads()[0]]
             block.add(ir.Alias(id_, condition, results[0]))
             return

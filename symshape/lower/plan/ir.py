@@ -114,6 +114,24 @@ class WriteSize(Instruction):
 
 
 @dataclass(eq=False)
+class Reserve(Instruction):
+    """Has the host make room for caches to grow to `length`, and binds their `capacity`.
+
+    Each is a state before and after the call, which then share memory, and its axis. The call
+    writes nothing before position `kept`.
+    """
+
+    capacity: Symbol
+    caches: tuple[tuple[Buffer, Buffer, int], ...]
+    kept: Dim
+    length: Dim
+
+    @property
+    def buffers(self) -> Iterable[Buffer]:
+        return (buffer for before, after, _ in self.caches for buffer in (before, after))
+
+
+@dataclass(eq=False)
 class Free(Instruction):
     """Nothing reads these any more."""
 

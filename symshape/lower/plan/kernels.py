@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -48,14 +48,14 @@ def constants_of(graph: Graph) -> dict[Value, Tensor]:
 
 
 def compile_kernels(
-    graph: Graph, device: Device, strides: Mapping[Value, Shape]
+    graph: Graph, device: Device, strides: Mapping[Value, Shape], in_place: Container[Value]
 ) -> dict[Node, Compiled]:
     """A node whose formulas grow past a limit is left out, and NumPy runs its body."""
     constants, compiled = constants_of(graph), dict[Node, Compiled]()
     scheduled: dict[Kernel, tuple[Kernel, tuple[Routine, ...]] | None] = {}  # layers repeat
 
     def compile_node(node: Node, facts: Facts) -> None:
-        kernel, values = build_kernel(node, KernelContext(facts, constants, strides))
+        kernel, values = build_kernel(node, KernelContext(facts, constants, strides, in_place))
         if kernel not in scheduled:
             scheduled[kernel] = device.schedule(kernel)
         if done := scheduled[kernel]:

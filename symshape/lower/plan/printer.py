@@ -86,6 +86,9 @@ class _PlanPrinter:
                 return f"bind {_show(symbol)} = {self.name(buffer)}"
             case ir.WriteSize(buffer, value):
                 return f"write {self.name(buffer)} = {_show(value)}"
+            case ir.Reserve(capacity, caches, _, length):
+                pairs = ", ".join(f"{self.name(a)} as {self.name(b)}" for a, b, _ in caches)
+                return f"reserve {_show(capacity)} >= {_show(length)} for {pairs}"
             case ir.Free(ended):
                 return f"free {self.listed(ended)}"
         raise TypeError(instruction)

@@ -13,7 +13,7 @@ from symshape.base.errors import Error
 from symshape.runtime.cuda.call import DeviceCall, GridKernel, Resident
 from symshape.runtime.cuda.device import OPTIONS, find_cupy, to_device, to_host
 from symshape.runtime.info import ProgramInfo
-from symshape.runtime.module import Function, Log, PythonModule, Run
+from symshape.runtime.module import Function, Log, PythonModule, Run, Stores
 
 
 @dataclass
@@ -33,7 +33,7 @@ class CudaModule:
         plain, resident = self.host.kernels(None, adapt), cache(partial(self._resident, cupy))
         resident(cupy.cuda.runtime.getDevice())
 
-        def call(arrays: list[Any], log: Log) -> Sequence[Any]:
+        def call(arrays: list[Any], log: Log, stores: Stores | None) -> Sequence[Any]:
             device = DeviceCall(cupy, resident(cupy.cuda.runtime.getDevice()), self.info, log)
             ops = plain if log is None else self.host.kernels(log, adapt)
             with np.errstate(all="ignore"):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from symshape.base.errors import Error
 from symshape.runtime.cuda.device import each, find_cupy, to_device, to_host
 from symshape.runtime.inputs import gpu_of
-from symshape.runtime.module import Function, Log
+from symshape.runtime.module import Function, Log, Stores
 from symshape.runtime.program import Program, own
 
 
@@ -51,7 +51,7 @@ def _as_caller(cupy: Any, arrays: Sequence[Any]) -> Iterator[Function | None]:
 class CudaProgram(Program):
     """Results are on the device if an input is, and else NumPy arrays."""
 
-    def _invoke(self, values: list[Any], log: Log) -> list[Any]:
+    def _invoke(self, values: list[Any], log: Log, stores: Stores | None) -> list[Any]:
         cupy = find_cupy()
         try:
             with _as_caller(cupy, [x for x in _arrays(values) if gpu_of(x) is not None]) as export:
@@ -59,7 +59,7 @@ class CudaProgram(Program):
                 arrays = [
                     item.accept(x, adopt) for item, x in zip(self._inputs, values, strict=True)
                 ]
-                results, given = self._run(arrays, log), set(map(id, _arrays(arrays)))
+                results, given = self._run(arrays, log, stores), set(map(id, _arrays(arrays)))
                 if export is None:
                     return [own(to_host(cupy, x), given) for x in results]
                 return [each(partial(_deliver, cupy, export, given), x) for x in results]

@@ -13,8 +13,9 @@ import numpy as np
 from symshape.base.errors import Error
 from symshape.ir.types import Array
 from symshape.runtime.info import NO_NODE, ProgramInfo
-from symshape.runtime.module import Log
+from symshape.runtime.module import Log, Stores
 from symshape.runtime.native import interface
+from symshape.runtime.native.caches import CacheBuffers, make_room
 from symshape.runtime.native.interface import Status
 from symshape.runtime.recycling import LEAST_BYTES, Recycler
 from symshape.symbolic.dims import Symbol
@@ -40,6 +41,7 @@ class Loaded(NamedTuple):
     info: ProgramInfo
     symbols: Sequence[Symbol]
     dtypes: Mapping[int, np.dtype[Any]]
+    caches: Sequence[Sequence[CacheBuffers]]
     call_outs: Mapping[str, Any]
     results: Recycler
 
@@ -83,6 +85,7 @@ class Frame:
         self.arrays: dict[int, Any] = {}  # the buffers that Python holds, by number
         self.ops: Any = None
         self.log: Log = None
+        self.stores: Stores | None = None
 
     def run(self, inputs: bytes, shapes: bytes, options: int) -> None:
         server = self._servers.pop() if self._servers else _Server(self)
@@ -130,6 +133,8 @@ class Frame:
                 self._loaded.call_outs[f"call_out{first}"](
                     self.ops, self, self.arrays, self._symbols
                 )
+        elif request == interface.WANTS_ROOM:
+            details[1] = self._make_room(self._loaded.caches[first], details[2], details[3])
         elif request == interface.WANTS_TIMING and self.log is not None:
             self.log.append(self._loaded.info.timing(first, details[2] / 1e9))
         details[0] = 0
@@ -143,6 +148,12 @@ class Frame:
             arrays[number], buffers[number] = pin(
                 x if x.nbytes < LEAST_BYTES else self._loaded.results.like(x)
             )
+
+    def _make_room(self, caches: Sequence[CacheBuffers], kept: int, length: int) -> int:
+        stores = make_room(caches, self.arrays, self.stores, kept, length)
+        for cache, store in zip(caches, stores, strict=True):
+            self._buffers[cache.before] = self._buffers[cache.after] = pin(store)[1]
+        return int(stores[0].shape[caches[0].axis])
 
     # Call-outs use the rest.
 

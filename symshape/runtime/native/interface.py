@@ -20,7 +20,7 @@ class Status(IntEnum):
     STOPPED = auto()
 
 
-WANTS_ARRAYS, WANTS_CALL_OUT, WANTS_POLL, WANTS_TIMING = range(1, 5)
+WANTS_ARRAYS, WANTS_CALL_OUT, WANTS_POLL, WANTS_TIMING, WANTS_ROOM = range(1, 6)
 
 
 class CallTables(ctypes.Structure):

@@ -13,8 +13,9 @@ import numpy as np
 
 from symshape.ir.types import Array
 from symshape.runtime.info import ProgramInfo
-from symshape.runtime.module import Log, PythonModule, Run
+from symshape.runtime.module import Log, PythonModule, Run, Stores
 from symshape.runtime.native import interface, library
+from symshape.runtime.native.caches import CacheBuffers
 from symshape.runtime.native.frame import Frame, Loaded, pin
 from symshape.runtime.native.library import Sources
 from symshape.runtime.recycling import CACHE_LINE, Recycler, aligned_bytes
@@ -49,6 +50,7 @@ class NativeModule:
     shaped_inputs: list[int]  # those whose shapes it checks
     outputs: list[int]
     symbols: list[Symbol]
+    caches: list[list[CacheBuffers]]  # those that share a capacity are together
 
     @property
     def info(self) -> ProgramInfo:
@@ -60,7 +62,7 @@ class NativeModule:
         constants = struct.pack(f"{len(addresses)}P", *addresses)
         dtypes = {number: np.dtype(name) for number, name in self.dtypes.items()}
         functions = self.call_outs.functions()
-        loaded = Loaded(code, self.info, self.symbols, dtypes, functions, Recycler())
+        loaded = Loaded(code, self.info, self.symbols, dtypes, self.caches, functions, Recycler())
         plain, idle = self.call_outs.kernels(), list[Frame]()
         inputs, read, shaped = self.info.inputs, self.read_inputs, self.shaped_inputs
         axes = sum(len(getattr(inputs[i].type, "shape", ())) for i in shaped)
@@ -69,7 +71,7 @@ class NativeModule:
             struct.Struct(f"{axes}q").pack,
         )
 
-        def call(values: list[Any], log: Log) -> Sequence[Any]:
+        def call(values: list[Any], log: Log, stores: Stores | None) -> Sequence[Any]:
             try:
                 frame = idle.pop()
             except IndexError:  # calls that overlap have a frame each
@@ -82,7 +84,7 @@ class NativeModule:
             shapes = pack_shapes(*chain.from_iterable([values[i].shape for i in shaped]))
             # Only the main thread runs signal handlers.
             options = interface.POLLED if get_ident() == main_thread().ident else 0
-            frame.ops, frame.log = plain, log
+            frame.ops, frame.log, frame.stores = plain, log, stores
             if log is not None:
                 frame.ops, options = self.call_outs.kernels(log), options | interface.TIMED
             try:
@@ -90,6 +92,7 @@ class NativeModule:
                 return [arrays[number] for number in self.outputs]
             finally:
                 arrays.clear()
+                frame.stores = None
                 idle.append(frame)
 
         return call

@@ -9,6 +9,7 @@ from symshape.base.errors import Error, Notice
 from symshape.ir.graph import Graph, Node
 from symshape.lower.backends.cuda.host import HostPrinter
 from symshape.lower.backends.cuda.nests import schedule_nest
+from symshape.lower.backends.protocol import Options
 from symshape.lower.fusion.roles import Target
 from symshape.lower.loops.kernels import Kernel, Nest
 from symshape.lower.passes.fuse import fuse
@@ -47,7 +48,7 @@ class CudaBackend:
     def check_available(self) -> None:
         find_cupy()
 
-    def program(self, graph: Graph, plan: Callable[[], Plan], threads: int | None) -> Program:
+    def program(self, graph: Graph, plan: Callable[[], Plan], options: Options) -> Program:
         module = HostPrinter(plan()).cuda_module()
         hosted = {kernel.op for kernel in module.info.kernels if kernel.backend != self.name}
         if slow := sorted(hosted - {"Sizes", "If"}):  # these two move no tensor to the host

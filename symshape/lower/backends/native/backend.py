@@ -13,6 +13,7 @@ from symshape.lower.backends.native.microkernels import has_microkernel
 from symshape.lower.backends.native.nests import schedule_nest
 from symshape.lower.backends.native.packing import pack_constants
 from symshape.lower.backends.native.routine import NativeBuilder
+from symshape.lower.backends.protocol import Options
 from symshape.lower.fusion.roles import Target, primitive_ops
 from symshape.lower.loops.blocks import BLOCK_PRODUCT, BlockMatrix, is_block_product
 from symshape.lower.loops.kernels import Kernel, Nest
@@ -74,8 +75,8 @@ class NativeBackend:
     def check_available(self) -> None:
         find_compiler()
 
-    def program(self, graph: Graph, plan: Callable[[], Plan], threads: int | None) -> Program:
-        return cached_program(graph, repr(threads), lambda: self._program(plan(), threads))
+    def program(self, graph: Graph, plan: Callable[[], Plan], options: Options) -> Program:
+        return cached_program(graph, repr(options), lambda: self._program(plan(), options.threads))
 
     def _program(self, plan: Plan, threads: int | None) -> Program:
         code = HostCode(plan)

@@ -27,6 +27,7 @@ from symshape.lower.statements.ir import (
     names_of,
 )
 from symshape.lower.statements.renderer import index_functions, support_text
+from symshape.runtime.native.caches import CacheBuffers
 from symshape.runtime.native.library import Sources
 from symshape.runtime.native.module import NativeModule, Weight
 from symshape.symbolic.dims import Dim
@@ -56,6 +57,7 @@ class HostCode:
         self._python = CallOutPrinter(plan, self._numbers, self._symbols, self._procedure)
         self._definitions: list[str] = []
         self._procedures: list[str] = []
+        self._caches: list[list[CacheBuffers]] = []
         self._segments = self._most_sizes = self._most_details = 0
         # Where each input's dims start in the list that a call is given.
         self._first_axes, axes = dict[int, int](), 0
@@ -75,10 +77,11 @@ class HostCode:
             weights=[Weight(x.constant.read()) for x in constants if x.constant is not None],
             arrays={numbers[x]: x.constant.array for x in provided if x.constant is not None},
             dtypes={numbers[x.buffer]: str(x.buffer.type.dtype) for x in self._provisions()},
-            read_inputs=[numbers[x] for x in inputs if x in numbers.compiled],
+            read_inputs=[numbers[x] for x in inputs if x in numbers.compiled and not x.strides],
             shaped_inputs=list(self._first_axes),
             outputs=[numbers[x] for x in self._plan.main.results],
             symbols=list(self._symbols),
+            caches=self._caches,
         )
 
     def _provisions(self) -> Iterator[ir.Allocate]:
@@ -184,6 +187,11 @@ class HostCode:
                 return Assign(place(symbol), self._element(buffer))
             case ir.WriteSize(buffer, value):
                 return Assign(self._element(buffer), size.narrow(value))
+            case ir.Reserve(capacity, caches, kept, length):
+                number = self._numbers
+                self._caches.append([CacheBuffers(number[a], number[b], i) for a, b, i in caches])
+                lengths, group = map(size.narrow, (kept, length)), len(self._caches) - 1
+                return _unless_it_fails("ss_reserve", group, *lengths, c.address(place(capacity)))
             case ir.Branch(condition, then, otherwise):
                 return If(size(condition), self._block(then), self._block(otherwise))
             case ir.Repeat(condition, body):

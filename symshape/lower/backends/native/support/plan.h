@@ -19,6 +19,8 @@ enum {
     SS_WANTS_CALL_OUT,   /* its number */
     SS_WANTS_POLL,       /* made between kernels and between trips, some twenty times a second */
     SS_WANTS_TIMING,     /* a node, and the nanoseconds that its kernel took */
+    SS_WANTS_ROOM,       /* a group of caches, the first position that the call writes, and the length
+                            that it leaves. The answer is their capacity, in place of the group. */
 };
 typedef void ss_host(ss_call *call);
 enum { SS_POLLED = 1, SS_TIMED = 2 }; /* the requests that are optional */
@@ -89,6 +91,7 @@ extern const ss_plan ss_the_plan;
 /* Each gives the call's status. */
 int ss_segment(ss_call *call, void (*evaluate)(ss_call *, int64_t *), const ss_step *steps, int count);
 int ss_call_out(ss_call *call, int number);
+int ss_reserve(ss_call *call, int group, int64_t kept, int64_t length, int64_t *capacity);
 int ss_trip(ss_call *call);
 int ss_refuse(ss_call *call, int status, int64_t detail);
 

@@ -33,6 +33,13 @@ int ss_call_out(ss_call *call, int number) {
     return call->overflowed ? ss_refuse(call, SS_TOO_LARGE, 0) : ask(call, SS_WANTS_CALL_OUT, number);
 }
 
+int ss_reserve(ss_call *call, int group, int64_t kept, int64_t length, int64_t *capacity) {
+    if (call->overflowed) return ss_refuse(call, SS_TOO_LARGE, 0);
+    call->details[2] = kept, call->details[3] = length;
+    if (!ask(call, SS_WANTS_ROOM, group)) *capacity = call->details[1];
+    return call->status;
+}
+
 static int poll_after(ss_call *call, int64_t work) {
     if (!(call->options & SS_POLLED)) return SS_DONE;
     if ((call->work_since_clock += work + WORK_OF_A_STEP) < WORTH_READING_THE_CLOCK) return SS_DONE;

@@ -1,0 +1,61 @@
+"""Caches: states that a call only appends to. Such a one has spare room, and grows in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import Trait, has_trait
+from symshape.ir.types import Shape
+from symshape.lower.loops.build import appended_to
+from symshape.lower.plan.blocks import Register
+from symshape.lower.plan.ir import is_plain
+from symshape.runtime.info import StateInfo
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim, Symbol
+
+
+class Cache(NamedTuple):
+    """`after` is `before` with more along `axis`. They share memory with room for `capacity`."""
+
+    before: Value
+    after: Value
+    axis: int
+    capacity: Symbol
+
+    @property
+    def lengths(self) -> tuple[Dim, Dim]:
+        return self.before.dims[self.axis], self.after.dims[self.axis]
+
+    @property
+    def strides(self) -> Shape:
+        room = [self.capacity if i == self.axis else dim for i, dim in enumerate(self.after.dims)]
+        return tuple(d.prod(room[axis + 1 :]) for axis in range(len(room)))
+
+
+def find_caches(graph: Graph, states: Iterable[StateInfo]) -> Iterator[Cache]:
+    """Those of equal lengths share a capacity, so that their layers share kernels."""
+    producers, known = graph.producers(), set(graph.input_symbols())
+    copied, capacities = set(_copied_values(graph)), dict[tuple[Dim, Dim], Symbol]()
+    for state in states:
+        before, after = graph.inputs[state.input], graph.outputs[state.output]
+        maker = producers.get(after)
+        if maker is None or not has_trait(maker, Trait.KERNEL) or not is_plain(after.type):
+            continue
+        base, axis = appended_to(maker) or (None, 0)
+        alone = graph.outputs.count(after) == 1 and before not in graph.outputs
+        if base is not before or not alone or not copied.isdisjoint((before, after)):
+            continue
+        if all(d.symbols_in(dim) <= known for dim in after.dims):
+            new = Register(f"capacity_{len(capacities)}", integer=True, nonnegative=True)
+            lengths = before.dims[axis], after.dims[axis]
+            yield Cache(before, after, axis, capacities.setdefault(lengths, new))
+
+
+def _copied_values(graph: Graph) -> Iterator[Value | None]:
+    """What passes into or out of a body is copied as one block, so it cannot have spare room."""
+    controls: Iterable[Node] = (n for n in graph.walk() if has_trait(n, Trait.CONTROL_FLOW))
+    for node in controls:
+        yield from node.inputs
+        yield from (value for body in node.bodies.values() for value in body.outputs)

@@ -1,0 +1,176 @@
+"""A stream gives what a caller gets by feeding outputs back, and a cache grows in place."""
+
+import copy
+import pickle
+import tracemalloc
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+from support import DATA, assert_same, oracle, read_model
+
+import symshape as ss
+
+batch, past, new = ss.dims("batch past new")
+LLAMA = DATA / "models" / "llama_dynamo.onnx"
+
+
+@cache
+def llama(backend):
+    return ss.compile(ss.load(LLAMA), backend, state="auto")
+
+
+def tokens(rows, count, seen, seed=0):
+    ids = np.random.default_rng(seed + seen).integers(0, 100, (rows, count))
+    return {"input_ids": ids, "attention_mask": np.ones((rows, seen + count), "int64")}
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_decoder_starts_empty_and_matches_onnxruntime_fed_by_hand(backend, rows):
+    program, truth = llama(backend), oracle(read_model(LLAMA))
+    chat, seen = program.start(), 0
+    assert chat.input_names == ["input_ids", "attention_mask"] and len(chat.output_names) == 1
+    state = dict.fromkeys(program.input_names[2:], np.zeros((rows, 2, 0, 14), "float32"))
+    for count in (3, 1, 1, 20, 1):
+        feed = tokens(rows, count, seen)
+        logits, *presents = truth(feed | state)
+        assert_same(program.run(feed | state), [logits, *presents], 1e-4)
+        assert_same(chat.run(feed), [logits], 1e-4)
+        state, seen = dict(zip(state, presents, strict=True)), seen + count
+    assert_same(chat.state.values(), state.values(), 1e-4)
+
+
+@cache
+def memory(backend):
+    """It looks a position up after it has appended, so a refusal comes after the write."""
+
+    def step(past_keys, x, at):
+        keys = ss.concat([past_keys, ss.tanh(x)], axis=1)
+        found = ss.take(keys, at, axis=1)
+        return {"y": found + ss.sum(past_keys, axis=1, keepdims=True), "present_keys": keys}
+
+    shapes = [batch, past, 64], [batch, new, 64], [1]
+    graph = ss.trace(step, *shapes, dtype=["float32", "float32", "int64"])
+    return ss.compile(graph, backend, state={"past_keys": "present_keys"})
+
+
+def rows(count, value, size=2):
+    return np.full((size, count, 64), value, "float32")
+
+
+def test_a_cache_outgrows_its_room_and_takes_no_rows(backend):
+    stream, keys = memory(backend).start(), rows(0, 0)
+    for step, count in enumerate([1, 0, 127, 1, 1, 400, 0, 2]):
+        x = rows(count, step / 8) + np.arange(count, dtype="float32")[:, None] / 500
+        total, keys = keys.sum(1, keepdims=True), np.concatenate([keys, np.tanh(x)], 1)
+        assert_same([stream(x, [-1]), *stream.state.values()], [keys[:, -1:] + total, keys], 1e-4)
+
+
+def test_a_step_copies_none_of_the_cache():
+    stream = memory("native").start({"past_keys": rows(20_000, 0)})
+    stream(rows(1, 1), [0])
+    tracemalloc.start()
+    stream(rows(1, 1), [0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000 and stream.state["past_keys"].shape == (2, 20_002, 64)
+
+
+def test_a_refused_call_leaves_the_state_as_it_was(backend):
+    stream = memory(backend).start()
+    with pytest.raises(ss.Error, match="index 9"):
+        stream(rows(1, 5, size=7), [9])
+    assert stream.state == {}
+    stream(rows(2, 1), [0])
+    before = stream.state
+    for x, at in [(rows(1, 2), [3]), (rows(300, 2), [999]), (rows(1, 2, size=3), [0])]:
+        with pytest.raises(ss.Error):
+            stream(x, at)
+        assert_same(stream.state.values(), before.values(), 0)
+    assert_same([stream(rows(1, 0), [2])], [2 * np.tanh(rows(1, 1))])
+
+
+@pytest.mark.parametrize("fork", [copy.copy, copy.deepcopy, lambda stream: stream.copy()])
+def test_streams_are_independent_and_can_be_reset(backend, fork):
+    first = rows(1, 0.5)
+    stream = memory(backend).start({"past_keys": first})
+    first[...] = 9
+    stream(rows(1, 1), [0])
+    twin = fork(stream)
+    stream(rows(1, 2), [0])
+    twin(rows(1, 3), [0])
+    ends = [s.state["past_keys"][0, :, 0] for s in (stream, twin)]
+    assert_same(ends, np.float32([[0.5, *np.tanh([1, last])] for last in (2, 3)]))
+    twin.reset()
+    assert_same(twin.state.values(), [rows(1, 0.5)])
+
+
+def test_a_plain_call_writes_to_no_array_of_the_callers(backend):
+    room = rows(5, 7)
+    _, keys = pickle.loads(pickle.dumps(memory(backend)))(room[:, :2], rows(1, 0), [0])
+    assert (room == 7).all() and keys.flags.c_contiguous and not np.shares_memory(keys, room)
+
+
+def test_a_recurrent_state_starts_as_zeros_with_the_batch_of_the_first_call(tmp_path, backend):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float[?,3] input, float[2,?,3] state) => (float[?,?,?] output, float[?,?,?] stateN)
+        { stateN = Add(state, input) output = Neg(stateN) }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    stream = ss.compile(ss.load(tmp_path / "model.onnx"), backend, state="auto").start()
+    x = np.ones((4, 3), "float32")
+    assert_same([stream(x), stream(x)], [np.full((2, 4, 3), -k, "float32") for k in (1, 2)])
+
+
+def named(before, after, shape=(batch,)):
+    graph = ss.Graph()
+    graph.output(graph.input(before, shape, "float32") + 1, after)
+    return graph
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "past_key_values.0.decoder.key present.0.decoder.key",
+        "past_key_1 present_key_1",
+        "past_0 present_0",
+        "past present",
+        "h0 hn",
+        "C cn",
+        "hidden_in hidden_out",
+        "cache_last_time cache_last_time_next",
+        "state new_state",
+    ],
+)
+def test_auto_knows_the_usual_names(names):
+    stream = ss.compile(named(*names.split(), [2]), "numpy", state="auto").start()
+    assert stream.run({}) == [] and stream.state[names.split()[0]].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ("auto", "no input and output have the usual names"),
+        ("input", "must be 'auto', or a mapping"),
+        ({"imput": "output"}, "no input 'imput'"),
+        ({"input": "y"}, "no output 'y'"),
+        ({"input": "total"}, r"'total' is float32, so it cannot feed 'input', float32\[batch\]"),
+    ],
+)
+def test_a_state_that_cannot_be_is_refused(state, message):
+    graph = named("input", "output")
+    graph.output(ss.sum(graph.inputs["input"]), "total")
+    with pytest.raises(ss.Error, match=message):
+        ss.compile(graph, "numpy", state=state)
+
+
+def test_what_a_stream_cannot_know_is_asked_for():
+    with pytest.raises(ss.Error, match="has no state"):
+        ss.compile(named("h", "hn"), "numpy").start()
+    program = ss.compile(named("h", "hn"), "numpy", state="auto")
+    with pytest.raises(ss.ShapeError, match=r"axis 0 of the state 'h'.*start\(\)"):
+        program.start().run({})
+    with pytest.raises(ss.Error, match="no state 'c'"):
+        program.start({"c": [1.0]})
+    with pytest.raises(ss.Error, match="must have dtype float32"):
+        program.start({"h": np.ones(2)})
