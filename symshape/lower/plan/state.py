@@ -12,6 +12,7 @@ from symshape.ir.types import TensorType
 from symshape.runtime.info import StateInfo, TakenSize
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import linear_in
 
 # The words by which exporters tell a state's input from its output.
@@ -94,7 +95,7 @@ def _first_size(before: Dim, after: Dim, given: Mapping[int, Value]) -> int | Ta
     if isinstance(before, int):
         return before
     # Sizes that broadcast together, as a recurrent state's batch does with its input's.
-    tied = nodes.arguments(after) if isinstance(after, nodes.Broadcast) else (after,)
+    tied = arguments(after) if isinstance(after, nodes.Broadcast) else (after,)
     for dim in (before, *(tied if before in tied else ())):
         if taken := _taken(dim, given):
             return taken

@@ -188,8 +188,8 @@ class HostCode:
             case ir.WriteSize(buffer, value):
                 return Assign(self._element(buffer), size.narrow(value))
             case ir.Reserve(capacity, caches, kept, length):
-                number = self._numbers
-                self._caches.append([CacheBuffers(number[a], number[b], i) for a, b, i in caches])
+                ids = self._numbers
+                self._caches.append([CacheBuffers(ids[a], ids[b], i) for a, b, i in caches])
                 lengths, group = map(size.narrow, (kept, length)), len(self._caches) - 1
                 return _unless_it_fails("ss_reserve", group, *lengths, c.address(place(capacity)))
             case ir.Branch(condition, then, otherwise):
