@@ -1,4 +1,4 @@
-"""Hold `check` against onnxruntime over a grid of sizes, and list every difference.
+"""Compare `check` with onnxruntime over a grid of sizes, and list every difference.
 
 python benchmarks/check_sweep.py [MODEL.onnx ...]
 """

@@ -1,4 +1,4 @@
-"""All that inference says of a model, held against every tensor of a run in onnxruntime."""
+"""All that inference says of a model, compared with every tensor of a run in onnxruntime."""
 
 import numpy as np
 import onnx

@@ -35,7 +35,7 @@ class Inferred:
         return [d.show(r.condition) for r in self.graph.requirements if r.kind == kind]
 
     def checked(self, sizes=(0, 1, 2, 3, 4, 8)):
-        """Hold it against onnxruntime at every mix of these sizes."""
+        """Compare it with onnxruntime at every mix of these sizes."""
         observe, rng, ran = observer(self.model), np.random.default_rng(0), 0
         symbols = self.graph.input_symbols()
         for point in itertools.product(sizes, repeat=len(symbols)):

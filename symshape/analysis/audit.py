@@ -1,4 +1,4 @@
-"""The annotations that a file already has, held against the inferred shapes."""
+"""The annotations that a file already has, compared with the inferred shapes."""
 
 from __future__ import annotations
 

@@ -13,6 +13,7 @@ from symshape.base.errors import Error, ShapeError
 from symshape.infer.control.bodies import needs_of
 from symshape.ir.dtypes import UNKNOWN_DTYPE, DType, numpy_dtype
 from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.types import Array, OptionalType, SequenceType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
@@ -21,10 +22,6 @@ from symshape.symbolic.search import find_sizes
 _USUAL_SIZE = 16
 _EFFORT_PER_BODY = 60
 _SETTINGS = 16  # floats up to this many are scales or speeds, which must not be near 0
-_KEEP_ELEMENTS = (
-    *("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"),
-    *("Transpose", "Expand", "Tile", "Slice", "Concat"),
-)
 
 
 def example_sizes(graph: Graph, given: Mapping[Symbol, int]) -> dict[Symbol, int]:
@@ -104,6 +101,13 @@ def _first_length(graph: Graph, sizes: Mapping[Symbol, int]) -> int:
     return next((d.evaluate(dim, sizes) for dim in dims if not isinstance(dim, int)), 1)
 
 
+def _passes_on(node: Node, value: Value) -> bool:
+    """Whether the results hold elements of this operand."""
+    if node.op == "Concat":
+        return True
+    return node.operand(0) is value and (has_trait(node, Trait.VIEW) or node.op == "Cast")
+
+
 def _rows_indexed(
     start: Value, readers: Mapping[Value, list[Node]], sizes: Mapping[Symbol, int]
 ) -> int | None:
@@ -113,11 +117,11 @@ def _rows_indexed(
     while pending:
         value = pending.pop()
         for node in readers.get(value, ()):
-            if node.op.startswith(("Gather", "Scatter")) and node.operand(1) is value:
+            if has_trait(node, Trait.GATHER | Trait.SCATTER) and node.operand(1) is value:
                 table = node.reads()[0].shape
                 limits.append(table[node.attrs["axis"]] if table and "axis" in node.attrs else 1)
-            elif node.op in _KEEP_ELEMENTS and (node.inputs[0] is value or node.op == "Concat"):
-                pending += {node.output} - seen
-                seen.add(node.output)
+            elif _passes_on(node, value):
+                pending += [result for result in node.outputs if result not in seen]
+                seen.update(node.outputs)
     known = (d.substitute(limit, sizes) for limit in limits)
     return min((limit if isinstance(limit, int) else 1 for limit in known), default=None)

@@ -1,4 +1,4 @@
-"""Given sizes, held against a model that stays symbolic, so that other sizes can be offered."""
+"""Checking given sizes on a model that stays symbolic, so that other sizes can be offered."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def generalize(source: Graph, given: Options) -> Generalized:
 
 
 class Checker:
-    """Holds sizes against one model. It is inferred once, however many sizes are tried."""
+    """Checks sizes on one model. It is inferred once, however many sizes are tried."""
 
     def __init__(self, source: Graph, file: Path | None = None) -> None:
         self._source, self._file = source, file

@@ -21,6 +21,7 @@ from symshape.base.wording import counted, printable
 from symshape.dsl.graph import Graph, unwrap, wrap
 from symshape.infer import infer
 from symshape.ir import graph as ir
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Origin
 from symshape.ir.types import TensorType
 from symshape.lower.passes.prune import CANNOT_RUN
@@ -177,11 +178,10 @@ def _with_optional_resize_operands(graph: ir.Graph) -> ir.Graph:
 def _removed_nodes(
     source: ir.Graph, result: ir.Graph, reasons: dict[Origin, str]
 ) -> Iterable[RemovedNode]:
-    made = ("Constant", "Fill", "Sizes")
     kept = {(node.origin, node.op) for node in result.walk()}
     last = {node.origin: node for node in source.walk()}  # those before it only help it
     for origin, node in last.items():
-        if node.op not in made and (origin, node.op) not in kept:
+        if not has_trait(node, Trait.LITERAL) and (origin, node.op) not in kept:
             yield RemovedNode(origin.name, origin.op, reasons.get(origin, _UNNEEDED))
 
 

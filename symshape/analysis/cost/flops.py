@@ -17,7 +17,7 @@ from symshape.analysis.cost.work import (
 )
 from symshape.ir.einsum import labels_of
 from symshape.ir.graph import Node
-from symshape.ir.ops import OPS, Trait, has_trait
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.types import Shape
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
@@ -91,13 +91,13 @@ def _scatter(work: Workload) -> Dim:
     return 0 if work["reduction"] == "none" else work.size(2)
 
 
+_FREE = Trait.VIEW | Trait.GENERATOR | Trait.GATHER
+# Those that do no arithmetic, though no trait says so.
 _MOVES = """
-    Identity Reshape Flatten Squeeze Unsqueeze Transpose Expand Tile Concat Split Slice Pad Conform
-    Cast CastLike BitCast Gather GatherElements GatherND Compress NonZero Trilu OneHot Dropout
-    Constant ConstantOfShape Fill Sizes Shape Size Range EyeLike DepthToSpace SpaceToDepth
+    Concat Pad Cast CastLike BitCast Compress NonZero Trilu OneHot Dropout
     CenterCropPad ReverseSequence MaxUnpool TensorScatter ConcatFromSequence SplitToSequence
     SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength
-    Optional OptionalGetElement OptionalHasElement Pack Unpack Windows
+    Optional OptionalGetElement OptionalHasElement Pack Unpack
 """
 _TABLE: dict[str, Count] = {
     _MOVES: per_result(0),
@@ -139,4 +139,6 @@ def flops_of(node: Node, bound: Callable[[Dim], Dim]) -> Dim | None:
     work = Workload(node, bound)
     if node.op in COUNTS:
         return COUNTS[node.op](work)
-    return work.per_result(1) if node.op in OPS and has_trait(node, Trait.ELEMENTWISE) else None
+    if has_trait(node, _FREE):
+        return work.per_result(0)
+    return work.per_result(1) if has_trait(node, Trait.ELEMENTWISE) else None

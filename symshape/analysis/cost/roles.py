@@ -6,10 +6,7 @@ from enum import Enum, auto
 
 from symshape.base import limits
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.ops import OPS, Trait
-
-# Their results take a size from the *value* of an operand, so a small operand says nothing.
-_GENERATORS = frozenset({"ConstantOfShape", "Fill", "Range", "Expand", "Tile", "EyeLike", "OneHot"})
+from symshape.ir.ops import OPS, Trait, has_trait
 
 
 class ValueRole(Enum):
@@ -26,28 +23,23 @@ def _is_small(value: Value) -> bool:
 def _role(node: Node, known: dict[Value, ValueRole]) -> ValueRole:
     if node.op == "Constant":
         return ValueRole.CONSTANT
-    op = OPS.get(node.op)
     roles = [known.get(value, ValueRole.ACTIVATION) for value in node.reads()]
-    if node.op in ("Shape", "Size", "Sizes"):
+    if has_trait(node, Trait.GIVES_SIZES):
         return (
             ValueRole.CONSTANT if roles and ValueRole.ACTIVATION not in roles else ValueRole.SIZES
         )
-    if node.op in _GENERATORS and set(roles) == {ValueRole.CONSTANT} and _is_small(node.output):
-        return ValueRole.CONSTANT
-    if (
-        op is None
-        or Trait.RANDOM in op.traits
-        or node.op in _GENERATORS
-        or ValueRole.ACTIVATION in roles
-        or not roles
-    ):
+    if has_trait(node, Trait.GROWS):
+        is_constant = set(roles) == {ValueRole.CONSTANT} and _is_small(node.output)
+        return ValueRole.CONSTANT if is_constant else ValueRole.ACTIVATION
+    varies = node.op not in OPS or has_trait(node, Trait.RANDOM)
+    if varies or ValueRole.ACTIVATION in roles or not roles:
         return ValueRole.ACTIVATION
     if ValueRole.SIZES not in roles:
         return ValueRole.CONSTANT
     # A slice of a table is an activation even where fixed sizes happen to make it small.
     on_sizes = (
         roles[0] is ValueRole.SIZES
-        or Trait.ELEMENTWISE in op.traits
+        or has_trait(node, Trait.ELEMENTWISE)
         or node.op in ("Concat", "Gather")
     )
     return (

@@ -13,6 +13,7 @@ from symshape.analysis.cost.peaks import contenders, proved_contenders
 from symshape.analysis.cost.roles import ValueRole, roles_of
 from symshape.infer.forward import Replay
 from symshape.ir.graph import Binding, Graph, Node, Value
+from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
 from symshape.ir.types import OptionalType, SequenceType, Type, UnknownShapeError
 from symshape.symbolic import dims as d
@@ -20,8 +21,6 @@ from symshape.symbolic.dims import Dim
 from symshape.symbolic.dims.polynomial import Terms, add_terms, from_terms, terms
 from symshape.symbolic.facts import Facts
 
-VIEWS = frozenset({"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand"})
-_SHAPE_READERS = ("Shape", "Size")
 _MOST_LISTED = 6
 
 
@@ -144,7 +143,7 @@ class _Counter:
             if node.outputs and self.roles[node.output] is ValueRole.ACTIVATION:
                 inner = self.count(node, sums)
                 sums.peaks += (add_terms(live, peak) for peak in inner)
-                for value in () if node.op in VIEWS else node.outputs:
+                for value in () if _shares_memory(node) else node.outputs:
                     size = self.size(value)
                     sums.written[node.op] = d.add(sums.written[node.op], size)
                     live = add_terms(live, terms(size))
@@ -160,8 +159,8 @@ class _Counter:
         """The last step that needs each value's elements, by itself or through a view."""
         last = dict.fromkeys(graph.outputs, len(graph.nodes))
         for step, node in reversed(list(enumerate(graph.nodes))):
-            until = last.get(node.output, step) if node.op in VIEWS else step
-            for value in () if node.op in _SHAPE_READERS else node.reads():
+            until = last.get(node.output, step) if _shares_memory(node) else step
+            for value in () if has_trait(node, Trait.GIVES_SIZES) else node.reads():
                 last[value] = max(last.get(value, until), until)
         return last
 
@@ -194,7 +193,8 @@ class _Counter:
 
         elif path is None or self.bounds.affects(path):
             self.note(
-                "Where data picks a branch, each op counts as in the dearer", str(node.origin)
+                "Where data picks a branch, each op counts as in the branch where it costs more",
+                str(node.origin),
             )
 
             def combine(dims: list[Dim]) -> Dim:
@@ -245,3 +245,9 @@ def _trip_limit(node: Node) -> Dim | None:
         return shape[(node.attrs["scan_input_axes"] or (0,))[-1]] if shape else None
     first = node.reads()[0].type
     return first.length if isinstance(first, SequenceType) else None
+
+
+def _shares_memory(node: Node) -> bool:
+    """Whether the result is the whole operand under other strides."""
+    strided = Trait.KEEPS_ORDER | Trait.PERMUTES_AXES | Trait.BROADCAST
+    return has_trait(node, strided, unless=Trait.MAY_FILL)

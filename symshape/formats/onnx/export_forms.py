@@ -12,7 +12,7 @@ from symshape.formats.onnx.export_portable import W, guard_empty, supported_dtyp
 from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.operands import elements
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.rewrite.decompositions import expand
 from symshape.rewrite.rewriter import Replacement, rewrite
 from symshape.symbolic import dims as d
@@ -25,7 +25,7 @@ def standardize(graph: Graph, opset: int, from_onnx: bool) -> Graph:
 
     def step(w: W, node: Node) -> Replacement:
         nonlocal changed
-        if node.op not in OPS or node.op in ("Constant", "Fill", "Sizes", "Conform"):
+        if node.op not in OPS or has_trait(node, Trait.LITERAL) or node.op == "Conform":
             return None
         replacement = _standard_form(w, node, opset)
         if replacement is None and not from_onnx:

@@ -12,19 +12,18 @@ from symshape.formats.onnx.downgrade import NEWEST_OPSET, schema_of, type_name
 from symshape.ir.dtypes import DType
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import reduced_axes
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.ir.ops.registry import slot_at
 from symshape.ir.types import Shape, TensorType
 from symshape.rewrite.decompositions import expand
-from symshape.rewrite.decompositions.reduce import mean
-from symshape.rewrite.decompositions.registry import widened
+from symshape.rewrite.formulas import mean, widened
 from symshape.rewrite.rewriter import Replacement, Rewriter
 from symshape.rewrite.writer import Writer
 from symshape.symbolic import dims as d
 
 W: TypeAlias = Writer[Rewriter]
 
-_REDUCTIONS = " ".join(op for op in OPS if op.startswith("Reduce"))
+_REDUCTIONS = " ".join(name for name, op in OPS.items() if Trait.REDUCTION in op.traits)
 _MOVES = "Where Trilu NonZero Unique OneHot DepthToSpace SpaceToDepth Col2Im"
 # The ops that ONNX defines for a dtype, and for which onnxruntime 1.32 has no CPU kernel.
 _LACKING = {
@@ -84,7 +83,7 @@ def supported_dtype(w: W, node: Node) -> Replacement:
     w.builder.graph.nodes.append(replace(node, inputs=tuple(operands), outputs=results, binds=()))
     if node.op in ("ReduceMax", "ReduceMin"):  # over nothing, they give the wider dtype's limit
         limit = int(OPS[node.op].empty.identity(x.dtype))
-        results = w.results(1, node.op.removeprefix("Reduce"), results[0], limit)
+        results = w.results(1, "Max" if node.op == "ReduceMax" else "Min", results[0], limit)
     return [w.cast(new, old.dtype) for new, old in zip(results, node.outputs, strict=True)]
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from symshape.base.errors import Error
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.ir.requirements import Origin
 from symshape.ir.types import Tensor
 
@@ -51,7 +51,7 @@ class Moved(NamedTuple):
 
 
 MOVED: dict[str, list[Moved]] = {
-    **{op: [Moved(18, "axes", 1)] for op in OPS if op.startswith("Reduce")},
+    **{op: [Moved(18, "axes", 1)] for op in OPS if Trait.REDUCTION in OPS[op].traits},
     "ReduceSum": [Moved(13, "axes", 1)],
     "Squeeze": [Moved(13, "axes", 1)],
     "Unsqueeze": [Moved(13, "axes", 1)],

@@ -9,9 +9,9 @@ import numpy as np
 from symshape.base.errors import Error
 from symshape.infer.elements.numbering import Numbering
 from symshape.ir.graph import Node, Value
+from symshape.ir.ops import Trait, has_trait
 from symshape.symbolic.dims import Dim
 
-_KEEP_ORDER = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _LONGEST_TABLE = 1 << 20  # of positions; a longer constant is a weight, and is not read
 
 
@@ -20,9 +20,9 @@ def _keeps_elements(node: Node) -> bool:
         return x.dtype in (node.output.dtype, "bool") or (
             (x.dtype, node.output.dtype) == ("int32", "int64")
         )
-    if node.op == "Expand" and (x := node.inputs[0]) is not None:
+    if has_trait(node, Trait.BROADCAST) and (x := node.inputs[0]) is not None:
         return None not in (x.shape, node.output.shape) and x.tensor.size == node.output.tensor.size
-    return node.op in _KEEP_ORDER
+    return has_trait(node, Trait.KEEPS_ORDER, unless=Trait.MAY_FILL)
 
 
 def _length(value: Value | None) -> int | None:
@@ -85,7 +85,7 @@ def mask_source(numbering: Numbering, value: Value) -> Value:
     """The earliest value that has as many nonzero elements as this one."""
     while node := numbering.producers.get(value):
         to_bool = node.op == "Cast" and value.dtype == "bool"
-        if not (to_bool or node.op == "Transpose" or _keeps_elements(node)):
+        if not (to_bool or has_trait(node, Trait.PERMUTES_AXES) or _keeps_elements(node)):
             break
         value = node.inputs[0] or value
     return value

@@ -101,13 +101,15 @@ def elementwise(context: RuleContext, *operands: TensorType | None, **attrs: Any
     dtype, first = context.dtypes[0], given[0]
     if context.op == "BitCast" and first.dtype != UNKNOWN_DTYPE and first.dtype.bits != dtype.bits:
         context.fail(f"{first.dtype} and {dtype} differ in width")
-    if context.op in ("Clip", "PRelu"):
-        for other in given[1:]:
-            if context.op == "PRelu":
-                broadcast_onto(context, other, first.dims, "the slope")
-            else:
-                context.scalar(other)
-        return _clip(context, first, *operands[1:]) if context.op == "Clip" else first.bare()
+    if context.op == "Clip":
+        for bound in given[1:]:
+            context.scalar(bound)
+        return _clip(context, first, *operands[1:])
+    if Trait.ONE_WAY in OPS[context.op].traits:
+        for slot, other in zip(OPS[context.op].operands[1:], operands[1:], strict=False):
+            if other is not None:
+                broadcast_onto(context, other, first.dims, f"the {slot.name}")
+        return first.bare()
     if all(x.shape == () for x in given[1:]) and first.shape is None:
         return TensorType(dtype, None, first.count)
     shape = broadcast(context, *given)

@@ -22,14 +22,6 @@ def permuted(x: TensorType, order: list[int]) -> TensorType:
     return x if dims == x.dims else TensorType(x.dtype, dims)
 
 
-@contrib("Gelu QuickGelu FastGelu BiasGelu BiasAdd")
-def biased(context: RuleContext, x: TensorType, *added: TensorType | None, **_: Any) -> Results:
-    for operand in added:
-        if operand is not None and x.shape is not None:
-            broadcast_onto(context, operand, x.dims, "the bias")
-    return x
-
-
 @contrib("BiasSplitGelu")
 def split_gelu(context: RuleContext, x: TensorType, bias: TensorType) -> Results:
     *leading, width = context.ranked(x, "the operand", 1, 64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from symshape.infer.context import Results, RuleContext
@@ -67,10 +68,13 @@ def _on_images(
     return (batch, *space, channels)
 
 
-@contrib("QLinearGlobalAveragePool QLinearAveragePool NhwcMaxPool")
-def pool(context: RuleContext, x: TensorType, *_: TensorType | None, **attrs: Any) -> Results:
-    op = context.op.removeprefix("com.microsoft.").removeprefix("QLinear").removeprefix("Nhwc")
+def _pool(op: str, context: RuleContext, x: TensorType, *_: Any, **attrs: Any) -> Results:
     return _on_images(context, op, x, **attrs)
+
+
+contrib("QLinearGlobalAveragePool")(partial(_pool, "GlobalAveragePool"))
+contrib("QLinearAveragePool")(partial(_pool, "AveragePool"))
+contrib("NhwcMaxPool")(partial(_pool, "MaxPool"))
 
 
 @contrib("QLinearConv")

@@ -13,14 +13,16 @@ from symshape.infer.elementwise import arithmetic
 from symshape.infer.elementwise.spans import unless_it_wraps
 from symshape.ir.dtypes import DType
 from symshape.ir.operands import reduced
-from symshape.ir.ops import OPS
+from symshape.ir.ops import OPS, Trait
 from symshape.ir.types import Array, TensorType
 from symshape.symbolic import dims as d
 
 _ON_SIZES = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMin": "Min", "ReduceMax": "Max"}
 
 
-@rule(" ".join(op for op in OPS if op.startswith("Reduce")), tracks_contents=True)
+@rule(
+    " ".join(name for name, op in OPS.items() if Trait.REDUCTION in op.traits), tracks_contents=True
+)
 def reduce(
     context: RuleContext,
     x: TensorType,

@@ -2,6 +2,7 @@
 
 from symshape.ir.ops.empty import PROPAGATES, computes
 from symshape.ir.ops.registry import DTYPE, FLOAT, INT, choice, define, required
+from symshape.ir.ops.traits import Trait
 
 define(
     "Attention",
@@ -17,6 +18,7 @@ define(
     right_window_size=-1,
     softmax_precision=DTYPE,
     qk_matmul_output_mode=choice(0, 1, 2, 3),
+    traits=Trait.ATTENTION,
 )
 define(
     "RotaryEmbedding",

@@ -7,6 +7,7 @@ from symshape.ir.ops.empty import PROPAGATES
 from symshape.ir.ops.registry import choice, required
 from symshape.ir.ops.traits import Trait
 
+ONE_WAY = Trait.ELEMENTWISE | Trait.ONE_WAY
 define = partial(registry.define, traits=Trait.ELEMENTWISE)
 as_stored = partial(registry.define, traits=Trait.ELEMENTWISE | Trait.AS_STORED)
 
@@ -30,14 +31,14 @@ as_stored("BitCast", "x -> y:to", PROPAGATES, to=required("dtype"))
 define("Add Sub Mul Div", "a b -> y", PROPAGATES)
 define("Mod", "a b -> y", PROPAGATES, fmod=0)
 define("Pow", "base exponent:U -> y", PROPAGATES)
-define("PRelu", "x slope -> y", PROPAGATES)
+define("PRelu", "x slope -> y", PROPAGATES, traits=ONE_WAY)
 define("And Or Xor", "a:bool b:bool -> y:bool", PROPAGATES)
 define("BitwiseAnd BitwiseOr BitwiseXor", "a:I b:I -> y:I", PROPAGATES)
 define("BitShift", "a:I b:I -> y:I", PROPAGATES, direction=required("str", "LEFT", "RIGHT"))
 define("Equal Less LessOrEqual Greater GreaterOrEqual", "a b -> y:bool", PROPAGATES)
 define("Min Max Sum Mean", "xs* -> y", PROPAGATES)
 as_stored("Where", "condition:bool a b -> y", PROPAGATES)
-define("Clip", "x low? high? -> y", PROPAGATES)
+define("Clip", "x low? high? -> y", PROPAGATES, traits=ONE_WAY)
 
 registry.define(
     "CastLike", "x like:U -> y:U", PROPAGATES, saturate=1, round_mode="up", traits=Trait.AS_STORED

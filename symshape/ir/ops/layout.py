@@ -11,9 +11,13 @@ define("Reshape", "x shape!:int64 -> y", PROPAGATES, allowzero=0, traits=_RESHAP
 define("Flatten", "x -> y", PROPAGATES, axis=1, traits=_RESHAPES)
 define("Squeeze", "x axes?!:int64 -> y", PROPAGATES, traits=_RESHAPES)
 define("Unsqueeze", "x axes!:int64 -> y", PROPAGATES, traits=_RESHAPES)
-define("Transpose", "x -> y", PROPAGATES, perm=INTS, traits=Trait.VIEW)
-define("Expand", "x shape!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.BROADCAST)
-define("Tile", "x repeats!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.OVERLAPPING)
+define("Transpose", "x -> y", PROPAGATES, perm=INTS, traits=Trait.VIEW | Trait.PERMUTES_AXES)
+define(
+    "Expand", "x shape!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.BROADCAST | Trait.GROWS
+)
+define(
+    "Tile", "x repeats!:int64 -> y", PROPAGATES, traits=Trait.VIEW | Trait.OVERLAPPING | Trait.GROWS
+)
 define("Concat", "parts* -> y", DROPS, axis=required("int"), traits=Trait.AS_STORED)
 define("Split", "x sizes?!:int64 -> parts*", PROPAGATES, axis=0, num_outputs=INT, traits=Trait.VIEW)
 define("Slice", "x starts!:I ends!:I axes?!:J steps?!:I -> y", PROPAGATES, traits=Trait.VIEW)
@@ -25,4 +29,10 @@ define(
 )
 
 # Ours: `x` if it has this shape; otherwise one of the two is empty, and the result is zeros.
-define("Conform", "x -> y", fills(0), shape=required("dims"), traits=_RESHAPES)
+define(
+    "Conform",
+    "x -> y",
+    fills(0),
+    shape=required("dims"),
+    traits=_RESHAPES | Trait.MAY_FILL | Trait.KEEPS_ZEROS,
+)

@@ -5,8 +5,10 @@ from typing import Any
 from symshape.ir.dtypes import FLOAT32
 from symshape.ir.ops import registry
 from symshape.ir.ops.conv import CONV
+from symshape.ir.ops.elementwise import ONE_WAY
 from symshape.ir.ops.empty import PROPAGATES, Empty, computes, fills
 from symshape.ir.ops.registry import FLOAT, FLOATS, INT, STR, Attribute, choice, required
+from symshape.ir.ops.traits import Trait
 
 
 def define(names: str, signature: str, empty: Empty, /, **attributes: Any) -> None:
@@ -19,13 +21,14 @@ _ACTIVATED = computes("The activation of the bias alone.")
 BIAS_ALONE = computes("The bias alone, or 0 without one.")
 _SKIPPED = "y:F mean?:float32 inverse_deviation?:float32 total?:F"
 
-define("Gelu", "x:F -> y:F", PROPAGATES)
-define("FastGelu", "x:F bias?:F -> y:F", PROPAGATES)
-define("BiasGelu BiasSplitGelu", "x:F bias:F -> y:F", PROPAGATES)
+define("Gelu", "x:F -> y:F", PROPAGATES, traits=Trait.ELEMENTWISE)
+define("FastGelu", "x:F bias?:F -> y:F", PROPAGATES, traits=ONE_WAY)
+define("BiasGelu", "x:F bias:F -> y:F", PROPAGATES, traits=ONE_WAY)
+define("BiasSplitGelu", "x:F bias:F -> y:F", PROPAGATES)
 define("GemmFastGelu", "a:F b:F bias?:F -> y:F", _ACTIVATED)
 define("NhwcConv", "x:F w:F bias?:F -> y:F", BIAS_ALONE, **CONV)
-define("QuickGelu", "x:F -> y:F", PROPAGATES, alpha=1.702)
-define("BiasAdd", "x:F bias:F skip:F -> y:F", PROPAGATES)
+define("QuickGelu", "x:F -> y:F", PROPAGATES, alpha=1.702, traits=Trait.ELEMENTWISE)
+define("BiasAdd", "x:F bias:F skip:F -> y:F", PROPAGATES, traits=ONE_WAY)
 define(
     "FusedMatMul",
     "a:F b:F -> y:F",
@@ -35,6 +38,7 @@ define(
     transB=0,
     transBatchA=0,
     transBatchB=0,
+    traits=Trait.CONTRACTION,
 )
 define(
     "FusedGemm",

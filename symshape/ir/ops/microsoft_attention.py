@@ -5,6 +5,7 @@ from typing import Any
 from symshape.ir.ops.empty import PROPAGATES, computes
 from symshape.ir.ops.microsoft import define
 from symshape.ir.ops.registry import FLOAT, INT, INTS, choice, required
+from symshape.ir.ops.traits import Trait
 
 _EMPTY = computes("With no tokens, the cache stays as it is.")
 _MASKED: dict[str, Any] = {
@@ -22,6 +23,7 @@ define(
     **_PROJECTED,
     qkv_hidden_sizes=INTS,
     rotary_embedding_dim=INT,
+    traits=Trait.ATTENTION,
 )
 define(
     "QAttention",
@@ -29,6 +31,7 @@ define(
     " -> y:F present?:F",
     _EMPTY,
     **_PROJECTED,
+    traits=Trait.ATTENTION,
 )
 define(
     "MultiHeadAttention",
@@ -36,6 +39,7 @@ define(
     " cache_indirection?:I -> y:F present_key?:F present_value?:F scores?:F",
     _EMPTY,
     **_MASKED,
+    traits=Trait.ATTENTION,
 )
 define(
     "GroupQueryAttention",
@@ -60,6 +64,7 @@ define(
     k_quant_type="NONE",
     v_quant_type="NONE",
     kv_cache_bit_width=INT,
+    traits=Trait.ATTENTION,
 )
 define(
     "RotaryEmbedding",

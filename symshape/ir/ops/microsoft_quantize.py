@@ -121,4 +121,5 @@ define(
     direction=choice("forward", "reverse", "bidirectional"),
     hidden_size=INT,
     input_forget=0,
+    traits=Trait.RECURRENT,
 )

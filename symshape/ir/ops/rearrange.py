@@ -2,15 +2,17 @@
 
 from symshape.ir.ops.empty import PROPAGATES, fills, keeps
 from symshape.ir.ops.registry import INTS, choice, define, required
+from symshape.ir.ops.traits import Trait
 
-define("Trilu", "x k?:int64 -> y", PROPAGATES, upper=1)
-define("OneHot", "indices:U depth:V values -> y", PROPAGATES, axis=-1)
+define("Trilu", "x k?:int64 -> y", PROPAGATES, upper=1, traits=Trait.KEEPS_ZEROS)
+define("OneHot", "indices:U depth:V values -> y", PROPAGATES, axis=-1, traits=Trait.GROWS)
 define(
     "DepthToSpace SpaceToDepth",
     "x -> y",
     PROPAGATES,
     blocksize=required("int"),
     mode=choice("DCR", "CRD"),
+    traits=Trait.VIEW,
 )
 define(
     "ReverseSequence",

@@ -4,6 +4,7 @@ from typing import Any
 
 from symshape.ir.ops.empty import computes
 from symshape.ir.ops.registry import FLOAT, FLOATS, INT, STRS, choice, define
+from symshape.ir.ops.traits import Trait
 
 _OPERANDS = "x:F w:F r:F bias?:F sequence_lens?:int32 initial_h?:F"
 _EMPTY = computes("After no steps the final states are 0; without features the bias alone acts.")
@@ -15,6 +16,7 @@ _SHARED: dict[str, Any] = {
     "direction": choice("forward", "reverse", "bidirectional"),
     "hidden_size": INT,
     "layout": choice(0, 1),
+    "traits": Trait.RECURRENT,
 }
 
 define("RNN", f"{_OPERANDS} -> y?:F h?:F", _EMPTY, **_SHARED)

@@ -31,5 +31,6 @@ define(
     keepdims=1,
     select_last_index=0,
 )
-define("CumSum CumProd", "x axis!:I -> y", PROPAGATES, exclusive=0, reverse=0)
+define("CumSum", "x axis!:I -> y", PROPAGATES, exclusive=0, reverse=0, traits=Trait.KEEPS_ZEROS)
+define("CumProd", "x axis!:I -> y", PROPAGATES, exclusive=0, reverse=0)
 define("LogCumSumExp", "x:F -> y:F", PROPAGATES, axis=0)

@@ -17,6 +17,7 @@ import numbers
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from keyword import iskeyword
 from typing import Any, NamedTuple
 
@@ -208,9 +209,14 @@ def _first_dtype(options: str, bound: Mapping[str, str], attrs: Mapping[str, Any
 OPS: dict[str, Op] = {}
 
 
-def has_trait(node: Node, traits: Trait) -> bool:
-    """Whether the node's op has any of these. An unknown op has none."""
-    return node.op in OPS and bool(OPS[node.op].traits & traits)
+def has_trait(node: Node, traits: Trait, unless: Trait = Trait.NONE) -> bool:
+    """Whether the node's op has any of `traits`, and none of `unless`. An unknown op has none."""
+    return (op := OPS.get(node.op)) is not None and _has_any(op.traits, traits, unless)
+
+
+@cache  # arithmetic on flags is slow, and passes ask of every node
+def _has_any(own: Trait, traits: Trait, unless: Trait) -> bool:
+    return bool(own & traits) and not own & unless
 
 
 def data_operands(node: Node) -> list[Value]:

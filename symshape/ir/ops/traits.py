@@ -8,16 +8,25 @@ from enum import Flag, auto
 class Trait(Flag):
     NONE = 0
     ELEMENTWISE = auto()  # each result element depends on the same, broadcast, position
+    ONE_WAY = auto()  # an elementwise op whose other operands broadcast onto the first
     VIEW = auto()  # each result element is one of the first operand's, found by index arithmetic
     KEEPS_ORDER = auto()  # a view that changes the shape alone
+    PERMUTES_AXES = auto()  # a view that changes the order of the axes alone
     BROADCAST = auto()  # a view that repeats its operand as elementwise ops do
     OVERLAPPING = auto()  # a view that shows an element more than once, and is no broadcast
+    MAY_FILL = auto()  # a view, but for an empty operand, in whose place it shows a fill
+    KEEPS_ZEROS = auto()  # no plain view, yet a first operand of zeros gives zeros
     GENERATOR = auto()  # the elements follow from attributes and sizes: it reads no tensor's
+    LITERAL = auto()  # a generator with no operand: its attributes are its value
+    GIVES_SIZES = auto()  # a generator whose elements are dims, or formulas in them
+    GROWS = auto()  # attributes or operands' values set its size, so small operands say nothing
     REDUCTION = auto()  # it combines the first operand's elements along the axes in the second
     CONTRACTION = auto()  # it sums products of two operands
     GATHER = auto()  # it reads the first operand at the positions in the second
     SCATTER = auto()  # it writes the third operand into the first, at the positions in the second
     INDEX_ROWS = auto()  # the last axis of the positions holds an index for several axes
+    ATTENTION = auto()  # softmax attention, whose past keys and values are a cache that grows
+    RECURRENT = auto()  # a layer that steps through its first operand's time axis
     CONTROL_FLOW = auto()  # it decides whether, or how often, its bodies run
     KERNEL = auto()  # its body is plain work that is compiled as one unit
     AS_STORED = auto()  # it copies or converts elements, so it takes narrow ones without widening

@@ -24,11 +24,6 @@ from symshape.lower.passes.uniform import (
 from symshape.rewrite.rewriter import Replacement
 from symshape.symbolic import dims as d
 
-_MOVES = frozenset(
-    {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile"}
-    | {"Split", "Slice", "DepthToSpace", "SpaceToDepth"}
-)
-_KEEPS_ZEROS = ("Conform", "CumSum", "Trilu")
 _LONGEST_REDUCED = 1 << 16  # elements that are summed here and now
 
 
@@ -45,7 +40,7 @@ def fold_fills(w: W, node: Node) -> Replacement:
         return _product_with_zeros(w, node, scalars)
     if (first := scalars[0]) is None:
         return None
-    if node.op.startswith("Reduce"):
+    if has_trait(node, Trait.REDUCTION):
         return _reduced(w, node, first)
     if node.op in ("ArgMax", "ArgMin") and not node.attrs["select_last_index"]:
         return filled_like(w, node.output, 0)
@@ -64,7 +59,9 @@ def _stays_uniform(node: Node, scalars: list[Array | None]) -> bool:
     if node.op == "Gather" and (indices := node.operand(1)):
         # Only indices whose ends are known are checked by a requirement, and not by the kernel.
         return contents.span_of(indices.tensor) is not None
-    return node.op in _MOVES or (node.op in _KEEPS_ZEROS and identical(first, 0))
+    if has_trait(node, Trait.KEEPS_ZEROS):
+        return identical(first, 0)
+    return has_trait(node, Trait.VIEW, unless=Trait.MAY_FILL)
 
 
 def _elementwise(w: W, node: Node, scalars: list[Array | None]) -> Replacement:
@@ -74,7 +71,7 @@ def _elementwise(w: W, node: Node, scalars: list[Array | None]) -> Replacement:
         if found is None:
             return None
         return [filled_like(w, *pair) for pair in zip(node.outputs, found, strict=True)]
-    if node.op in ("Clip", "PRelu") or len(node.outputs) > 1:  # they broadcast one way only
+    if has_trait(node, Trait.ONE_WAY) or len(node.outputs) > 1:
         return None
     operands = [
         w.constant(scalar) if made_by(w, value, "Fill") else value for value, scalar in pairs

@@ -14,7 +14,6 @@ from symshape.lower.passes.identities import simplify
 from symshape.lower.passes.uniform import W, constant_of, evaluate, is_plain
 from symshape.rewrite.rewriter import Replacement, rewrite
 
-_VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
 _LEAST_WEIGHT_BYTES = 4096
 
 
@@ -79,7 +78,7 @@ def _bytes(value: Value) -> int:
 
 def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
     given = [value for value in node.inputs if value is not None]
-    if not given or node.op == "Expand":
+    if not given or has_trait(node, Trait.BROADCAST):
         return None
     if any(constant_of(value) is None or not value.dtype.is_number for value in given):
         return None
@@ -96,7 +95,8 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
     def compute() -> list[Array] | None:
         return evaluate(node, [tensor.read() if tensor else None for tensor in tensors])
 
-    if has_weight and node.op in _VIEWS:  # these cannot fail, so the weight may stay unread
+    reorders = has_trait(node, Trait.KEEPS_ORDER | Trait.PERMUTES_AXES, unless=Trait.MAY_FILL)
+    if has_weight and reorders:  # these cannot fail, so the weight may stay unread
         view = Tensor(node.output.dtype, node.output.dims, lambda: (compute() or [])[0])
         return w.Constant(value=view)
     try:

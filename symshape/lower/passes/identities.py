@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import elements, integers
+from symshape.ir.ops import Trait, has_trait
 from symshape.lower.passes.uniform import (
     W,
     expanded_like,
@@ -19,7 +20,6 @@ from symshape.lower.passes.uniform import (
 )
 from symshape.rewrite.rewriter import Replacement
 
-_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 # The operand that leaves the other as it is, and the sides on which it may stand.
 _NEUTRAL = {
     **dict.fromkeys(("Mul", "And"), (1, (0, 1))),
@@ -40,7 +40,7 @@ def simplify(w: W, node: Node) -> Replacement:
         if x.dtype == result.dtype:
             return x
         return None if node.op == "Cast" else w.Cast(x, to=result.dtype, **node.attrs)
-    if node.op in _RESHAPES:
+    if _reshapes(node):
         return _reshape(w, node, x)
     if node.op == "Transpose":
         return _transpose(w, node, x)
@@ -52,6 +52,10 @@ def simplify(w: W, node: Node) -> Replacement:
     if node.op in _NEUTRAL:
         return _arithmetic(w, node)
     return x if _is_copy(node) and same_shape(w, x.shape, result.dims) else None
+
+
+def _reshapes(node: Node) -> bool:
+    return has_trait(node, Trait.KEEPS_ORDER, unless=Trait.MAY_FILL)
 
 
 def _is_copy(node: Node) -> bool:
@@ -68,7 +72,9 @@ def _is_copy(node: Node) -> bool:
 
 def _reshape(w: W, node: Node, x: Value) -> Replacement:
     dims, source = node.output.dims, x
-    while (earlier := made_by(w, source, *_RESHAPES)) and not earlier.binds and earlier.inputs[0]:
+    while (earlier := w.builder.producers.get(source)) and _reshapes(earlier):
+        if earlier.binds or earlier.inputs[0] is None:
+            break
         if same_shape(w, source.shape, dims):
             return source
         source = earlier.inputs[0]

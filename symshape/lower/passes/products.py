@@ -11,8 +11,7 @@ import numpy as np
 
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.windows import WindowAxis, counted_axes, transposed_window_axes, window_axes
-from symshape.rewrite.decompositions.reduce import mean, peak, total
-from symshape.rewrite.decompositions.registry import W, rounds_once, widened
+from symshape.rewrite.formulas import W, mean, peak, rounds_once, total, widened
 from symshape.rewrite.rewriter import Replacement, rewrite
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim

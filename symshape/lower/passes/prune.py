@@ -25,7 +25,6 @@ READS_A_FILL = "an operand holds one value throughout"
 Listener = Callable[[Node, str], None]
 _LISTS = ("axes", "sizes", "roi", "scales")
 _CACHES = ("past", "past_key", "past_value")
-_RECURRENT = ("RNN", "GRU", "LSTM")
 
 
 def prune_empty(graph: Graph, pruned: Listener = lambda node, reason: None) -> Graph:
@@ -35,7 +34,7 @@ def prune_empty(graph: Graph, pruned: Listener = lambda node, reason: None) -> G
     """
 
     def prune(w: W, node: Node) -> Replacement:
-        if node.op not in OPS or node.op in ("Constant", "Fill", "Sizes", "Fused"):
+        if node.op not in OPS or has_trait(node, Trait.LITERAL | Trait.KERNEL):
             return None
         for reason, step in _STEPS:
             if (replacement := step(w, node)) is not None:
@@ -160,7 +159,8 @@ def _empty_operand(w: W, node: Node) -> Replacement:
         return None
     statement = OPS[node.op].empty
     x = node.operand(0)
-    if node.op in _RECURRENT and x and x.shape and x.dims[node.attrs["layout"]] == 0:
+    time_axis = node.attrs.get("layout", 0)
+    if has_trait(node, Trait.RECURRENT) and x and x.shape and x.dims[time_axis] == 0:
         return [filled_like(w, value, 0) for value in node.outputs]
     if not any(map(statement.is_about, empty)):
         return _without_unused(w, node, empty)
@@ -186,7 +186,7 @@ def _is_as_if_absent(node: Node, index: int) -> bool:
     if not slot.optional or operand is None:
         return False
     if slot.name in _CACHES:
-        has_a_cache = node.op.endswith("Attention") and node.op != "LinearAttention"
+        has_a_cache = has_trait(node, Trait.ATTENTION)
         return has_a_cache and operand.dims[-2] == 0 and operand.dtype == node.output.dtype
     return slot.name in _LISTS and node.op not in ("Squeeze", "Pad", "Slice")  # all axes, to them
 

@@ -147,7 +147,7 @@ function updateCost() {
     );
   };
   const rank = ({ op, formula }) => (op === "other" ? -1 : Number(amountOf(formula)));
-  const dearestFirst = (a, b) => rank(b) - rank(a);
+  const costliestFirst = (a, b) => rank(b) - rank(a);
   const isBound = flops !== null && state.sizes.of(cost.flops.formula) === null;
   const notes = [
     isBound && "Blank sizes that depend on data count at their upper bounds.",
@@ -160,7 +160,7 @@ function updateCost() {
     figure("parameters", "Parameters", BigInt(cost.parameters), showBytes, []),
     figure("peak", `Peak memory${peakName}`, peak, showBytes, cost.peakTexts),
     cost.ops.length > 0 && html("h3", {}, "FLOPs by op"),
-    cost.ops.toSorted(flops === null ? () => 0 : dearestFirst).map(byOp),
+    cost.ops.toSorted(flops === null ? () => 0 : costliestFirst).map(byOp),
     notes.filter(Boolean).map((note) => html("small", {}, note)),
   );
 }

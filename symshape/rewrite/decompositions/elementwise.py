@@ -8,7 +8,8 @@ from functools import partial, reduce
 from typing import Any
 
 from symshape.ir.graph import Node, Value
-from symshape.rewrite.decompositions.registry import W, composite, rounds_once
+from symshape.rewrite.decompositions.registry import composite
+from symshape.rewrite.formulas import W, rounds_once
 from symshape.symbolic import dims as d
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import elements
-from symshape.rewrite.decompositions.registry import W, composite
+from symshape.rewrite.decompositions.registry import composite
+from symshape.rewrite.formulas import W
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from symshape.ir.graph import Node, Value
-from symshape.rewrite.decompositions.registry import W, composite, rounds_once
+from symshape.rewrite.decompositions.registry import composite
+from symshape.rewrite.formulas import W, rounds_once
 
 
 @composite("Gemm")

@@ -6,8 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from symshape.ir.graph import Node, Value
-from symshape.rewrite.decompositions.reduce import centred, log_total_exp, mean, peak, total
-from symshape.rewrite.decompositions.registry import W, composite, rounds_once, widened
+from symshape.rewrite.decompositions.registry import composite
+from symshape.rewrite.formulas import (
+    W,
+    centred,
+    log_total_exp,
+    mean,
+    peak,
+    rounds_once,
+    total,
+    widened,
+)
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import TypeVar
 
-from symshape.infer.builder import Builder
 from symshape.ir.graph import Node, Value
-from symshape.rewrite.writer import Writer
+from symshape.rewrite.formulas import W
 
-W: TypeAlias = Writer[Builder]
 Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value] | None])
 
 COMPOSITES: dict[str, Callable[..., Value | Sequence[Value] | None]] = {}
@@ -27,22 +24,6 @@ def composite(ops: str) -> Callable[[Function], Function]:
         return function
 
     return register
-
-
-def widened(w: W, x: Value) -> Value:
-    """A narrow dtype has too few digits to accumulate in."""
-    return w.cast(x, x.dtype.compute)
-
-
-def rounds_once(function: Function) -> Function:
-    """Have a composite with one narrow result take its steps in float32."""
-
-    @wraps(function)
-    def call(w: W, node: Node, /, *operands: Value | None, **attrs: Any) -> Any:
-        result = function(w, node, *(x and widened(w, x) for x in operands), **attrs)
-        return w.cast(result, node.output.dtype) if isinstance(result, Value) else result
-
-    return cast(Function, call)
 
 
 def expand(w: W, node: Node) -> list[Value] | None:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symshape.ir.graph import Node, Value
-from symshape.rewrite.decompositions.registry import W, composite
+from symshape.rewrite.decompositions.registry import composite
+from symshape.rewrite.formulas import W
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

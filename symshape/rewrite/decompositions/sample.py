@@ -8,7 +8,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from symshape.ir.graph import Node, Value
-from symshape.rewrite.decompositions.registry import W, composite, widened
+from symshape.rewrite.decompositions.registry import composite
+from symshape.rewrite.formulas import W, widened
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

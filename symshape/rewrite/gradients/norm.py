@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from symshape.ir.graph import Value
-from symshape.rewrite.decompositions.reduce import centred, mean, total
-from symshape.rewrite.decompositions.registry import widened
+from symshape.rewrite.formulas import centred, mean, total, widened
 from symshape.rewrite.gradients.registry import Gradients, Step, along, gradient
 from symshape.symbolic import dims as d
 

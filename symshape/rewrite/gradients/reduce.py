@@ -6,7 +6,7 @@ from typing import Any
 
 from symshape.ir.graph import Value
 from symshape.ir.operands import reduced, reduced_axes
-from symshape.rewrite.decompositions.reduce import total
+from symshape.rewrite.formulas import total
 from symshape.rewrite.gradients.registry import Gradients, Step, gradient
 from symshape.symbolic import dims as d
 

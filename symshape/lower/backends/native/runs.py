@@ -21,7 +21,7 @@ from symshape.lower.loops.kernels import Product
 from symshape.lower.statements.ir import Assign
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
-from symshape.symbolic.dims.nodes import arguments
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import atoms
 from symshape.symbolic.facts import Facts
 
