@@ -120,8 +120,11 @@ class Model:
         )
         return self.nodes[-1].output[0]
 
-    def graph(self, outputs):
+    def proto(self, outputs):
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "g", self.inputs, results, self.constants.values())
         imports = [helper.make_opsetid("", 25), helper.make_opsetid("com.microsoft", 1)]
-        return wrap(infer(import_model(helper.make_model(graph, opset_imports=imports))))
+        return helper.make_model(graph, opset_imports=imports, ir_version=13)
+
+    def graph(self, outputs):
+        return wrap(infer(import_model(self.proto(outputs))))

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from symshape.base.errors import Error
 from symshape.ir.graph import Graph
+from symshape.lower.passes.blocks import blocks
 from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
 from symshape.lower.passes.decompose import decompose
@@ -18,6 +19,7 @@ Pass: TypeAlias = Callable[[Graph], Graph]
 
 # Those that are the same for every back end. Each back end adds its own `fuse`.
 PASSES: dict[str, Pass] = {
+    "blocks": blocks,
     "decompose": decompose,
     "fold": fold,
     "cse": cse,

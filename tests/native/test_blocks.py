@@ -1,8 +1,10 @@
 """Products and gathers whose weights are quantised in blocks."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from block_cases import CASES, Case, Model, normal, on_the_grid
+from block_cases import CASES, RNG, Case, Model, normal, on_the_grid
+from support import assert_same, oracle
 
 import symshape as ss
 
@@ -68,3 +70,80 @@ def test_weights_of_the_wrong_size_are_refused():
     y = model.add("ms.MatMulNBits", x, codes, scales[1:], **case.attributes)
     with pytest.raises(ss.Error, match="MatMulNBits"):
         ss.compile(model.graph([y]), "native")(normal(1, 40))
+
+
+def codes_of(dtype, *shape):
+    bounds = ml_dtypes.iinfo(dtype)
+    return RNG.integers(bounds.min, bounds.max + 1, shape).astype(dtype)
+
+
+def dequantized(model, dtype, shape, axis, block, has_zeros):
+    each = [-(-n // (block or n)) if i == axis else n for i, n in enumerate(shape)]
+    each = each if block else [shape[axis]]
+    operands = codes_of(dtype, *shape), normal(*each) / 64, codes_of(dtype, *each)
+    return model.add("DequantizeLinear", *operands[: 2 + has_zeros], axis=axis, block_size=block)
+
+
+def test_dequantised_weights_stay_narrow_in_products_and_embeddings():
+    model, outputs = Model(), []
+    x, ids = model.input(np.float32, "n", 70), model.input(np.int64, "n")
+    for dtype, block, has_zeros in [
+        (ml_dtypes.int4, 32, False),
+        (ml_dtypes.uint4, 16, False),
+        (ml_dtypes.int4, 7, True),
+        (ml_dtypes.uint4, 0, True),
+        (ml_dtypes.int2, 128, True),
+        (np.int8, 32, True),
+        (np.uint8, 10, True),
+    ]:
+        down = dequantized(model, dtype, (70, 19), int(not block), block, has_zeros)
+        outputs.append(model.add("MatMul", x, down))
+    tied = dequantized(model, ml_dtypes.int4, (19, 70), 1, 32, True)
+    outputs += [
+        model.add("MatMul", x, model.add("Transpose", tied)),
+        model.add("Gemm", x, tied, normal(19), transB=1, alpha=0.5),
+        model.add("Gather", tied, ids),
+    ]
+    graph = model.graph(outputs)
+    program, reference = ss.compile(graph, "native"), ss.compile(graph, "numpy")
+    assert is_native(program)
+    assert sum("Gather" not in kernel.op for kernel in program.kernels) == len(outputs) - 1
+    assert program.source.count("const ss_blocks matrix") >= 7
+    for rows in 0, 1, 5:
+        feed = normal(rows, 70), RNG.integers(-19, 19, rows)
+        assert_same(program(*feed), reference(*feed), 1e-4)
+    with pytest.raises(ss.Error, match="19"):
+        program(normal(1, 70), np.array([19]))
+
+
+def test_blocks_across_the_sum_are_no_block_product():
+    model = Model()
+    x = model.input(np.float32, "n", 32)
+    graph = model.graph(
+        [model.add("MatMul", x, dequantized(model, np.int8, (32, 32), 1, 16, True))]
+    )
+    x = normal(3, 32)
+    assert_same([ss.compile(graph, "native")(x)], [ss.compile(graph, "numpy")(x)], 1e-4)
+
+
+def test_gathered_rows_are_those_of_onnxruntime():
+    model, outputs = Model(), []
+    ids = model.input(np.int32, "b", "n")
+    for dtype, bits, width, zeros in [
+        (np.uint8, 4, 24, None),
+        (np.uint8, 4, 24, codes_of(np.uint8, 9, 2)),
+        (np.uint8, 8, 40, codes_of(np.uint8, 9, 3)),
+        (np.uint8, 2, 12, None),
+        (ml_dtypes.int4, 4, 40, None),
+        (ml_dtypes.uint4, 4, 40, None),
+        (ml_dtypes.int4, 4, 48, codes_of(ml_dtypes.int4, 9, 3)),
+    ]:
+        operands = codes_of(dtype, 9, width), ids, normal(9, 3), zeros
+        outputs.append(model.add("ms.GatherBlockQuantized", *operands, bits=bits, block_size=16))
+    graph = model.graph(outputs)
+    program, reference = ss.compile(graph, "native"), ss.compile(graph, "numpy")
+    assert is_native(program)
+    inside = np.int32([[0, 8, -9], [-1, 3, 3]])
+    assert_same(program(inside), oracle(model.proto(outputs))({ids: inside}))
+    for indices in inside, inside[:, :0], np.int32([[9, 1, -10, 2**31 - 1]]):
+        assert_same(program(indices), reference(indices))

@@ -31,8 +31,7 @@ class Blocks(NamedTuple):
     bits: int
 
     @property
-    def count(self) -> int:
-        """In one column."""
+    def in_column(self) -> int:
         return -(-self.depth // self.size)
 
     def bytes_for(self, codes: int) -> int:
@@ -77,10 +76,15 @@ def is_block_product(node: Node) -> bool:
     if order is not None or blocks.size * blocks.bits % 8 or node.output.dtype == "float64":
         return False
     assert codes is not None
-    lengths = [(codes, blocks.count * blocks.bytes_for(blocks.size)), (scales, blocks.count)]
+    lengths = [
+        (codes, blocks.in_column * blocks.bytes_for(blocks.size)),
+        (scales, blocks.in_column),
+    ]
     if zeros is not None:
         in_bytes = zeros.dtype == "uint8"
-        lengths.append((zeros, blocks.bytes_for(blocks.count) if in_bytes else blocks.count))
+        lengths.append(
+            (zeros, blocks.bytes_for(blocks.in_column) if in_bytes else blocks.in_column)
+        )
     # A constant of one element is written into its kernel, and has no buffer.
     return codes.dtype == "uint8" and all(
         x and x.tensor.constant and x.tensor.size == blocks.columns * length > 1
@@ -120,7 +124,7 @@ def block_product(
     depth, column = variable(blocks.depth, "depth"), variable(blocks.columns, "column 0")
     outer = unflatten(e.facts, row, a.dims[:-1])
     left = _cast(e.at(a, (*outer, depth)), FLOAT32)
-    parts = e.parameter(codes), per_block(scales), zeros and per_block(zeros)
+    parts = e.parameter(codes), per_block(scales), per_block(zeros) if zeros else None
     result: Expr = ProductElement(FLOAT32, 0, row, column)
     if bias is not None:
         result = apply("Add", FLOAT32, result, _cast(e.at(bias, (column,)), FLOAT32))

@@ -187,9 +187,11 @@ def gather_blocks(
         raise ValueError("the block size must be positive")
     inside = (indices >= -len(x)) & (indices < len(x))
     rows = indices[inside]
-    codes = fields(x[rows], bits)
+    in_bytes = x.dtype == np.uint8  # else each element is a code
+    unpacked: Any = partial(fields, bits=bits) if in_bytes else partial(np.asarray, dtype=np.int16)
+    codes = unpacked(x[rows])
     block = np.arange(codes.shape[-1]) // block_size
-    centres = 2 ** (bits - 1) if zeros is None else fields(zeros[rows], bits)[..., block]
+    centres = 2 ** (bits - 1) * in_bytes if zeros is None else unpacked(zeros[rows])[..., block]
     y = np.zeros((*indices.shape, *codes.shape[1:]), scales.dtype)
     y[inside] = (codes - centres) * scales[rows][..., block]
     return y

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,12 @@ def fields(packed: Array, bits: int, run: int = 1) -> Array:
     runs = packed.reshape(*packed.shape[:-1], packed.shape[-1] // run, run)
     parts = [(runs >> shift) & (2**bits - 1) for shift in range(0, 8, bits)]
     return _joined(_joined(np.stack(parts, -2))).astype(np.int16)
+
+
+def in_bytes(codes: Array, bits: int) -> Array:
+    """The reverse of `fields`, for uint8 codes. Zeros fill the last byte."""
+    groups = _in_rows(codes, 8 // bits)
+    return reduce(np.bitwise_or, (groups[..., k] << k * bits for k in range(8 // bits)))
 
 
 def _float(blocks: Array, at: int, dtype: str = "<f2") -> Array:

@@ -17,6 +17,7 @@ from symshape.lower.backends.protocol import Options
 from symshape.lower.fusion.roles import Target, primitive_ops
 from symshape.lower.loops.blocks import BLOCK_PRODUCT, BlockMatrix, is_block_product
 from symshape.lower.loops.kernels import Kernel, Nest
+from symshape.lower.passes.blocks import BLOCK_GATHER
 from symshape.lower.passes.fuse import fuse
 from symshape.lower.passes.products import REWRITTEN_OPS
 from symshape.lower.pipeline import COMPILED
@@ -42,13 +43,13 @@ _TARGET = Target(
 
 def native_ops() -> frozenset[str]:
     """The ops that run in generated kernels, at least in their common forms."""
-    return frozenset({*primitive_ops(), *COMPOSITES, *REWRITTEN_OPS, BLOCK_PRODUCT})
+    return frozenset({*primitive_ops(), *COMPOSITES, *REWRITTEN_OPS, BLOCK_PRODUCT, BLOCK_GATHER})
 
 
 class NativeBackend:
     name = "native"
     compiles_plan = True
-    pipeline = COMPILED
+    pipeline = ("blocks", *COMPILED)
 
     def fuse(self, graph: Graph) -> Graph:
         return fuse(graph, _TARGET)

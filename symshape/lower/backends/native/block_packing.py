@@ -46,13 +46,13 @@ class _CodePacking:
         length = blocks.bytes_for(padded_size(blocks))
 
         def read() -> Array:
-            codes = constant.read().reshape(blocks.columns, blocks.count, -1)
+            codes = constant.read().reshape(blocks.columns, blocks.in_column, -1)
             if spare := length - codes.shape[-1]:
                 codes = np.pad(codes, [(0, 0), (0, 0), (0, spare)])
             words = np.ascontiguousarray(codes).reshape(blocks.columns, -1).view(UINT32)
             return _in_panels(words, UINT32)
 
-        return Tensor("uint8", [_whole_panels(blocks) * blocks.count * length], read)
+        return Tensor("uint8", [_whole_panels(blocks) * blocks.in_column * length], read)
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class _PerBlockPacking:
         def read() -> Array:
             numbers = constant.read().reshape(blocks.columns, -1)
             if numbers.dtype == np.uint8:
-                numbers = fields(numbers, blocks.bits)[:, : blocks.count]
+                numbers = fields(numbers, blocks.bits)[:, : blocks.in_column]
             return _in_panels(numbers, self.dtype)
 
-        size = _whole_panels(blocks) * blocks.count * self.dtype.bits // 8
+        size = _whole_panels(blocks) * blocks.in_column * self.dtype.bits // 8
         return Tensor("uint8", [size], read)
 
 

@@ -11,6 +11,7 @@ from symshape.lower.backends.native.routine import THREAD, NativeBuilder
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.loops.blocks import BlockMatrix, PerBlock
+from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.kernels import Contraction
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Do, If, Let, Parallel
@@ -36,7 +37,7 @@ _PADDED = _Functions(
 
 
 def _bytes_of_a_prepared_row(matrix: BlockMatrix) -> int:
-    size, count = padded_size(matrix.blocks), matrix.blocks.count
+    size, count = padded_size(matrix.blocks), matrix.blocks.in_column
     if not matrix.rounds_left:
         return 4 * size * count
     return size * count // (STRIDE if size % _RUN else _RUN) * _BYTES_OF_A_RUN
@@ -66,15 +67,14 @@ def schedule_block_product(
         routine.size(kernel.row.extent),
     )
     scope, b = item.scope, c.address(_MATRIX)
-    rows = Span(kernel.row, Name("top"), Name("bottom"))
-    columns = Span(product.column, Name("left"), Name("right"))
-    for span, position, key in (rows, _DOWN, "rows"), (columns, _ACROSS, "columns"):
-        end = c.call("ss_min", span.first + _TILES.dot(key), routine.size(span.variable.extent))
-        scope.body += [
-            Let(span.first, "int64", position * _TILES.dot(key)),
-            Let(span.end, "int64", end),
-        ]
 
+    def edge(counter: Variable, position: Name, length: Code, first: Name, end: Name) -> Span:
+        last = c.call("ss_min", first + length, routine.size(counter.extent))
+        scope.body += [Let(first, "int64", position * length), Let(end, "int64", last)]
+        return Span(counter, first, end)
+
+    rows = edge(kernel.row, _DOWN, _TILES.dot("rows"), Name("top"), Name("bottom"))
+    columns = edge(product.column, _ACROSS, _TILES.dot("columns"), Name("left"), Name("right"))
     floats = routine.scratch("row", "float32", blocks.depth)
     most = d.minimum(kernel.row.extent, _ROWS)
     prepared = routine.scratch("rows", "uint8", d.mul(most, _bytes_of_a_prepared_row(matrix)))
