@@ -167,6 +167,11 @@ add("Pad", "a b", [1, 0, 2, 1], "")
 add("Pad", "a b", [0, 2, 0, 1], mode="reflect")
 add("Pad", "a b", [0, 2, 0, 1], mode="edge")
 through("Conform", lambda w, x, like: w.Conform(x, shape=like.dims), "a b", "n b")
+through(
+    "Append",
+    lambda w, past, new: w.Append(past, [0, 0], new, length=[d.add(past.dims[2], new.dims[2])]),
+    *("2 c p k", "2 c m k"),
+)
 add("DepthToSpace", "n 4*c a b", blocksize=2)
 add("SpaceToDepth", "n c 2*a 2*b", blocksize=2)
 add("ReverseSequence", "b a", np.array([2, 1]))
@@ -303,13 +308,13 @@ add(
 add("ms.FusedConv", "n c w", "m c 2", "m", activation="Relu")
 add("ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization", "n a b", "n a b", "b")
 add("ms.EmbedLayerNormalization", "n a:int32", None, "m b", "w b", None, "b", "b", results=2)
-add("ms.GroupNorm", "n a b 2*c", "2*c", "2*c", groups=2, activation=1)
+add("ms.GroupNorm", "n 2 w 2*c", "2*c", "2*c", groups=2, activation=1)
 add("ms.Attention", "n a k", "k 12", "12", num_heads=2)
 add("ms.QAttention", "n a k:uint8", "k 12:uint8", "12", SCALE, SCALE, num_heads=2)
 add("ms.MultiHeadAttention", "n a 4", "n b 4", "n b 4", num_heads=2)
 add(
     "ms.GroupQueryAttention",
-    *("n 2 16", "n 2 8", "n 2 8", None, None, np.array([1, 1], "int32"), np.int32(2)),
+    *("2 2 4*k", "2 2 2*k", "2 2 2*k", None, None, np.array([1, 1], "int32"), np.int32(2)),
     num_heads=2,
     kv_num_heads=1,
     results=3,

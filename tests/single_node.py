@@ -11,6 +11,7 @@ from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
 from symshape.ir.dtypes import dtype_name
 from symshape.lower.backends.registry import compile_graph
+from symshape.lower.passes.decompose import decompose
 from symshape.symbolic import dims as d
 
 RANDOM = np.random.default_rng(0)
@@ -38,7 +39,7 @@ class Node:
     def __init__(self, op, *operands, results=1, opset=None, inputs=None, **attrs):
         while operands and operands[-1] is None:
             operands = operands[:-1]
-        self.op, self.operands, self.attrs = op, operands, attrs
+        self.op, self.operands, self.results, self.attrs = op, operands, results, attrs
         domain, _, name = op.rpartition(".")
         names = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
         arrays = {key: np.asarray(x) for key, x in zip(names, operands, strict=True) if key}
@@ -78,6 +79,13 @@ class Node:
                 stated = d.substitute(dim, self.sizes)
                 assert stated == size or not isinstance(stated, int), value.type
         return results
+
+    def decomposed(self):
+        """The results of the op's decomposition, or None if it has none for this case."""
+        fixed = Node(self.op, *self.operands, results=self.results, inputs=0, **self.attrs)
+        graph = decompose(infer(import_model(fixed.model)))
+        whole = any(node.op == self.op for node in graph.nodes)
+        return None if whole else compile_graph(graph, "numpy").run({})
 
     def expected(self):
         return oracle(self.model)(self.feed)

@@ -10,7 +10,7 @@ from symshape.ir.ops import OPS, Trait
 from symshape.rewrite.gradients import differentiable_ops
 
 # The documented exception: without pixels, the gradient of the scale is nan.
-NAN_SCALE = ("GroupNormalization", "InstanceNormalization")
+NAN_SCALE = ("GroupNormalization", "InstanceNormalization", "com.microsoft.GroupNorm")
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,19 @@
 import numpy as np
 import pytest
 from single_node import Node, codes, floats
+from support import assert_same
 
 import symshape as ss
 
 
+class Composite(Node):
+    def agrees_with_onnxruntime(self, tolerance=1e-4):
+        super().agrees_with_onnxruntime(tolerance)
+        assert_same(self.decomposed(), self.run(), tolerance)
+
+
 def contrib(op, *operands, **attrs):
-    return Node(f"com.microsoft.{op}", *operands, **attrs)
+    return Composite(f"com.microsoft.{op}", *operands, **attrs)
 
 
 def mask_of(kind, length, total):

@@ -9,10 +9,12 @@ import pytest
 from onnx.helper import make_attribute
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 from single_node import Node, codes, floats
+from support import assert_same
 
 import symshape as ss
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
+from symshape.rewrite.decompositions import COMPOSITES
 
 F, I = np.float32, np.int32  # noqa: E741
 CONTRIB = sorted(op.removeprefix("com.microsoft.") for op in OPS if op.startswith("com.microsoft."))
@@ -198,6 +200,17 @@ WITHOUT_EFFECT = {
 }
 
 
+def assert_decomposition_gives(results, node):
+    try:
+        found = node.decomposed()
+    except ss.Error:
+        assert results is None, node
+    else:
+        if found is not None:
+            assert results is not None, node
+            assert_same(found, results, 1e-3)
+
+
 def outcome(op, operands, attrs, options):
     """The results, or None if the node is refused; and whether onnxruntime vouched for them."""
     node = Node(f"com.microsoft.{op}", *operands, **options)
@@ -205,6 +218,10 @@ def outcome(op, operands, attrs, options):
     try:
         got = node.run()
     except ss.Error:
+        got = None
+    if node.op in COMPOSITES:
+        assert_decomposition_gives(got, Node(node.op, *operands, **options, **attrs))
+    if got is None:
         return None, False
     try:
         want = node.expected()

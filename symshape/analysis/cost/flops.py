@@ -94,7 +94,7 @@ def _scatter(work: Workload) -> Dim:
 _FREE = Trait.VIEW | Trait.GENERATOR | Trait.GATHER
 # Those that do no arithmetic, though no trait says so.
 _MOVES = """
-    Concat Pad Cast CastLike BitCast Compress NonZero Trilu OneHot Dropout
+    Concat Pad Cast CastLike BitCast Compress NonZero Trilu OneHot Dropout Append
     CenterCropPad ReverseSequence MaxUnpool TensorScatter ConcatFromSequence SplitToSequence
     SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength
     Optional OptionalGetElement OptionalHasElement Pack Unpack

@@ -9,6 +9,7 @@ import numpy as np
 from symshape.infer.context import Results, ResultType, RuleContext, rule
 from symshape.infer.elements import contents
 from symshape.infer.rules.elementwise import broadcast_dim, equal_or_zero
+from symshape.infer.rules.operands import require_dims
 from symshape.ir.graph import Dims
 from symshape.ir.types import Array, TensorType, Type
 from symshape.symbolic import dims as d
@@ -219,3 +220,16 @@ def conform(context: RuleContext, x: TensorType, *, shape: Dims) -> Results:
     empty = [d.eq(dim, 0) for dim in (*x.dims, *shape)]
     context.require(d.any_of([same, *empty]), "the shapes must be equal, or one of them empty")
     return tuple(shape)
+
+
+@rule("Append")
+def append(
+    context: RuleContext, past: TensorType, starts: TensorType, new: TensorType, *, length: Dims
+) -> Results:
+    if len(length) != 1:
+        context.fail("the length must be one dim")
+    batch, heads, kept, width = context.ranked(past, "the past", 4)
+    require_dims(context, starts, "the starts", batch)
+    require_dims(context, new, "the new rows", batch, heads, None, width)
+    context.require(d.le(kept, length[0]), "the past must fit the length", kept, length[0])
+    return batch, heads, length[0], width

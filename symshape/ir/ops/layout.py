@@ -1,6 +1,6 @@
 """Ops that move elements without looking at them."""
 
-from symshape.ir.ops.empty import DROPS, PROPAGATES, bias, fills
+from symshape.ir.ops.empty import DROPS, PROPAGATES, bias, computes, fills
 from symshape.ir.ops.registry import INT, INTS, choice, define, required
 from symshape.ir.ops.traits import Trait
 
@@ -35,4 +35,13 @@ define(
     fills(0),
     shape=required("dims"),
     traits=_RESHAPES | Trait.MAY_FILL | Trait.KEEPS_ZEROS,
+)
+# Ours, for caches of (batch, heads, length, width): each sequence's past up to its start, then the
+# new rows, then zeros. `length` has one dim, which is no less than the past's.
+define(
+    "Append",
+    "past starts:int64 new -> y",
+    computes("Zeros take the place of the missing rows."),
+    length=required("dims"),
+    traits=Trait.SCATTER,
 )

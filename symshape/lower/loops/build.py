@@ -11,6 +11,7 @@ from symshape.ir.types import Shape, Tensor
 from symshape.lower.loops import indices
 from symshape.lower.loops.arrange import arrange
 from symshape.lower.loops.blocks import block_product, is_block_product
+from symshape.lower.loops.caches import append_stages
 from symshape.lower.loops.elements import Elements
 from symshape.lower.loops.expressions import Expr, Parameter, ProductElement, Store
 from symshape.lower.loops.indices import Index, Variable, unflatten, variable
@@ -46,6 +47,8 @@ def build_kernel(fused: Node, context: KernelContext) -> tuple[Kernel, list[Valu
 
 
 def can_scatter(node: Node) -> bool:
+    if node.op == "Append":
+        return True
     return node.attrs["reduction"] in _SCATTER_COMBINERS and has_fixed_index_rows(node)
 
 
@@ -58,6 +61,8 @@ def _joining_node(fused: Node) -> Node | None:
 
 def appended_to(fused: Node) -> tuple[Value, int] | None:
     """If a kernel's result is an operand with more along some axis: that operand, and the axis."""
+    if (last := fused.bodies["body"].nodes[-1]).op == "Append":
+        return data_operands(last)[0], 2
     if fused.attrs["kind"] != "loops" or (node := _joining_node(fused)) is None:
         return None
     return data_operands(node)[0], node.attrs["axis"] % len(node.output.dims)
@@ -118,6 +123,9 @@ class _KernelBuilder:
 
     def scatter(self) -> Sequence[Stage]:
         node, result = self.body.nodes[-1], self.fused.output
+        if node.op == "Append":
+            copy_of_past, *rest = append_stages(self.e, node, result)
+            return rest if self.in_place else [copy_of_past, *rest]
         x, positions, updates = data_operands(node)
         everywhere, index = indices.counters(x.dims), indices.counters(updates.dims)
         copy = self.store(result, everywhere, x.dims, self.e.at(x, everywhere))

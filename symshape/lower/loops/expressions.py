@@ -215,7 +215,7 @@ class Load(Access):
 
 @dataclass(frozen=True, eq=False)
 class Store(Access):
-    """Writes a value, or combines it by an op with what is there."""
+    """Where the guard holds, writes a value, or combines it by an op with what is there."""
 
     value: Expr
     combine: str | None = None

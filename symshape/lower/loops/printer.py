@@ -39,7 +39,8 @@ class _StagePrinter:
                 )
         for store in stores:
             value, combine = self.name(store.value), f"{store.combine} " if store.combine else ""
-            self.lines.append(f"{self.place(store)} {combine}= {value}")
+            where = f" where 0 <= {self.dims(store.guard, store.lookups)}" if store.guard else ""
+            self.lines.append(f"{self.place(store)} {combine}= {value}{where}")
         return [head, *indented(self.lines)]
 
     def loops(self, loops: Iterable[Variable]) -> str:

@@ -74,13 +74,18 @@ def layer_norm(
     return [w.cast(value, wanted.dtype) for value, wanted in found]
 
 
+def root_normalized(w: W, x: Value, scale: Value, axis: int, epsilon: float) -> tuple[Value, Value]:
+    """`x` over its root mean square and scaled, and the inverse of that root. Neither is narrow."""
+    wide = widened(w, x)
+    inverse = _inverse_root(w, mean(w, w.Mul(wide, wide), _axes(x, axis)), epsilon)
+    return _affine(w, w.Mul(wide, inverse), scale, None), inverse
+
+
 @composite("RMSNormalization")
 def rms_norm(
     w: W, node: Node, x: Value, scale: Value, *, axis: int, epsilon: float, **_: Any
 ) -> Value:
-    wide = widened(w, x)
-    inverse = _inverse_root(w, mean(w, w.Mul(wide, wide), _axes(x, axis)), epsilon)
-    return w.cast(_affine(w, w.Mul(wide, inverse), scale, None), scale.dtype)
+    return w.cast(root_normalized(w, x, scale, axis, epsilon)[0], scale.dtype)
 
 
 def _per_channel(x: Value) -> tuple[Dim, ...]:

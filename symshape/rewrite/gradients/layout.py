@@ -122,3 +122,11 @@ def pad(
         return inner
     border = s.reshape(s.Pad(s.zeros(x), pads, 1, axes), g.dims)
     return inner, None, s.ReduceSum(s.Mul(g, border), keepdims=0)
+
+
+@gradient("Append")
+def append(s: Step, g: Value, past: Value, starts: Value, new: Value, **_: Any) -> Gradients:
+    first = s.reshape(starts, (*starts.dims, 1, 1, 1))
+    old, added = (s.reshape(s.positions(x.dims[2]), (x.dims[2], 1)) for x in (past, new))
+    kept = s.Where(s.Less(old, first), s.reshape(s.slice(g, 2, 0, past.dims[2]), past.dims), 0)
+    return kept, None, s.GatherElements(g, s.spread(s.Add(first, added), new.dims), axis=2)

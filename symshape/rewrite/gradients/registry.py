@@ -48,7 +48,7 @@ def gradient(ops: str) -> Callable[[Function], Function]:
 
 def differentiable_ops() -> frozenset[str]:
     """The ops that gradients pass through: by a rule, or as a composite of simpler ops."""
-    return frozenset([*RULES, *FLAT, *COMPOSITES])
+    return frozenset([*RULES, *FLAT, *COMPOSITES]) - {"com.microsoft.QAttention"}  # in integers
 
 
 class NoRuleError(Error):

@@ -127,3 +127,14 @@ def pad(
 @kernel("Conform")
 def conform(x: Array, *, shape: tuple[int, ...]) -> Array:
     return x if x.shape == tuple(shape) else np.zeros(shape, x.dtype)
+
+
+@kernel("Append")
+def append(past: Array, starts: Array, new: Array, *, length: tuple[int, ...]) -> Array:
+    batch, heads, added, width = new.shape
+    cache = np.zeros((batch, heads, *length, width), new.dtype)
+    for row, start in enumerate(starts):
+        if not 0 <= start <= min(past.shape[2], cache.shape[2] - added):
+            raise ValueError(f"new keys at position {start} do not fit the cache")
+        cache[row, :, : start + added] = np.concatenate([past[row, :, :start], new[row]], 1)
+    return cache

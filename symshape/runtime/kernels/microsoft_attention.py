@@ -15,6 +15,7 @@ from symshape.runtime.kernels.attention import (
     split_heads,
     window,
 )
+from symshape.runtime.kernels.layout import append
 from symshape.runtime.kernels.linalg import matmul
 from symshape.runtime.kernels.microsoft import contrib, plus, rows_of
 from symshape.runtime.kernels.microsoft_quantize import scaled_product
@@ -133,15 +134,8 @@ def multi_head_attention(
 
 
 def _cache(past: Array | None, new: Array, starts: Array, total: int) -> Array:
-    """Each sequence's past up to its start, then the new rows, then zeros."""
-    batch, heads, length, width = new.shape
     past = new[:, :, :0] if past is None else past
-    cache = np.zeros((batch, heads, max(total, past.shape[2]), width), new.dtype)
-    for row, start in enumerate(starts):
-        if not 0 <= start <= min(past.shape[2], cache.shape[2] - length):
-            raise ValueError(f"new keys at position {start} do not fit the cache")
-        cache[row, :, : start + length] = np.concatenate([past[row, :, :start], new[row]], 1)
-    return cache
+    return append(past, starts, new, length=(max(total, past.shape[2]),))
 
 
 @contrib("GroupQueryAttention")

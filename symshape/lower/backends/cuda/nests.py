@@ -30,8 +30,9 @@ def _pointwise(nest: Nest) -> CudaRoutine:
     ordered = frozenset() if all(map(is_atomic, nest.stores)) else nest.serial
     serial = [counter for counter in nest.loops if counter in ordered]
     parallel = [counter for counter in nest.loops if counter not in ordered]
+    packs = not serial and not any(store.guard for store in nest.stores)
     with (
-        thread.divided(parallel, nest.stores, packs=not serial) as point,
+        thread.divided(parallel, nest.stores, packs=packs) as point,
         thread.serial(point, serial) as inside,
     ):
         for store in nest.stores:

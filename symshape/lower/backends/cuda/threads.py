@@ -206,4 +206,5 @@ class Thread(Scheduler[Scope]):
         if store.combine:
             old = self.let("old", store.dtype, place, scope)
             element = self.operation(store.combine, store.dtype, store.dtype, [old, element])
-        scope.body.append(Assign(place, element))
+        write = Assign(place, element)
+        scope.body.append(If(self.holds(store, scope), (write,)) if store.guard else write)

@@ -180,7 +180,8 @@ class ItemScheduler(Scheduler[ItemScope]):
         place = self.routine.buffer(store.buffer)[self.index(store.offset, store, scope)]
         if store.combine:
             element = super().operation(store.combine, store.dtype, store.dtype, [place, element])
-        scope.body.append(Assign(place, element))
+        write = Assign(place, element)
+        scope.body.append(If(self.holds(store, scope), (write,)) if store.guard else write)
 
     def _per_run(self, stem: str, type_: c.CodeType, value: Code, loop: VectorLoop) -> Code:
         if value not in loop.per_run:
