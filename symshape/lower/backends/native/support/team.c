@@ -10,8 +10,12 @@
 
 #define CHUNKS_IN_A_SHARE 16
 #define MOST_SPINS 15000
+#define SPINS_BEFORE_LOOKING 100
 
-typedef struct { _Alignas(64) atomic_llong taken; } share;
+typedef struct {
+    _Alignas(64) atomic_llong taken;
+    _Alignas(64) atomic_int core; /* where its thread last waited, from 1; 0 if that is unknown */
+} share;
 
 typedef struct {
     ss_kernel *kernel; /* null sends the other threads away */
@@ -27,7 +31,7 @@ struct ss_team {
     _Alignas(64) atomic_int posted;
     posting job;
     _Alignas(64) atomic_int sleepers, faulty;
-    int count;
+    atomic_int count;
     int64_t bad_index, axis_size;
     share *shares; /* of the items since the last barrier, one for each thread */
     const void **partials;
@@ -41,11 +45,27 @@ const int64_t ss_zeros[4 * SS_LONGEST_RUN] = {0};
 const ss_bounds ss_exp_bounds = {-176, 89}, ss_tanh_bounds = {-10, 10};
 const ss_bounds ss_erf_bounds = {-4.2f, 4.2f}, ss_unit_bounds = {-1, 1};
 
+#ifdef __linux__
+int sched_getcpu(void);
+#else
+#define sched_getcpu() (-1)
+#endif
+
+/* On a busy machine two threads may be put on one core, where spinning only holds the other up. */
+static int shares_a_core(ss_team *team, int id) {
+    const int core = sched_getcpu() + 1;
+    if (team->shares[id].core != core) team->shares[id].core = core;
+    for (int k = 0; core && k < team->count; k++)
+        if (k != id && team->shares[k].core == core) return 1;
+    return 0;
+}
+
 /* OpenMP's own barrier makes a system call, which costs more than a small kernel. This makes none
    unless a thread has waited so long that another must have lost its core. */
-static void await_change(ss_team *team, atomic_int *counter, int before) {
+static void await_change(ss_team *team, int id, atomic_int *counter, int before) {
     for (int spins = 0; spins < MOST_SPINS; spins++) {
         if (*counter != before) return;
+        if (spins == SPINS_BEFORE_LOOKING && shares_a_core(team, id)) break;
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -79,7 +99,7 @@ static int arrive(ss_team *team) {
 }
 
 void ss_barrier(const ss_thread *t) {
-    if (t->count > 1) await_change(t->team, &t->team->round, arrive(t->team));
+    if (t->count > 1) await_change(t->team, t->id, &t->team->round, arrive(t->team));
 }
 
 static void take_part(ss_team *team, const posting *job, int id, int count) {
@@ -93,13 +113,13 @@ static void run_kernel(ss_team *team, const posting *job, int shared) {
     team->job = *job;
     announce(team, &team->posted);
     take_part(team, job, 0, team->count);
-    await_change(team, &team->round, arrive(team));
+    await_change(team, 0, &team->round, arrive(team));
 }
 
 #ifdef _OPENMP
 static void serve(ss_team *team, int id) {
     for (int seen = 0;; seen++) {
-        await_change(team, &team->posted, seen);
+        await_change(team, id, &team->posted, seen);
         if (!team->job.kernel) return;
         take_part(team, &team->job, id, team->count);
         arrive(team);
