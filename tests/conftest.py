@@ -27,3 +27,11 @@ def published():
 @pytest.fixture(params=["numpy", "native"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def verified_passes(monkeypatch):
+    """Whatever the test compiles is verified after every pass."""
+    from lowering import run_verified
+
+    monkeypatch.setattr("symshape.lower.backends.registry.run_passes", run_verified)

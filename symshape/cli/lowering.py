@@ -9,8 +9,9 @@ from symshape.api.checking import advising
 from symshape.api.files import load
 from symshape.api.options import inferred
 from symshape.base.errors import Error
+from symshape.infer.verify import verify
+from symshape.ir.structure import check_structure
 from symshape.ir.text import print_graph
-from symshape.ir.verify import verify
 from symshape.lower.backends import registry
 from symshape.lower.backends.registry import BACKENDS, CUDA, NATIVE, NUMPY
 from symshape.lower.stages import stage_text
@@ -40,10 +41,11 @@ def lowered(
         graph = registry.lowered(graph, chosen)
     for name in (passes or "").replace(",", " ").split():
         # The numpy back end runs any kernel, though it makes none.
+        before = graph
         graph = registry.lowered(graph, NATIVE if chosen is NUMPY else chosen, [name])
-        verify(graph)
+        verify(graph, before)
     if emit == "ir":
-        verify(graph)
+        check_structure(graph)
         return print_graph(graph)
     fused = graph if passes is None else chosen.fuse(graph)
     return stage_text(fused, chosen, "source" if emit in _SOURCES else emit)

@@ -9,15 +9,15 @@ from symshape.base.errors import Error
 from symshape.formats.reading import read_text
 from symshape.ir.graph import Graph, Node
 from symshape.ir.ops import Trait, has_trait
+from symshape.ir.structure import check_structure
 from symshape.ir.text import parse_graph
-from symshape.ir.verify import verify
 
 
 def read_ssir(path: Path) -> Graph:
     text = read_text(path)
     try:
         graph = parse_graph(text)
-        verify(graph)
+        check_structure(graph)
         return _unfused(graph)
     except Error as error:
         raise type(error)(f"{path}: {error}") from None

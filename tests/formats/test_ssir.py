@@ -9,9 +9,9 @@ from written import HOSTILE, with_name, written
 import symshape as ss
 from symshape.dsl.graph import unwrap
 from symshape.infer import infer
+from symshape.ir.structure import check_structure
 from symshape.ir.text import parse_graph, print_graph
 from symshape.ir.types import Tensor
-from symshape.ir.verify import verify
 
 VERSION_1 = DATA / "version_1.ssir"
 
@@ -51,7 +51,7 @@ def structure(graph, numbers):
 def assert_round_trips(graph):
     text = print_graph(graph)
     copy = parse_graph(text)
-    verify(copy)
+    check_structure(copy)
     assert structure(copy, {}) == structure(graph, {})
     assert print_graph(copy) == text
 

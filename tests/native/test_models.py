@@ -8,7 +8,7 @@ import symshape as ss
 
 
 @pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.stem)
-def test_corpus(path):
+def test_corpus(path, verified_passes):
     program, truth = ss.compile(ss.load(path), "native"), oracle(read_model(path))
     for arrays in feeds_of(path):
         assert_same(

@@ -5,9 +5,9 @@ from random_models import check_model
 from random_runs import try_seeds
 
 
-def test_graphs_that_fuse():
+def test_graphs_that_fuse(verified_passes):
     try_seeds(agrees_with_numpy, 12, "native")
 
 
-def test_onnx_models_and_the_files_written_from_them():
+def test_onnx_models_and_the_files_written_from_them(verified_passes):
     try_seeds(check_model, 24, "native")

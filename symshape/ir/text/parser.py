@@ -23,7 +23,7 @@ _KINDS: dict[str | None, Any] = {word: kind for kind, word in words.REQUIREMENT_
 
 
 def parse_graph(text: str) -> Graph:
-    """The graph as written: `verify` checks that it is well formed, and `infer` gives its types."""
+    """The graph as written: `check_structure` checks it, and `infer` gives its types."""
     scanner = Scanner(text)
     try:
         return _Parser(scanner).file()

@@ -1,4 +1,4 @@
-"""Checking that a graph is well formed, as every graph that a pass returns must be."""
+"""Checking that a graph is well formed, whether or not it has types yet."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Symbol
 
 
-def verify(graph: Graph) -> None:
-    """Raise an `Error` at the first fault. Whether the dims are right is for `infer` to say."""
+def check_structure(graph: Graph) -> None:
+    """Raise an `Error` at the first fault. Whether the dims are right is for `verify` to say."""
     if len(graph.output_names) != len(graph.outputs):
         raise Error("the graph needs one name for each output")
     names = [value.name for value in graph.inputs]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import symshape as ss
+from symshape.ir.structure import check_structure
 from symshape.ir.text import parse_graph
-from symshape.ir.verify import verify
 
 BRANCHES = """%y = If(%flag)
 body then_branch {
@@ -40,13 +40,13 @@ def graph_of(lines):
         ("%y: int64[1, k] = NonZero(%x)\nbind k = dim(%y, 2)", "bound to no axis that exists"),
         (BRANCHES + "%z: float32[k] = Relu(%x)", "the type of 'z' uses the symbol 'k'"),
         ("input %x~1", "two inputs are named 'x'"),
-        ("%y = Fused(%x)", "it must have one body"),
-        ("%y = Fused()\nbody body {\n}", "one output for each result"),
+        ('%y = Fused(%x, kind="loops")', "it must have one body"),
+        ('%y = Fused(kind="loops")\nbody body {\n}', "one output for each result"),
     ],
 )
 def test_a_fault_in_the_text(lines, message):
     with pytest.raises(ss.Error, match=message):
-        verify(graph_of(lines))
+        check_structure(graph_of(lines))
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,6 @@ def test_a_fault_in_the_text(lines, message):
 )
 def test_a_fault_that_only_a_pass_can_make(change, message):
     graph = graph_of(BRANCHES + "%z = Relu(%y)\noutput %z")
-    verify(graph)
+    check_structure(graph)
     with pytest.raises(ss.Error, match=message):
-        verify(change(graph))
+        check_structure(change(graph))

@@ -1,0 +1,77 @@
+"""The verifier finds the wrong types and the unknown ops that a pass may write."""
+
+from dataclasses import replace
+
+import pytest
+from lowering import lowered
+
+import symshape as ss
+from symshape.infer import infer
+from symshape.infer.verify import verify
+from symshape.ir.text import parse_graph
+from symshape.rewrite.rewriter import rewrite
+from symshape.symbolic import dims as d
+
+INPUTS = "input %x: float32[n, 8]\ninput %flag: bool"
+TRANSPOSED = "%t = Transpose(%x)\n"
+IN_A_BRANCH = """%y = If(%flag)
+body then_branch {
+  %t = Transpose(%x)
+  %r = Relu(%t)
+  output %r
+}
+body else_branch {
+  output %x
+}
+"""
+
+
+def typed(lines):
+    return infer(parse_graph(f"ssir 1\ngraph {{\n{INPUTS}\n{lines}\noutput %y\n}}"))
+
+
+def drop_transposes(graph):
+    return rewrite(graph, lambda w, node: node.inputs[0] if node.op == "Transpose" else None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (TRANSPOSED + "%y = Relu(%t)", r"'y' is float32\[8, n\], but its operands give .*\[n, 8\]"),
+        ("%y = Transpose(%x)", r"the output 'y' is float32\[n, 8\], but it was float32\[8, n\]"),
+        (TRANSPOSED + "%y = MatMul(%t, %x)", "it needs n == 8, which the graph does not require"),
+        (TRANSPOSED + "%y = Relu(%t)\nrequire n >= 8 and n <= 9", r"\(take n=9\)"),
+        (TRANSPOSED + "%y = Relu(%t)\nrequire n >= 7001", r"\(take n=7001\)"),
+        (IN_A_BRANCH, r"'r' is float32\[8, n\]"),
+    ],
+)
+def test_swapped_axes_are_found(lines, message):
+    graph = typed(lines)
+    verify(graph, graph)
+    with pytest.raises(ss.Error, match=message):
+        verify(drop_transposes(graph), graph)
+
+
+def test_axes_that_must_be_equal_may_be_swapped():
+    graph = typed(TRANSPOSED + "%y = Relu(%t)\nrequire n == 8")
+    after = drop_transposes(graph)
+    verify(after, graph)
+    assert [node.op for node in after.nodes] == ["Relu"]
+
+
+def test_a_wrong_type_inside_a_kernel_is_found():
+    fused = lowered(typed("%r = Relu(%x)\n%y = Exp(%r)"))
+    inner = fused.nodes[0].bodies["body"].nodes[0].output
+    inner.type = replace(inner.type, shape=(8, d.symbol("n")))
+    with pytest.raises(ss.Error, match=r"'r' is float32\[8, n\]"):
+        verify(fused)
+
+
+def test_a_pass_may_keep_an_unknown_op_but_not_write_one():
+    with pytest.warns(ss.Notice, match="no shape rule"):
+        graph = typed("%r = Relu(%x)\n%y = my.Op(%r)")
+    after = lowered(graph)
+    assert after.nodes[-1].op == "my.Op"
+    misspelt = replace(graph, nodes=[replace(graph.nodes[0], op="Rellu"), graph.nodes[1]])
+    with pytest.raises(ss.Error, match="there is no op 'Rellu'"):
+        verify(misspelt, graph)
