@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import mmap
 import os
 import tempfile
 import zlib
@@ -12,9 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from symshape.runtime.recycling import aligned_bytes
-
-MOST_BYTES = 2 << 30
+MOST_BYTES = 8 << 30
 _SUFFIX = ".entry"
 _CHECK_BYTES = 4
 
@@ -28,20 +27,25 @@ def key_of(*parts: str) -> str:
 
 
 def read(key: str) -> memoryview | None:
-    """None for an entry that is absent, cut short or otherwise damaged."""
+    """None for an entry that is absent, cut short or otherwise damaged.
+
+    It is mapped, so weights are used in place and processes share them. An entry is only ever
+    replaced or removed, which leaves a mapping as it was.
+    """
     path = folder() / f"{key}{_SUFFIX}"
     try:
         with path.open("rb") as file:
-            entry = aligned_bytes(os.fstat(file.fileno()).st_size).data  # weights are used in place
-            file.readinto(entry)
-    except OSError:
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, ValueError):  # an empty file cannot be mapped
         return None
-    content, check = entry[:-_CHECK_BYTES], entry[-_CHECK_BYTES:]
+    with suppress(OSError, AttributeError):  # only Linux has them
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    content, check = memoryview(mapping)[:-_CHECK_BYTES], mapping[-_CHECK_BYTES:]
     if not content or zlib.crc32(content) != int.from_bytes(check):
         return None
     with suppress(OSError):
         path.touch()
-    return content.toreadonly()
+    return content
 
 
 def write(key: str, chunks: Iterable[bytes | memoryview]) -> None:
@@ -64,8 +68,9 @@ def write(key: str, chunks: Iterable[bytes | memoryview]) -> None:
 
 def _trim(root: Path) -> None:
     entries = [(path.stat(), path) for path in root.glob(f"*{_SUFFIX}")]
-    total = 0
-    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+    newest, *older = sorted(entries, key=lambda entry: -entry[0].st_mtime)
+    total = newest[0].st_size  # it stays, however large
+    for status, path in older:
         total += status.st_size
         if total > MOST_BYTES:
             path.unlink(missing_ok=True)

@@ -23,14 +23,14 @@ from symshape.symbolic.dims import Symbol
 
 
 class Weight:
-    """A constant whose elements start on a cache line."""
+    """A constant's bytes, which start on a cache line. Unlike some dtypes, they pickle in place."""
 
     def __init__(self, elements: Array) -> None:
         if not elements.flags.c_contiguous or elements.ctypes.data % CACHE_LINE:
             copy = aligned_bytes(elements.nbytes).view(elements.dtype).reshape(elements.shape)
             copy[...] = elements
             elements = copy
-        self.elements = elements
+        self.elements = elements.reshape(-1).view(np.uint8)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Weight, (self.elements,)

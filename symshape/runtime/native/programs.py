@@ -6,6 +6,7 @@ import hashlib
 import io
 import itertools
 import pickle
+import platform
 import struct
 import sys
 from collections.abc import Callable
@@ -32,7 +33,7 @@ def _release() -> str:
     package = Path(__file__).parents[2]
     files = sorted(path for path in package.rglob("*.*") if path.suffix in (".py", ".c", ".h"))
     stamps = [(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files]
-    return repr((sys.version, np.__version__, sympy.__version__, stamps))
+    return repr((sys.version, platform.machine(), np.__version__, sympy.__version__, stamps))
 
 
 class _Fingerprinter(pickle.Pickler):
@@ -70,10 +71,9 @@ def _store(key: str, program: Program) -> None:
     _Storer(pickled := io.BytesIO(), 5, buffer_callback=arrays.append).dump(program)
     parts = [pickled.getbuffer()]
     parts += (array.raw() for array in arrays)
-    if sum(map(len, parts)) <= disk.MOST_BYTES // 4:
-        head = memoryview(struct.pack(f"{len(parts) + 1}q", len(parts), *map(len, parts)))
-        padded = ((part, bytes(-len(part) % CACHE_LINE)) for part in (head, *parts))
-        disk.write(key, itertools.chain.from_iterable(padded))
+    head = memoryview(struct.pack(f"{len(parts) + 1}q", len(parts), *map(len, parts)))
+    padded = ((part, bytes(-len(part) % CACHE_LINE)) for part in (head, *parts))
+    disk.write(key, itertools.chain.from_iterable(padded))
 
 
 def _restore(entry: memoryview) -> Program:
