@@ -19,6 +19,7 @@ from symshape.lower.pipeline import PASSES
 from symshape.symbolic import dims as d
 
 FILES = sorted(Path(__file__).parent.glob("*.ssir"))
+STAGES = sorted(Path(__file__).parent.glob("stages/*.ssir"))  # each has an EMIT line
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
 
@@ -41,10 +42,23 @@ def feeds_for(graph):
 
 @each_file
 def test_the_check_lines_match(path, tmp_path):
+    assert_checks_match(path, ["--passes", ",".join(passes_of(path))], tmp_path)
+
+
+@pytest.mark.parametrize("path", STAGES, ids=lambda path: path.stem)
+def test_a_later_stage_prints_as_checked_and_runs_as_numpy_does(path, tmp_path):
+    flags = re.search(r"^# EMIT: (.*)", path.read_text(), re.MULTILINE)[1].split()
+    assert_checks_match(path, ["--emit", *flags], tmp_path)
+    native, reference = (ss.compile(ss.load(path), backend) for backend in ("native", "numpy"))
+    for feed in feeds_for(infer(unwrap(ss.load(path)))):
+        assert_same(native.run(feed), reference.run(feed), 1e-4)
+
+
+def assert_checks_match(path, flags, tmp_path):
     lowered = tmp_path / "lowered.ssir"
     with pytest.MonkeyPatch.context() as patch, lowered.open("w") as file:
         patch.setattr("sys.stdout", file)
-        assert main(["lower", str(path), "--passes", ",".join(passes_of(path))]) == 0
+        assert main(["lower", str(path), *flags]) == 0
     options = parse_argv_options(["filecheck", str(path), "--input-file", str(lowered)])
     assert Matcher.from_opts(options).run() == 0
 

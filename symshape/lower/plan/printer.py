@@ -73,9 +73,8 @@ class _PlanPrinter:
         match instruction:
             case ir.BindInput(symbol, index, axis, slope, rest):
                 dim = _show(d.add(d.mul(slope, symbol), rest))
-                return (
-                    f"bind {_show(symbol)} by {dim} = {self.name(self.inputs[index])}.shape[{axis}]"
-                )
+                solved = dim if (slope, rest) == (1, 0) else f"{_show(symbol)} by {dim}"
+                return f"bind {solved} = {self.name(self.inputs[index])}.shape[{axis}]"
             case ir.CheckInput(index, shape):
                 return f"check {self.name(self.inputs[index])}.shape == {_shape(shape)}"
             case ir.Require(condition):

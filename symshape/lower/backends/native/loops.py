@@ -13,7 +13,7 @@ from symshape.lower.statements.ir import Assign, Block, For, Let, Mode, Statemen
 from symshape.lower.statements.scopes import Scope
 
 # A loop with guards is cut into runs of trips, within which no guard changes: see `ss_holds`.
-RUN_START, RUN_END = Name("from"), Name("to")
+RUN_START, RUN_END = Name("run"), Name("run_end")
 
 
 class Span(NamedTuple):
