@@ -70,6 +70,7 @@ def _softplus(f: Math, x: Code) -> Code:
 
 SCALAR_OPS: dict[str, ScalarOp] = {
     "Cast": _everywhere(lambda x: x),
+    **dict.fromkeys(("Widen", "Narrow"), ScalarOp(None)),  # from and to the bits of a 16-bit float
     "Add": _numeric(operator.add, operator.or_),
     "Sub": _numeric(operator.sub),
     "Mul": _numeric(operator.mul, operator.and_),
@@ -118,6 +119,11 @@ def formula(op: str, dtype: DType) -> CodeRule | None:
 
 def operation(op: str, source: DType, result: DType, operands: Sequence[Code]) -> Code:
     """An op on operands of dtype `source`, for a variable of dtype `result`."""
+    if op == "Widen":
+        return c.call(f"ss_from_{source}", *operands)
+    if op == "Narrow":
+        x = c.call("ss_sticky", *operands) if source == "float64" else operands[0]
+        return c.call(f"ss_to_{result}", x)
     if op == "Cast" and result == "bool":
         return unequal(operands[0], 0)
     if op == "Cast" and source.is_float and not result.is_float:

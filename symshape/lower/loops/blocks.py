@@ -6,16 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from symshape.base.errors import Error
-from symshape.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, UINT8, DType
+from symshape.ir.dtypes import FLOAT32, UINT8, DType
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Tensor
 from symshape.lower.loops.elements import Elements
 from symshape.lower.loops.expressions import Expr, Parameter, ProductElement, apply
 from symshape.lower.loops.indices import Index, Variable, unflatten, variable
 from symshape.lower.loops.kernels import Product
+from symshape.lower.loops.weights import narrowest_float
 from symshape.symbolic import dims as d
 
 BLOCK_PRODUCT = "com.microsoft.MatMulNBits"
@@ -94,15 +92,7 @@ def is_block_product(node: Node) -> bool:
 
 def _narrowest(constant: Tensor) -> DType:
     """Scales often come from 16-bit weights, and they may be a fifth of what a product reads."""
-    if constant.dtype == UINT8:
-        return UINT8
-    try:
-        numbers = constant.read().astype(np.float32, copy=False)
-    except Error:  # its file is absent, which matters only to a run
-        return FLOAT32
-    with np.errstate(all="ignore"):
-        exact = (x for x in (BFLOAT16, FLOAT16) if (numbers.astype(x) == numbers).all())
-        return next(exact, FLOAT32) if np.isfinite(numbers).all() else FLOAT32
+    return UINT8 if constant.dtype == UINT8 else narrowest_float(constant)
 
 
 def _cast(x: Expr, dtype: DType) -> Expr:

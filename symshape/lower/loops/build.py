@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from symshape.ir.dtypes import FLOAT32, DType
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.ir.types import Shape, Tensor
@@ -17,9 +18,11 @@ from symshape.lower.loops.expressions import Expr, Parameter, ProductElement, St
 from symshape.lower.loops.indices import Index, Variable, unflatten, variable
 from symshape.lower.loops.kernels import Contraction, Kernel, Nest, Product, Stage
 from symshape.lower.loops.rules import gathered_index, has_fixed_index_rows, permutation
+from symshape.lower.loops.weights import narrowest_float
 from symshape.symbolic import dims as d
 from symshape.symbolic.facts import Facts
 
+_LEAST_NARROWED = 1 << 14  # fewer weights stay in cache, and are not worth another microkernel
 _SCATTER_COMBINERS = {"none": None, "add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
@@ -81,9 +84,18 @@ class _KernelBuilder:
         self.e = Elements(self.body.producers(), self.facts, self.parameter, context.strides)
 
     def parameter(self, value: Value) -> Parameter:
-        written, constant = value in self.fused.outputs, value in self.constants
-        new = Parameter(len(self.parameters), value.dtype, written, constant)
-        return self.parameters.setdefault(value, new)
+        if value not in self.parameters:
+            written, constant = value in self.fused.outputs, value in self.constants
+            self.parameters[value] = Parameter(
+                len(self.parameters), value.dtype, written, constant, None, self.narrowest(value)
+            )
+        return self.parameters[value]
+
+    def narrowest(self, value: Value) -> DType | None:
+        weights = self.constants.get(value) if self.fused.attrs["kind"] == "matmul" else None
+        if weights is None or weights.dtype != FLOAT32 or weights.size < _LEAST_NARROWED:
+            return None
+        return narrowest_float(weights)
 
     def store(
         self, result: Value, index: Index, shape: Shape, value: Expr, combine: str | None = None

@@ -35,6 +35,7 @@ class Parameter(NamedTuple):
     written: bool = False
     constant: bool = False
     packing: Packing | None = None
+    narrowest: DType | None = None  # that holds every element of a product's float32 weights
 
 
 class _Interned(type):
@@ -282,5 +283,8 @@ class Rewrite:
 
     def __call__(self, expr: Expr) -> Expr:
         if expr not in self._done:
-            self._done[expr] = expr.rewritten(self)
+            self._done[expr] = self.changed(expr)
         return self._done[expr]
+
+    def changed(self, expr: Expr) -> Expr:
+        return expr.rewritten(self)

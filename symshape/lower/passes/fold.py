@@ -7,6 +7,7 @@ from functools import partial
 
 from symshape.base import limits
 from symshape.base.errors import Error
+from symshape.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import Array, Tensor
@@ -88,7 +89,11 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
     has_weight = max(read, written) >= _LEAST_WEIGHT_BYTES
     if keep_weights and (has_weight or node.op == "DequantizeLinear"):
         return None
-    if written > read + limits.FOLDED_BYTES:
+    # A product packs widened weights narrow again.
+    widens = (
+        node.op == "Cast" and given[0].dtype in (FLOAT16, BFLOAT16) and node.output.dtype == FLOAT32
+    )
+    if written > read + limits.FOLDED_BYTES and not widens:
         return None
     tensors = [constant_of(value) if value else None for value in node.inputs]
 
@@ -96,7 +101,7 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
         return evaluate(node, [tensor.read() if tensor else None for tensor in tensors])
 
     reorders = has_trait(node, Trait.KEEPS_ORDER | Trait.PERMUTES_AXES, unless=Trait.MAY_FILL)
-    if has_weight and reorders:  # these cannot fail, so the weight may stay unread
+    if has_weight and (reorders or widens):  # these cannot fail, so the weight may stay unread
         view = Tensor(node.output.dtype, node.output.dims, lambda: (compute() or [])[0])
         return w.Constant(value=view)
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from typing import ClassVar
@@ -20,11 +21,13 @@ C_TYPES = {
     "float32": "float",
     "float64": "double",
 }
+_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
 
 
 def support_text(package: str, name: str) -> str:
-    """A file of a package's `support` folder."""
-    return files(package).joinpath("support", name).read_text("utf-8")
+    """A file of a package's `support` folder, with the others that it includes written out."""
+    text = files(package).joinpath("support", name).read_text("utf-8")
+    return _INCLUDE.sub(lambda found: support_text(package, found[1]), text)
 
 
 def index_functions() -> str:

@@ -13,6 +13,7 @@ from symshape.lower.backends.native.microkernels import has_microkernel
 from symshape.lower.backends.native.nests import schedule_nest
 from symshape.lower.backends.native.packing import pack_constants
 from symshape.lower.backends.native.routine import NativeBuilder
+from symshape.lower.backends.native.widening import HALVES, widen
 from symshape.lower.backends.protocol import Options
 from symshape.lower.fusion.roles import Target, primitive_ops
 from symshape.lower.loops.blocks import BLOCK_PRODUCT, BlockMatrix, is_block_product
@@ -36,9 +37,7 @@ def _multiplies(node: Node) -> bool:
     return is_block_product(node) or has_microkernel(node)
 
 
-_TARGET = Target(
-    frozenset(C_TYPES) - {"float16"}, _multiplies, lambda node: node.op in CONTROL_FLOW
-)
+_TARGET = Target(frozenset(C_TYPES) | HALVES, _multiplies, lambda node: node.op in CONTROL_FLOW)
 
 
 def native_ops() -> frozenset[str]:
@@ -55,7 +54,7 @@ class NativeBackend:
         return fuse(graph, _TARGET)
 
     def schedule(self, kernel: Kernel) -> tuple[Kernel, tuple[Routine, ...]]:
-        kernel, routine = pack_constants(kernel), NativeBuilder()
+        kernel, routine = pack_constants(widen(kernel)), NativeBuilder()
         for stage in kernel:
             if isinstance(stage, Nest):
                 schedule_nest(routine, stage)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from symshape.ir.dtypes import DType
+from symshape.ir.dtypes import FLOAT16, FLOAT32, DType
 from symshape.lower.backends.native.loops import (
     RUN_END,
     RUN_START,
@@ -15,6 +15,7 @@ from symshape.lower.backends.native.loops import (
     VectorLoop,
 )
 from symshape.lower.backends.native.routine import THREAD, NativeBuilder
+from symshape.lower.backends.native.widening import HALVES
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.loops import expressions as e
@@ -23,17 +24,19 @@ from symshape.lower.loops.indices import Variable, locals_in, stride
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Do, For, If, Let
 from symshape.lower.statements.scopes import Scheduler
+from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
 TOGETHER = Name("together")  # whether all threads work on each item: see `Parallel`
 _LEAST_STAGED_COST = 3
 _FARTHEST_ZERO_STEP = 4  # `ss_zeros` is long enough for a run of such steps
+_LONGEST_RUN, _SHORTEST_CONVERTED_RUN = 1024, 8  # see `SS_LONGEST_RUN`
 _NO_INDEX = Name("INT64_MIN")
 
 
 def register_type(dtype: str) -> str:
-    """A bool as wide as a float lets both share a vector's lanes."""
-    return "int32" if dtype == "bool" else dtype
+    """A bool as wide as a float lets both share a vector's lanes. A half is its bits."""
+    return "int32" if dtype == "bool" else "uint16" if dtype in HALVES else dtype
 
 
 def gathers(expr: Expr, lane: Variable) -> bool:
@@ -165,20 +168,73 @@ class ItemScheduler(Scheduler[ItemScope]):
     def computed(self, expr: Expr, scope: ItemScope) -> Code:
         if isinstance(expr, e.ProductElement):
             return self.products[expr.product](*(self.index(x, expr, scope) for x in expr.dims))
+        match expr:
+            case e.Apply(op="Widen", operands=(e.Load() as load,)):
+                if loop := self._converting_runs(load, scope):
+                    return self._widened_run(load, loop)
         return super().computed(expr, scope)
+
+    def _converting_runs(self, access: e.Access, scope: ItemScope) -> VectorLoop | None:
+        """The loop, if it goes through neighbouring float16s, which the CPU converts in bulk."""
+        if access.dtype != FLOAT16 or not isinstance(scope, VectorLoop) or scope.scalar:
+            return None
+        lane = scope.span.variable
+        if (
+            cost_model.step_of(access, lane) != 1
+            or d.lt(lane.extent, _SHORTEST_CONVERTED_RUN) is True
+        ):
+            return None
+        return scope if all(self._flag(dim, access, scope) for dim in access.guard) else None
+
+    def _run_of_floats(self, access: e.Access, loop: VectorLoop) -> tuple[Code, Code]:
+        """Scratch memory for a run, and where in its buffer the run starts."""
+        self.routine.support.add("narrow.h")
+        start = self.routine.buffer(access.buffer) + self._at_run_start(access.offset, access, loop)
+        return self.routine.scratch("floats", FLOAT32, _LONGEST_RUN), start
+
+    def _widened_run(self, load: e.Load, loop: VectorLoop) -> Code:
+        floats, start = self._run_of_floats(load, loop)
+        if load.guard:
+            zeros = c.Convert(c.Pointer(load.dtype, written=False), Name("ss_zeros"))
+            start = c.choice(self.holds(load, loop), start, zeros)
+        loop.before_run.append(Do(c.call("ss_widen_run", floats, start, RUN_END - RUN_START)))
+        return floats[loop.name - RUN_START]
+
+    def _store_narrowed_run(self, store: e.Store, scope: ItemScope) -> bool:
+        """False where the store is not of that kind."""
+        match store.value:
+            case e.Apply(op="Narrow", operands=(wide,)) if wide.dtype == FLOAT32:
+                if not store.guard and (loop := self._converting_runs(store, scope)):
+                    element, (floats, start) = (
+                        self.value(wide, loop),
+                        self._run_of_floats(store, loop),
+                    )
+                    loop.body.append(Assign(floats[loop.name - RUN_START], element))
+                    run = start, floats, RUN_END - RUN_START
+                    loop.after_run.append(Do(c.call("ss_narrow_run", *run)))
+                    return True
+        return False
 
     def operation(self, op: str, source: DType, result: DType, operands: list[Code]) -> Code:
         """A chain of `?:` tends to become branches before the compiler tries to vectorise it."""
         code = super().operation(op, source, result, operands)
+        if op in ("Widen", "Narrow"):
+            self.routine.support.add("narrow.h")
         if result == "float32" and op in ("Where", "Max", "Min") and isinstance(code, c.Choice):
             test = c.unequal(code.condition, 0) if op == "Where" else code.condition
             return c.call("ss_pick", test, code.then, code.otherwise)
         return code
 
     def store(self, store: e.Store, scope: ItemScope) -> None:
+        if self._store_narrowed_run(store, scope):
+            return
         element = self.value(store.value, scope)
         place = self.routine.buffer(store.buffer)[self.index(store.offset, store, scope)]
-        if store.combine:
+        if store.combine and store.dtype in HALVES:
+            old = self.operation("Widen", store.dtype, FLOAT32, [place])
+            new = super().operation(store.combine, FLOAT32, FLOAT32, [old, element])
+            element = self.operation("Narrow", FLOAT32, store.dtype, [new])
+        elif store.combine:
             element = super().operation(store.combine, store.dtype, store.dtype, [place, element])
         write = Assign(place, element)
         scope.body.append(If(self.holds(store, scope), (write,)) if store.guard else write)

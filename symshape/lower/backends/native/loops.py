@@ -55,6 +55,8 @@ class VectorLoop(ItemScope):
     scalar: bool = False  # see `Mode.SCALAR`
     gathers: VectorLoop | None = None  # runs first, and copies scattered elements into arrays
     per_run: dict[Code, Let] = field(default_factory=dict)  # what each run starts with, by value
+    before_run: list[Statement] = field(default_factory=list)  # once its length is settled
+    after_run: list[Statement] = field(default_factory=list)
     after: list[Statement] = field(default_factory=list)
     kept: dict[Expr, Code] = field(default_factory=dict)
 
@@ -66,13 +68,15 @@ class VectorLoop(ItemScope):
         # Trips of a loop that holds another share scratch rows, so they are not independent.
         if any(isinstance(statement, For | Block) for statement in self.body):
             mode = Mode.SERIAL
-        if not self.per_run:
+        if not (self.per_run or self.before_run or self.after_run):
             outside.body.append(For(self.name, first, end, tuple(self.body), mode=mode))
         else:
             run: Statements = (
                 Assign(RUN_END, c.call("ss_min", end, RUN_START + Name("SS_LONGEST_RUN"))),
                 *self.per_run.values(),
+                *self.before_run,
                 For(self.name, RUN_START, RUN_END, tuple(self.body), mode=mode),
+                *self.after_run,
             )
             runs = For(RUN_START, first, end, run, step=RUN_END - RUN_START)
             outside.body.append(Block((Let(RUN_END, "int64", None, mutable=True), runs)))

@@ -11,6 +11,7 @@ import numpy as np
 from symshape.ir.graph import Node
 from symshape.ir.ops import data_operands
 from symshape.ir.types import Array
+from symshape.lower.backends.native.widening import HALVES, computed_in
 from symshape.lower.loops.kernels import Product
 
 PANEL = 16  # columns; the same on every CPU, so that a pickled program runs on any
@@ -40,8 +41,12 @@ class Microkernel:
 
 
 # By the dtypes of the left operand, the right one and the accumulator.
-MICROKERNELS = {
+MICROKERNELS: dict[tuple[str, str, str], Microkernel] = {
     ("float32", "float32", "float32"): Microkernel("ss_multiply", "multiply.c"),
+    **{
+        ("float32", half, "float32"): Microkernel(f"ss_multiply_{half}", f"multiply_{half}.c")
+        for half in HALVES
+    },
 }
 
 
@@ -52,5 +57,5 @@ def microkernel_for(product: Product) -> Microkernel:
 def has_microkernel(node: Node) -> bool:
     """Whether a contraction is a product of matrices that some microkernel takes."""
     operands = data_operands(node)
-    dtypes = tuple(value.dtype for value in (*operands, node.output))
+    dtypes = tuple(computed_in(value.dtype) for value in (*operands, node.output))
     return node.op == "MatMul" and dtypes in MICROKERNELS and all(len(x.dims) > 1 for x in operands)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from symshape.ir.dtypes import DType
 from symshape.ir.types import Array, Tensor
 from symshape.lower.backends.native.block_packing import pack_blocks
 from symshape.lower.backends.native.microkernels import PANEL, Microkernel, microkernel_for
 from symshape.lower.backends.native.runs import runs_of
+from symshape.lower.backends.native.widening import stored_form
 from symshape.lower.loops.blocks import BlockMatrix
 from symshape.lower.loops.expressions import Load, PackedMatrix
 from symshape.lower.loops.indices import stride
@@ -20,14 +22,15 @@ class MatrixPacking:
     """The constant is read as a stack of matrices, which are `transposed` or not."""
 
     microkernel: Microkernel
+    element: DType  # holds each of the constant's elements
     taps: int
     run: int
     columns: int
     transposed: bool
 
     @property
-    def dtype(self) -> str | None:
-        return self.microkernel.packed_dtype
+    def dtype(self) -> DType:
+        return DType(self.microkernel.packed_dtype or self.element)
 
     @property
     def panel_length(self) -> int:
@@ -40,11 +43,12 @@ class MatrixPacking:
         shape = count, -(-columns // PANEL), self.panel_length
 
         def read() -> Array:
-            flat = constant.read().reshape(-1)[: count * depth * columns]
+            flat = constant.read().astype(self.element.storage, copy=False)
+            flat = flat.reshape(-1)[: count * depth * columns]
             matrices = flat.reshape(count, columns, depth).mT if self.transposed else flat
             return self.microkernel.pack(matrices.reshape(count, self.taps, self.run, columns))
 
-        return Tensor(self.dtype or constant.dtype, shape, lambda: read().reshape(shape))
+        return Tensor(self.dtype, shape, lambda: read().reshape(shape))
 
 
 def pack_constants(kernel: Kernel) -> Kernel:
@@ -57,7 +61,7 @@ def pack_constants(kernel: Kernel) -> Kernel:
 
 
 def _packed(product: Product) -> Product:
-    right, depth, columns = product.right, product.depth.extent, product.column.extent
+    right, depth, columns = stored_form(product.right), product.depth.extent, product.column.extent
     if isinstance(right, BlockMatrix):
         return replace(product, right=pack_blocks(right))
     if not isinstance(right, Load) or not right.buffer.constant or right.guard or right.lookups:
@@ -70,9 +74,9 @@ def _packed(product: Product) -> Product:
     if steps not in ((columns, 1), (1, depth)) or which is None:
         return product
     taps = runs.taps if (runs := runs_of(product)) else 1
-    packing = MatrixPacking(
-        microkernel_for(product), taps, depth // taps, columns, steps != (columns, 1)
-    )
-    buffer = right.buffer._replace(dtype=packing.dtype or right.dtype, packing=packing)
-    matrix = PackedMatrix(right.dtype, buffer, which)
+    dtype = right.buffer.narrowest or right.dtype
+    microkernel = microkernel_for(replace(product, right=replace(right, dtype=dtype)))
+    packing = MatrixPacking(microkernel, dtype, taps, depth // taps, columns, steps != (columns, 1))
+    buffer = right.buffer._replace(dtype=packing.dtype, packing=packing)
+    matrix = PackedMatrix(dtype, buffer, which)
     return replace(product, right=matrix)

@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from types import MappingProxyType
 
 from symshape.lower.backends.native.routine import THREAD
+from symshape.lower.backends.native.widening import HALVES
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.statements import ir
 from symshape.lower.statements.ir import Assign, Let, Mode, Routine, Statement, Statements
-from symshape.lower.statements.renderer import Renderer
+from symshape.lower.statements.renderer import C_TYPES, Renderer
 
 _PARAMETERS = "(void *const *buffers, const int64_t *sizes, const ss_thread *t)"
 
 
 class CRenderer(Renderer):
+    stored_types = MappingProxyType(C_TYPES | dict.fromkeys(HALVES, "uint16_t"))
     loop_hints = MappingProxyType({Mode.VECTOR: "SS_INDEPENDENT", Mode.SCALAR: "SS_UNROLLED"})
 
     def kernel(self, name: str, routine: Routine) -> str:

@@ -98,6 +98,7 @@ typedef void ss_microkernel(int64_t rows, int64_t columns, ss_left a, ss_right b
                             int64_t pitch, int add);
 #define SS_RUN(type, address) ((const type *)(uintptr_t)(address))
 
+ss_microkernel ss_multiply_float16, ss_multiply_bfloat16;
 ss_microkernel ss_multiply;
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
                   int64_t most_rows, int64_t most_columns);

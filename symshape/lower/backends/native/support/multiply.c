@@ -3,6 +3,13 @@
 #pragma STDC FP_CONTRACT ON
 #pragma GCC optimize("fp-contract=fast")
 
+#ifndef MULTIPLY /* a file that includes this one may store the right side otherwise */
+#define MULTIPLY ss_multiply
+#define WEIGHT float
+#define LOAD_WEIGHTS(from) (*(const ss_vector *)(from))
+#endif
+#define WEIGHT_BYTES ((int64_t)sizeof(WEIGHT))
+
 #define ROWS 6                        /* of a register tile, at most */
 #define VECTORS (SS_PANEL / SS_LANES) /* in one panel */
 #define DEPTH 768 /* of a block, whose rows and panels stay in the second-level cache */
@@ -13,7 +20,7 @@ typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
 typedef struct {
     const uint64_t *rows;
     int64_t row_step, taps, first, run; /* of each of some taps, `run` elements from `first` on */
-    const float *b;
+    const WEIGHT *b;
     int64_t b_step, panel;
     float *c;
     int64_t pitch;
@@ -30,10 +37,10 @@ typedef struct {
 #define OPAQUE(x) __asm__ volatile("" : "+r"(x)) /* keeps an address as base plus index */
 
 SS_INLINE void step(const int rows, const int width, in_register sums[ROWS][8],
-                    const float *const a[ROWS], int64_t at, const float *b, int64_t panel) {
+                    const float *const a[ROWS], int64_t at, const WEIGHT *b, int64_t panel) {
     in_register right[8];
     UNROLLED for (int v = 0; v < width; v++)
-        right[v] = ((const ss_vector *)(b + v / VECTORS * panel))[v % VECTORS];
+        right[v] = LOAD_WEIGHTS(b + v / VECTORS * panel + v % VECTORS * SS_LANES);
     UNROLLED for (int i = 0; i < rows; i++) {
         const in_register left = a[i][at] - (in_register){0};
         UNROLLED for (int v = 0; v < width; v++) ADD_PRODUCT(sums[i][v], left, right[v]);
@@ -42,7 +49,8 @@ SS_INLINE void step(const int rows, const int width, in_register sums[ROWS][8],
 
 /* A register tile, `width` vectors wide. */
 SS_INLINE void tile(const int rows, const int width, const job *j) {
-    const float *a[ROWS], *b = j->b;
+    const float *a[ROWS];
+    const WEIGHT *b = j->b;
     in_register sums[ROWS][8];
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (in_register){0};
@@ -58,7 +66,7 @@ SS_INLINE void tile(const int rows, const int width, const job *j) {
         const int64_t end = k + j->run;
         for (; k < end - 3; k += 4, ahead += ahead_step) {
             UNROLLED for (int v = 0; v < width; v += VECTORS)
-                __builtin_prefetch((const void *)(ahead + 4 * (v / VECTORS) * panel), 0, 2);
+                __builtin_prefetch((const void *)(ahead + WEIGHT_BYTES * (v / VECTORS) * panel), 0, 2);
             UNROLLED for (int u = 0; u < 4; u++, b += b_step)
                 step(rows, width, sums, a, k + u, b, panel);
         }
@@ -105,11 +113,11 @@ SS_INLINE strips strips_of(int64_t rows, const int64_t most) {
 /* One block of the depth. `then` is where the right side goes on after it. */
 static void block(int64_t rows, int64_t columns, job j, uintptr_t then) {
     const uint64_t *const table = j.rows;
-    const float *const b = j.b;
+    const WEIGHT *const b = j.b;
     float *const c = j.c;
     const int64_t vectors = ss_ceildiv(columns, SS_LANES);
     strips s = strips_of(rows, ROWS);
-    j.ahead_step = ss_ceildiv(16 * j.b_step, s.count);
+    j.ahead_step = ss_ceildiv(4 * WEIGHT_BYTES * j.b_step, s.count);
     for (int64_t v = 0, width; v < vectors; v += width) {
         width = width_for(rows, vectors - v);
         if (width == 3) s = strips_of(rows, 4);
@@ -124,20 +132,19 @@ static void block(int64_t rows, int64_t columns, job j, uintptr_t then) {
     }
 }
 
-void ss_multiply(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch,
-                 int add) {
+void MULTIPLY(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch, int add) {
     /* A block is some whole taps, or else a part of one. */
     const int64_t blocks = ss_max(ss_ceildiv(a.taps * a.run, DEPTH), 1);
     const int64_t taps = blocks == 1 ? a.taps : ss_ceildiv(a.taps, blocks);
     const int64_t run = a.run <= DEPTH ? DEPTH : (ss_ceildiv(a.run, ss_ceildiv(a.run, DEPTH)) + 3) & -4;
-    const uintptr_t beyond = (uintptr_t)b.data + 4 * ss_ceildiv(columns, SS_PANEL) * b.panel;
+    const uintptr_t beyond = (uintptr_t)b.data + WEIGHT_BYTES * ss_ceildiv(columns, SS_PANEL) * b.panel;
     job j = {.row_step = a.taps, .b = b.data, .b_step = b.step, .panel = b.panel, .c = c,
              .pitch = pitch, .add = add};
     for (int64_t tap = 0; tap < a.taps; tap += j.taps) {
         j.rows = a.rows + tap, j.taps = a.run > DEPTH ? 1 : ss_min(taps, a.taps - tap), j.first = 0;
         do {
             j.run = ss_min(run, a.run - j.first);
-            const float *const next = j.b + j.taps * j.run * b.step;
+            const WEIGHT *const next = j.b + j.taps * j.run * b.step;
             const int last = tap + j.taps == a.taps && j.first + j.run == a.run;
             block(rows, columns, j, last ? beyond : (uintptr_t)next);
             j.b = next, j.add = 1;

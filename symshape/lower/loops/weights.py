@@ -1,0 +1,24 @@
+"""How few bits hold a constant's elements exactly."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from symshape.base.errors import Error
+from symshape.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
+from symshape.ir.types import Tensor
+
+
+def narrowest_float(constant: Tensor) -> DType:
+    """Many float32 weights were trained or published in 16 bits. Only finite ones are narrowed."""
+    try:
+        numbers = constant.read().astype(np.float32, copy=False)
+    except Error:  # its file is absent, which matters only to a run
+        return FLOAT32
+    used_bits = np.bitwise_or.reduce(numbers.view(np.uint32), axis=None)
+    if used_bits & 0x1FFF or not np.isfinite(numbers).all():
+        return FLOAT32
+    if not used_bits & 0xFFFF:
+        return BFLOAT16
+    with np.errstate(all="ignore"):
+        return FLOAT16 if (numbers.astype(FLOAT16.storage) == numbers).all() else FLOAT32
