@@ -8,7 +8,7 @@ runs what the spec gives no result for, or another result, say so in `follows_th
 import numpy as np
 import onnx
 from onnx import TensorProto
-from random_operands import BOOL, END, FLOAT, INT32, INT64, Tensor
+from random_operands import BOOL, END, FLOAT, INT32, INT64, Tensor, values
 
 
 def bound(g):
@@ -194,13 +194,23 @@ def filled(g, *shape):
     return g.Reshape(pattern, list(shape), allowzero=1)
 
 
+def in_blocks(g, depth, width):
+    """Weights of 4 or 8 bits, with a scale for each block down a column."""
+    size, dtype = g.rng.choice([5, 16, 32]), g.rng.choice(["int4", "uint4", "int8", "uint8"])
+    each = -(-depth // size), width
+    codes, zeros = (np.abs(values(g.rng, s) * 3).astype(dtype) for s in ((depth, width), each))
+    operands = codes, values(g.rng, each) / 4, *[zeros] * g.chance()
+    return g.DequantizeLinear(*operands, axis=0, block_size=size)
+
+
 def linear(g, x):
     """Flatten, then a product over all that was merged. Known weights fix that size."""
     x = Tensor(*g.rng.choice([grown, shrunk, pad])(g, x)) if g.chance() else x
     rows = g.Flatten(x, axis=g.rng.randint(0, max(x.rank - 2, 0)))
     width = g.rng.choice([1, 3, 17, 40])
     if g.chance(0.6) and (shape := g.shape_in_example(rows)) and shape[1] < 5000:
-        return g.MatMul(rows, g.weight(shape[1], width)), 2
+        weights = in_blocks if g.chance(0.3) else type(g).weight
+        return g.MatMul(rows, weights(g, shape[1], width)), 2
     depth = g.dim(Tensor(rows, 2), 1)
     if g.chance():
         return g.MatMul(rows, filled(g, depth, width)), 2

@@ -1,0 +1,91 @@
+"""Each instruction set's code for products in blocks reads the one packed layout."""
+
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from block_cases import CASES, normal, on_the_grid
+
+from symshape.ir.dtypes import FLOAT32, UINT8, dtype_name
+from symshape.ir.types import Tensor
+from symshape.lower.backends.native.block_packing import pack_blocks
+from symshape.lower.loops.blocks import BlockMatrix, Blocks, PerBlock
+from symshape.lower.loops.expressions import Parameter
+from symshape.lower.statements.renderer import index_functions, support_text
+
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="it cross-compiles from x86-64"),
+]
+FORMATS = [None, "uint8", "bfloat16", "float16", "float32"]
+
+
+def built(folder, command, *flags):
+    program, *options = command.split()
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    names = "scalars.h", "kernel.h", "blocks.h", "blocks_int8.c", "blocks_float.c", "multiply.c"
+    first, *rest = (support_text("symshape.lower.backends.native", name) for name in names)
+    main = Path(__file__).with_name("multiply_blocks.c").read_text()
+    (source := folder / "main.c").write_text("\n".join([first, index_functions(), *rest, main]))
+    strict = "-O2", "-fwrapv", "-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas"
+    subprocess.run([program, *options, *strict, *flags, source, "-o", folder / "main"], check=True)
+    return folder / "main"
+
+
+def request(case, operands, x):
+    codes, scales, zeros = operands
+    buffer, blocks = Parameter(0, UINT8), Blocks(case.depth, case.columns, case.block, case.bits)
+    stored = dtype_name(np.dtype(case.exact_in)), None if zeros is None else dtype_name(zeros.dtype)
+    numbers = (dtype and PerBlock(buffer, dtype) for dtype in stored)
+    matrix = pack_blocks(BlockMatrix(FLOAT32, blocks, buffer, *numbers, case.level == 4))
+    buffers = matrix.codes, matrix.scales.buffer, matrix.zeros and matrix.zeros.buffer
+    packed = (
+        buffer.packing.packed(Tensor.of(array)).read() if buffer else np.empty(0)
+        for buffer, array in zip(buffers, (codes, scales, zeros), strict=True)
+    )
+    sizes = case.depth, case.block, case.bits, *map(FORMATS.index, stored), case.level == 4
+    parts = np.int64([*sizes, len(x), case.columns]), *packed, x
+    return b"".join(np.int64(part.nbytes).tobytes() + part.tobytes() for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("command", "emulator"),
+    [
+        ("gcc -march=x86-64", "qemu-x86_64"),
+        ("clang -march=haswell", "qemu-x86_64"),
+        ("aarch64-linux-gnu-gcc -march=armv8-a", "qemu-aarch64"),
+        ("aarch64-linux-gnu-gcc -march=armv8.2-a+dotprod", "qemu-aarch64"),
+    ],
+)
+def test_products(tmp_path, command, emulator):
+    if not shutil.which(emulator):
+        pytest.skip(f"needs {emulator}")
+    program = built(tmp_path, command, "-static")
+    trials = [
+        (case, *case.weights(), x, level)
+        for case in CASES
+        for x, level in [(normal(2, 300), case.level), (on_the_grid(7, 300), 0)]
+    ]
+    given = b"".join(request(case, operands, x) for case, operands, _, x, _ in trials)
+    done = subprocess.run([emulator, program], input=given, capture_output=True, check=True)
+    results = np.frombuffer(done.stdout, np.float32)
+    for case, _, matrix, x, level in trials:
+        found, results = np.split(results, [len(x) * case.columns])
+        case._replace(level=level).assert_near(found.reshape(len(x), -1), x, matrix)
+
+
+@pytest.mark.parametrize(
+    ("command", "instruction"),
+    [
+        ("gcc -march=alderlake", "vpdpbusd"),
+        ("clang -march=cascadelake", "vpdpbusd"),
+        ("gcc -march=skylake-avx512", "vpmaddubsw"),
+    ],
+)
+def test_cpus_that_qemu_lacks_get_their_instruction(tmp_path, command, instruction):
+    program = built(tmp_path, command, "-c")
+    assert instruction in subprocess.check_output(["objdump", "-d", program], text=True)
