@@ -12,6 +12,7 @@ from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
 from symshape.lower.passes.decompose import decompose
 from symshape.lower.passes.fold import fold
+from symshape.lower.passes.integers import integers
 from symshape.lower.passes.products import products
 from symshape.lower.passes.prune import prune_empty
 
@@ -20,6 +21,7 @@ Pass: TypeAlias = Callable[[Graph], Graph]
 # Those that are the same for every back end. Each back end adds its own `fuse`.
 PASSES: dict[str, Pass] = {
     "blocks": blocks,
+    "integers": integers,
     "decompose": decompose,
     "fold": fold,
     "cse": cse,

@@ -103,9 +103,16 @@ def _log1p(w: W, node: Node, x: Value) -> Value:
     return w.Where(w.Equal(rounded, 1), x, w.Where(w.Less(x, math.inf), corrected, plain))
 
 
+def _saturate(w: W, node: Node, x: Value) -> Value:
+    (low, high), zero = node.output.dtype.bounds, w.Cast(node.inputs[1], to=x.dtype)
+    codes = w.Add(w.Round(x), zero)
+    return w.cast(w.Where(w.Greater(codes, low), w.Min(codes, high), low), node.output.dtype)
+
+
 _FORMS: dict[str, Callable[[W, Node, Value], Replacement]] = {
     "Expm1": _expm1,
     "Log1p": _log1p,
+    "Saturate": _saturate,
 }
 
 

@@ -38,6 +38,8 @@ define("BitShift", "a:I b:I -> y:I", PROPAGATES, direction=required("str", "LEFT
 define("Equal Less LessOrEqual Greater GreaterOrEqual", "a b -> y:bool", PROPAGATES)
 define("Min Max Sum Mean", "xs* -> y", PROPAGATES)
 as_stored("Where", "condition:bool a b -> y", PROPAGATES)
+# Ours: `round(x) + zero`, held to the range of the dtype. NaN gives its least value.
+define("Saturate", "x:float32 zero:I -> y:I", PROPAGATES)
 define("Clip", "x low? high? -> y", PROPAGATES, traits=ONE_WAY)
 
 registry.define(

@@ -32,7 +32,12 @@ define(
     "x:float32 -> y:uint8 scale?:float32 zero?:uint8",
     computes("The result is empty too, with scale 1 and zero point 0."),
 )
-define("MatMulInteger", "a:I b:J a_zero?:I b_zero?:J -> y:int32", fills(0, (0, 1)))
+define(
+    "MatMulInteger",
+    "a:I b:J a_zero?:I b_zero?:J -> y:int32",
+    fills(0, (0, 1)),
+    traits=Trait.CONTRACTION,
+)
 define("ConvInteger", "x:I w:J x_zero?:I w_zero?:J -> y:int32", fills(0, (0, 1)), **CONV)
 define(
     "QLinearMatMul",

@@ -97,6 +97,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "Reciprocal": ScalarOp(lambda _, x: 1 / x, cost=_SLOW),
     "Sqrt": _function("sqrt", _SLOW),
     "Round": _function("rint", 1),
+    "Nearest": _function("ss_nearest", 2),  # the int32 between two others that is nearest a float
     "Ceil": _function("ceil", 1),
     "Floor": _function("floor", 1),
     "Sigmoid": ScalarOp(lambda f, x: 1 / (1 + f("ss_exp", -x)), cost=_SERIES),

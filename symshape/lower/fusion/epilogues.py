@@ -87,6 +87,8 @@ class Epilogues:
                 continue
             if is_block_product(product) or is_block_product(second):
                 continue
+            if not (product.output.dtype.is_float and second.output.dtype.is_float):
+                continue
             same_rows = second.output.dims[:-1] == weights.dims[:-1]
             whole = weights.dims[-2:] == product.output.dims[-2:]
             if same_rows and whole and any(self.roles[node] is Role.REDUCE for node in members):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from symshape.ir.dtypes import FLOAT32, DType
+from symshape.ir.dtypes import FLOAT32, INT8, DType
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.ir.types import Shape, Tensor
@@ -163,7 +163,8 @@ class _KernelBuilder:
             return [Contraction(variable(1, "batch"), row, (product,), self.finish(last, index))]
         (a, b), (*leading, rows, _) = data_operands(last), last.output.dims
         alone = len(matmuls) == 1
-        if alone and a in self.constants and b not in self.constants:
+        weights_first = alone and a in self.constants and b not in self.constants
+        if a.dtype == INT8 or (weights_first and b.dtype != INT8):  # signed bytes are the weights
             return [self.transposed_contraction(last)]
         # One right-hand matrix for the whole batch makes the batch more rows.
         shared = alone and d.prod(b.dims[:-2]) == 1

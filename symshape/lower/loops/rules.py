@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from symshape.ir.dtypes import BOOL, INT64, DType
+from symshape.ir.dtypes import BOOL, INT32, INT64, DType
 from symshape.ir.graph import Node
 from symshape.ir.operands import elements as known_elements
 from symshape.ir.operands import integers, reduced_axes
@@ -68,6 +68,14 @@ def _extreme(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
 def _relu(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     (x,) = _aligned(e, node, index, guard)
     return apply("Max", x.dtype, x, Constant(x.dtype, 0))
+
+
+@element("Saturate", when=lambda node: node.output.dtype.bits <= 16)
+def _saturate(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    (x, code), dtype = _aligned(e, node, index, guard), node.output.dtype
+    zero = apply("Cast", INT32, code)
+    low, high = (apply("Sub", INT32, Constant(INT32, end), zero) for end in dtype.bounds)
+    return apply("Cast", dtype, apply("Add", INT32, apply("Nearest", INT32, low, high, x), zero))
 
 
 @element("IsInf")

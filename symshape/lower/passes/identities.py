@@ -36,6 +36,8 @@ def simplify(w: W, node: Node) -> Replacement:
     x, result = node.operand(0), node.output
     if x is None:
         return None
+    if node.op in ("Cast", "BitwiseXor") and (original := _undone(w, node, x)):
+        return original
     if node.op in ("Cast", "CastLike"):
         if x.dtype == result.dtype:
             return x
@@ -56,6 +58,17 @@ def simplify(w: W, node: Node) -> Replacement:
 
 def _reshapes(node: Node) -> bool:
     return has_trait(node, Trait.KEEPS_ORDER, unless=Trait.MAY_FILL)
+
+
+def _undone(w: W, node: Node, x: Value) -> Value | None:
+    """What `x` was made from, if the node changes the bits of integers back."""
+    earlier = made_by(w, x, node.op)
+    source = earlier.inputs[0] if earlier and not earlier.binds else None
+    if not earlier or not source or source.type != node.output.type or not source.dtype.is_integer:
+        return None
+    if node.op == "Cast":
+        return source if x.dtype.is_integer and x.dtype.bits >= source.dtype.bits else None
+    return source if identical(uniform(w, node.inputs[1]), uniform(w, earlier.inputs[1])) else None
 
 
 def _is_copy(node: Node) -> bool:

@@ -45,6 +45,11 @@ def _less(x: Array, zero: Array | None, axis: int, block_size: int, dtype: Any) 
     return np.asarray(np.subtract(widened(x), spread(zero, x, axis, block_size), dtype=dtype))
 
 
+@kernel("Saturate")
+def saturate_steps(x: Array, zero: Array) -> Array:
+    return saturated(x, zero, zero.dtype)
+
+
 @kernel("QuantizeLinear")
 def quantize(
     x: Array,

@@ -48,7 +48,7 @@ def native_ops() -> frozenset[str]:
 class NativeBackend:
     name = "native"
     compiles_plan = True
-    pipeline = ("blocks", *COMPILED)
+    pipeline = ("integers", "blocks", *COMPILED)
 
     def fuse(self, graph: Graph) -> Graph:
         return fuse(graph, _TARGET)

@@ -11,8 +11,10 @@ import numpy as np
 from symshape.ir.graph import Node
 from symshape.ir.ops import data_operands
 from symshape.ir.types import Array
+from symshape.lower.backends.native.byte_panels import byte_panel_length, pack_bytes
 from symshape.lower.backends.native.widening import HALVES, computed_in
 from symshape.lower.loops.kernels import Product
+from symshape.rewrite.decompositions.quantize import is_plain_product
 
 PANEL = 16  # columns; the same on every CPU, so that a pickled program runs on any
 
@@ -47,6 +49,12 @@ MICROKERNELS: dict[tuple[str, str, str], Microkernel] = {
         ("float32", half, "float32"): Microkernel(f"ss_multiply_{half}", f"multiply_{half}.c")
         for half in HALVES
     },
+    ("uint8", "int8", "int32"): Microkernel(
+        "ss_multiply_bytes",
+        "multiply_bytes.c",
+        lambda matrices: pack_bytes(in_panels(matrices)),
+        lambda taps, run: byte_panel_length(taps * run, PANEL),
+    ),
 }
 
 
@@ -56,6 +64,8 @@ def microkernel_for(product: Product) -> Microkernel:
 
 def has_microkernel(node: Node) -> bool:
     """Whether a contraction is a product of matrices that some microkernel takes."""
+    if node.op == "MatMulInteger":
+        return is_plain_product(node)
     operands = data_operands(node)
     dtypes = tuple(computed_in(value.dtype) for value in (*operands, node.output))
     return node.op == "MatMul" and dtypes in MICROKERNELS and all(len(x.dims) > 1 for x in operands)

@@ -29,3 +29,4 @@ typedef unsigned long long uint64_t;
 #define ss_logf logf
 #define ss_tanhf tanhf
 #define ss_erff erff
+#define ss_nearestf(low, high, x) ((int32_t)rintf(fminf(fmaxf(x, (float)(low)), (float)(high))))

@@ -99,7 +99,7 @@ typedef void ss_microkernel(int64_t rows, int64_t columns, ss_left a, ss_right b
 #define SS_RUN(type, address) ((const type *)(uintptr_t)(address))
 
 ss_microkernel ss_multiply_float16, ss_multiply_bfloat16;
-ss_microkernel ss_multiply;
+ss_microkernel ss_multiply, ss_multiply_bytes;
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
                   int64_t most_rows, int64_t most_columns);
 void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,

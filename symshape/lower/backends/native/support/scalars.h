@@ -43,6 +43,17 @@ SS_INLINE float ss_clamp(float x, ss_bounds bounds) {
     return bounds.high < x ? bounds.high : x;
 }
 
+/* The integer from `low` to `high` that is nearest to x, and `low` for NaN. Adding the rounder
+   leaves it in the low bits, and the shift wraps the bits of a NaN round to a negative number. */
+SS_INLINE int32_t ss_nearestf(int32_t low, int32_t high, float x) {
+    const float rounder = 0x1.8p23f;
+    const int32_t shift = 0x7fffff, origin = ss_bits(rounder) + shift;
+    int32_t bits = (int32_t)((uint32_t)ss_bits(x + rounder) + shift);
+    low += origin, high += origin;
+    bits = bits > low ? bits : low;
+    return (bits < high ? bits : high) - origin;
+}
+
 #define ss_exp exp
 #define ss_log log
 #define ss_tanh tanh
