@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from symshape.analysis.obligations import conditions_of
 from symshape.analysis.results import Result
@@ -86,8 +86,11 @@ class _Auditor:
         def at(dim: Dim | None) -> Dim | None:
             return None if dim is None else d.substitute(dim, sizes)
 
-        claimed = shape and [text if (n := at(self.read(text))) is None else n for text in shape]
-        actual = TensorType(type_.dtype, type_.shape and tuple(map(at, type_.shape)))
+        claimed: Any = shape and [
+            text if (n := at(self.read(text))) is None else n for text in shape
+        ]
+        dims = type_.shape and tuple(d.substitute(dim, sizes) for dim in type_.shape)
+        actual = TensorType(type_.dtype, dims)
         named = {symbol.name: size for symbol, size in sizes.items()}
         texts = _text(dtype, shape), str(type_)
         return WrongAnnotation(name, *texts, named, _text(dtype, claimed), str(actual))

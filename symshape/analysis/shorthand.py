@@ -6,6 +6,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable
 
+import sympy
+
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol, nodes
 from symshape.symbolic.dims.expressions import arguments, order_key
@@ -18,7 +20,7 @@ class Shorthand:
     """`show` prints a dim with the names in it, and `definitions` says what they stand for."""
 
     def __init__(self, dims: Iterable[Dim]) -> None:
-        uses = Counter(dim for dim in dims if not isinstance(dim, int))
+        uses: Counter[Dim] = Counter(dim for dim in dims if not isinstance(dim, int))
         taken = {symbol.name for dim in uses for symbol in d.symbols_in(dim)}
         wholes = set(uses)
         named = []
@@ -36,10 +38,10 @@ class Shorthand:
         self.definitions: list[tuple[str, str]] = []
         for formula in reversed(named):
             if len(text := self.show(formula)) >= _LONG:
-                name = self._names[formula] = d.symbol(next(names))
-                self.definitions.append((name.name, text))
+                symbol = self._names[formula] = d.symbol(next(names))
+                self.definitions.append((symbol.name, text))
                 if _never_negative(formula):
-                    self._inner[formula] = name
+                    self._inner[formula] = symbol
 
     def show(self, dim: Dim) -> str:
         return d.show(self._names.get(dim) or d.substitute(dim, self._inner))
@@ -56,8 +58,8 @@ def _nameable(formula: Dim, whole: bool) -> bool:
     return whole or (isinstance(formula, nodes.Function) and _never_negative(formula))
 
 
-def _parts(dims: Iterable[Dim]) -> set[Dim]:
-    found: set[Dim] = set()
+def _parts(dims: Iterable[Dim]) -> set[sympy.Expr]:
+    found: set[sympy.Expr] = set()
     pending = list(dims)
     while pending:
         dim = pending.pop()

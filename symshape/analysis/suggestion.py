@@ -70,6 +70,7 @@ def _conditionals(dim: Dim) -> frozenset[Dim]:
 
 
 def _settling(atom: Dim) -> Iterator[Cond]:
+    assert not isinstance(atom, int)
     args = arguments(atom)
     if isinstance(atom, nodes.Select):
         yield from (args[0], d.negate(args[0]))

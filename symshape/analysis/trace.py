@@ -109,7 +109,7 @@ class Tracer:
         copy, places = probe
         result = copy.outputs[node.outputs.index(place.value)]
         if place.axis is not None:
-            formulas = list((result.shape or ())[place.axis : place.axis + 1])
+            formulas: list[Dim | None] = list((result.shape or ())[place.axis : place.axis + 1])
         else:
             pairs = zip(_contents(place.value), _contents(result), strict=False)
             formulas = [formula for number, formula in pairs if number == place.dim][:1]

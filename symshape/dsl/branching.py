@@ -28,7 +28,7 @@ def is_comparison(x: Any) -> bool:
     return isinstance(x, sympy.Basic) and bool(x.is_Relational or x.is_Boolean)
 
 
-def as_formula(x: sympy.Basic) -> Dim | None:
+def as_formula(x: object) -> Dim | None:
     """A dim or a condition on dims; None for real arithmetic, such as `n ** -0.5`."""
     try:
         return d.normalize(x)

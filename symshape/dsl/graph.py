@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
 from symshape.base import limits
 from symshape.base.errors import Error, LimitError, ShapeError
@@ -29,7 +29,7 @@ def dims(names: str) -> tuple[Symbol, ...]:
     for word in words:
         if not word.isidentifier():
             raise Error(f"{word!r} cannot name a size: use letters, digits and underscores")
-    return Sizes.of(map(d.symbol, words))
+    return cast(tuple[Symbol, ...], Sizes.of(map(d.symbol, words)))
 
 
 class Graph:

@@ -100,7 +100,7 @@ class Value:
     @property
     def size(self) -> Dim:
         """The number of elements."""
-        return view(self._size, self._draft)
+        return cast(Dim, view(self._size, self._draft))
 
     @property
     def T(self) -> Value:

@@ -221,7 +221,8 @@ class RuleContext:
 
     def _recall(self, x: TensorType, index: int) -> Dim | None:
         element = self.identity(x, index)
-        if (size := self.builder.recall(("element", element))) is None:
+        size: Dim | None = self.builder.recall(("element", element))
+        if size is None:
             size = self.builder.recall(("clamped", element))
             if size is None or not self.facts.proves(d.ge(size, 1)):
                 return None

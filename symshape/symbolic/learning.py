@@ -50,9 +50,9 @@ def _learn_remainders(facts: Knowledge, fact: sympy.Expr) -> list[Cond]:
 
 def _least_with_remainder(facts: Knowledge, symbol: sympy.Expr) -> list[Cond]:
     """A positive multiple of 32 is at least 32."""
-    allowed, low = facts.remainders.get(symbol), facts.atom_interval(symbol)[0]
-    if allowed is None:
+    if not isinstance(symbol, Symbol) or (allowed := facts.remainders.get(symbol)) is None:
         return []
+    low = facts.atom_interval(symbol)[0]
     return [d.ge(symbol, int(low) + (2 * allowed)[int(low) % len(allowed) :].index(True))]
 
 
@@ -143,7 +143,7 @@ def _age(facts: Knowledge, dim: Dim) -> int:
 def _replace(facts: Knowledge, atom: sympy.Expr, value: Dim) -> list[Cond]:
     low, high = facts.atom_interval(atom)
     again = _withdraw(facts, atom) + _within(value, low, high)
-    if atom.is_Symbol:
+    if isinstance(atom, Symbol):
         again += _withdraw_solved(facts, atom)
     else:
         _file(facts, facts.solved, atom)
@@ -161,7 +161,7 @@ def _withdraw_solved(facts: Knowledge, symbol: Symbol) -> list[Cond]:
     for key in facts.solved.pop(symbol) or ():
         if (period := facts.multiples.pop(key)) is not None:
             again.append(d.eq(d.mod(key, period), 0))
-        if key != symbol:
+        if key != symbol and not isinstance(key, int):
             if (value := facts.replaced.pop(key)) is not None:
                 again.append(d.eq(key, value))
             again += _within(key, *(facts.bounds.pop(key) or intervals.EVERYTHING))

@@ -96,6 +96,12 @@ def _sizes(period: int, allowed: Remainders) -> tuple[NDArray[Any], int]:
 
 
 @memoized
+def _test(comparison: sympy.Expr) -> Any:
+    """What the comparison asks of its argument, for a number or an array of them."""
+    assert isinstance(comparison, nodes.Condition)
+    return type(comparison).compute
+
+
 def narrowed(allowed: Remainders, fact: sympy.Expr) -> Remainders:
     """The remainders that are left once a fact holds too."""
     pattern = pattern_of(arguments(fact)[0]) if isinstance(fact, _COMPARISON) else None
@@ -105,7 +111,7 @@ def narrowed(allowed: Remainders, fact: sympy.Expr) -> Remainders:
     if period % len(allowed):
         return allowed
     table = np.zeros(period, bool)
-    table[sizes] = type(fact).compute(pattern.at(sizes))
+    table[sizes] = _test(fact)(pattern.at(sizes))
     return table.tobytes()
 
 
@@ -116,7 +122,7 @@ def solve(comparison: sympy.Expr, allowed: Remainders = ANY_REMAINDER) -> Cond:
     if pattern is None or len(pattern.values) == 1:
         return comparison
     period, growth = len(pattern.values), pattern.growth
-    holds: Any = type(comparison).compute
+    holds = _test(comparison)
     periods = max(map(abs, pattern.values)) // abs(growth) + 2 if growth else 1
     if periods * period > 16 * _LONGEST_PERIOD:
         return comparison

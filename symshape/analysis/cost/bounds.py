@@ -45,7 +45,7 @@ class DimBounds:
     def _of_atom(self, atom: sympy.Expr, upper: bool) -> Dim:
         if not self.affects(atom):
             return atom
-        if atom.is_Symbol:
+        if isinstance(atom, Symbol):
             self.used.add(atom)
             return self._end(self._ends[atom][upper], upper)
         args = arguments(atom)

@@ -53,7 +53,7 @@ def _range(dim: Dim, sizes: Mapping[Symbol, _Range]) -> _Range:
     """Bounds that close in on the value as the ranges of the symbols narrow."""
     if isinstance(dim, int):
         return dim, dim
-    if dim.is_Symbol:
+    if isinstance(dim, Symbol):
         return sizes.get(dim, (0, LARGEST))
     if not isinstance(dim, nodes.Function):
         low = high = 0

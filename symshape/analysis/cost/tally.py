@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from symshape.analysis.cost.bounds import DimBounds
 from symshape.analysis.cost.flops import flops_of
@@ -15,7 +15,7 @@ from symshape.infer.forward import Replay
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
-from symshape.ir.types import OptionalType, SequenceType, Type, UnknownShapeError
+from symshape.ir.types import OptionalType, SequenceType, Shape, Type, UnknownShapeError
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 from symshape.symbolic.dims.polynomial import Terms, add_terms, from_terms, terms
@@ -61,7 +61,9 @@ def requirements_of(graph: Graph) -> Iterator[Requirement]:
     """The graph's requirements, and those of the bodies that sizes alone decide to run."""
     yield from graph.requirements
     for body in (body for node in graph.nodes for body in node.bodies.values()):
-        for inner in () if body.path is None else requirements_of(body):
+        if body.path is None:
+            continue
+        for inner in requirements_of(body):
             yield replace(inner, condition=d.implies(body.path, inner.condition))
 
 
@@ -111,7 +113,7 @@ class _Counter:
             dims = (type_.count,) if type_.shape is None else type_.shape
         if None in dims or not (bits := type_.dtype.bits):
             raise UnknownShapeError
-        return d.ceildiv(d.prod([bits, *map(self.bounds.upper, dims)]), 8)
+        return d.ceildiv(d.prod([bits, *map(self.bounds.upper, cast(Shape, dims))]), 8)
 
     def size(self, value: Value) -> Dim:
         try:

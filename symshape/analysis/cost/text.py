@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from symshape.analysis.cost.peaks import at_typical_size
 from symshape.analysis.cost.tally import OpCost
@@ -86,7 +87,8 @@ def ranked(by_op: Mapping[str, OpCost]) -> dict[str, OpCost]:
 
 
 def _sum(ops: Sequence[OpCost]) -> OpCost:
-    return OpCost(*map(d.total, zip(OpCost(), *ops, strict=True)))
+    totals: list[Any] = [d.total(column) for column in zip(OpCost(), *ops, strict=True)]
+    return OpCost(*totals)
 
 
 def _scaled(number: int, base: int, units: list[str]) -> str:

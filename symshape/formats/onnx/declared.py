@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import onnx
 
@@ -11,7 +12,7 @@ from symshape.base.errors import Error, LimitError
 from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import dtype_of
 from symshape.infer.symbols import SymbolNames
-from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, TensorType, Type
+from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, Shape, TensorType, Type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -71,7 +72,7 @@ def type_of(
     if shape is not None and read is not None:
         shape = tuple(read(axis, dim) for axis, dim in enumerate(tensor.shape.dim))
     complete = shape is not None and all(dim is not None for dim in shape)
-    return TensorType(dtype_of(tensor.elem_type), shape if complete else None)
+    return TensorType(dtype_of(tensor.elem_type), cast(Shape, shape) if complete else None)
 
 
 def _numbers(tensor: onnx.TypeProto.Tensor) -> tuple[Dim | None, ...] | None:

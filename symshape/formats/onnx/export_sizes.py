@@ -46,7 +46,7 @@ class SizeWriter:
 
     def vector(self, dims: Sequence[Dim]) -> str:
         if all(isinstance(dim, int) for dim in dims):
-            return self._numbers(dims)
+            return self._numbers(map(int, dims))
         if (key := tuple(dims)) not in self._written:
             parts = list(map(self._one, dims))
             self._written[key] = parts[0] if len(parts) == 1 else self._op("Concat", *parts, axis=0)
@@ -112,7 +112,9 @@ class SizeWriter:
     def _polynomial(self, dim: Dim) -> str:
         products = []
         for monomial, coefficient in terms(dim).items():
-            factors = [*monomial, coefficient] if coefficient != 1 or not monomial else monomial
+            factors: list[Dim] = list(monomial)
+            if coefficient != 1 or not monomial:
+                factors.append(coefficient)
             products.append(reduce(partial(self._op, "Mul"), map(self._one, factors)))
         return reduce(partial(self._op, "Add"), products)
 

@@ -41,7 +41,7 @@ class Body:
         """Bounds on a size, in formulas that mean something outside."""
         if self.keeps(dim):
             return dim, dim
-        if (binding := self.locals.get(dim)) is None:
+        if not isinstance(dim, Symbol) or (binding := self.locals.get(dim)) is None:
             return 0, None
         low, high = binding.low, binding.high
         return low if self.keeps(low) else 0, high if high is None or self.keeps(high) else None

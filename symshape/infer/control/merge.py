@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from symshape.base.errors import ShapeError
 from symshape.infer.elements import contents
 from symshape.ir.dtypes import UNKNOWN_DTYPE, DType
-from symshape.ir.types import UNKNOWN, Array, OptionalType, SequenceType, TensorType, Type
+from symshape.ir.types import UNKNOWN, Array, OptionalType, SequenceType, Shape, TensorType, Type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -52,7 +52,9 @@ class Merger:
     def _tensors(self, a: TensorType, b: TensorType) -> TensorType:
         if a.shape is None or b.shape is None or a.rank != b.rank:
             return TensorType(a.dtype, None, self._closed(_count(a), _count(b)))
-        shape = tuple(map(self.choose, a.dims, b.dims))
+        shape = cast(
+            Shape, tuple(map(self.choose, a.dims, b.dims))
+        )  # until its open dims are closed
         if a.contents is None or b.contents is None or not shape == a.dims == b.dims:
             return TensorType(a.dtype, shape)
         return TensorType(a.dtype, shape, contents=self._contents(a.dtype, a.contents, b.contents))

@@ -220,10 +220,10 @@ def sequence_map(context: RuleContext, first: Type, *others: Type) -> Results:
             return x
         if x.shape is None:
             return TensorType(x.dtype, None)
-        shape = list(x.shape)
+        shape: list[Any] = list(x.shape)
         for axis in (axis for axis, dim in enumerate(x.shape) if dim is None):
-            shape[axis] = context.builder.symbols.fresh("item")
-            binds.append(Binding(shape[axis], index, axis))
+            shape[axis] = symbol = context.builder.symbols.fresh("item")
+            binds.append(Binding(symbol, index, axis))
         return TensorType(x.dtype, tuple(shape))
 
     inputs = [item(index, x) for index, x in enumerate(operands)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def expand(context: RuleContext, x: TensorType, shape: TensorType) -> Results:
             context.require(d.ge(wanted, 0), "a size must not be negative", wanted)
             result.append(broadcast_dim(context, own, wanted, (x, axis) if own != 1 else 1, wanted))
     dims = tuple(map(context.facts.simplify, result))
-    return contents.moved(x, dims, lambda array: np.broadcast_to(array, dims))
+    return contents.moved(x, dims, lambda array: np.broadcast_to(array, tuple(map(int, dims))))
 
 
 @rule("Tile", tracks_contents=True)
@@ -147,7 +148,7 @@ def split(
         elif num_outputs != count:
             context.fail(f"num_outputs is {num_outputs}, but it has {count} results")
         part = context.facts.simplify(d.ceildiv(whole, count))
-        lengths = [part] * (count - 1) + [d.sub(whole, d.mul(count - 1, part))]
+        lengths: list[Any] = [part] * (count - 1) + [d.sub(whole, d.mul(count - 1, part))]
     else:
         lengths = context.elements(sizes) if contents.is_small(sizes.shape) else [None] * count
         if len(lengths) != count:

@@ -50,7 +50,11 @@ def attention(
 ) -> Results:
     batch, length, features = context.ranked(x, "the operand", 3)
     require_dims(
-        context, weights, "the weights", features, qkv_hidden_sizes and sum(qkv_hidden_sizes)
+        context,
+        weights,
+        "the weights",
+        features,
+        sum(qkv_hidden_sizes) if qkv_hidden_sizes else None,
     )
     require_dims(context, bias, "the bias", weights.dims[1])
     q, k, v = qkv_hidden_sizes or [divided(context, weights, 1, 3, "3")] * 3

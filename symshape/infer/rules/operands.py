@@ -49,7 +49,7 @@ def same_shape(context: RuleContext, x: TensorType, *_: TensorType | None, **__:
 
 def stated_sizes(context: RuleContext, x: TensorType, count: int, start: int = 0) -> list[Dim]:
     """Elements `start` to `count` of an operand, as sizes. Nodes that read one share it."""
-    known = context.elements(x) if contents.is_small(x.shape) else [None] * count
+    known: list[Any] = context.elements(x) if contents.is_small(x.shape) else [None] * count
     for size in known[start:]:
         context.require(size is None or d.ge(size, 0), "a size must not be negative", size)
     return [context.size_in(x, i) if known[i] is None else known[i] for i in range(start, count)]

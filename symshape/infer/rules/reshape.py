@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.infer.elements import contents
@@ -25,7 +26,9 @@ def reshape(context: RuleContext, x: TensorType, shape: TensorType, *, allowzero
     for size in target:
         if size is not None and not (isinstance(size, int) and size >= -1):
             context.require(d.ge(size, inferred - 1), "a size must not be negative", size)
-    dims = [_copied(context, x, size, axis, allowzero) for axis, size in enumerate(target)]
+    dims: list[Any] = [
+        _copied(context, x, size, axis, allowzero) for axis, size in enumerate(target)
+    ]
     # Each of these is, or at some sizes may be, the one to infer.
     holes = [
         i for i, dim in enumerate(dims) if dim is None or not context.facts.proves(d.ge(dim, 0))

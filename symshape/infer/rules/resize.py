@@ -83,7 +83,7 @@ def _sized(
     if policy == "stretch":
         return targets
     if all(isinstance(size, int) for size in (*before, *targets)):
-        return keeping_aspect(before, targets, policy)[1]
+        return keeping_aspect(list(map(int, before)), targets, policy)[1]
     # float32 may overshoot a target, but only a huge one.
     bounded = [isinstance(target, int) and target < _EXACT // 8 for target in targets]
     if policy == "not_larger":

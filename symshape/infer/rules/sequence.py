@@ -139,7 +139,7 @@ def split(
         return _listed(context, x.dtype, [TensorType(x.dtype, shape(part)) for part in lengths])
 
     if sizes is not None and context.ranked(sizes, "the sizes", 0, 1):
-        lengths = context.elements(sizes) if contents.is_small(sizes.shape) else [None]
+        lengths: list[Any] = context.elements(sizes) if contents.is_small(sizes.shape) else [None]
         if None in lengths:
             return SequenceType(x.dtype, shape(None), sizes.size)
         for length in dict.fromkeys(lengths):

@@ -12,8 +12,9 @@ from symshape.symbolic.dims import Dim
 
 
 def _count(context: RuleContext, operand: TensorType, what: str, least: int) -> Dim | None:
-    count = context.scalar(operand)
-    context.require(count is None or d.ge(count, least), f"{what} must be at least {least}", count)
+    count: Dim | None = context.scalar(operand)
+    if count is not None:
+        context.require(d.ge(count, least), f"{what} must be at least {least}", count)
     return count
 
 
@@ -47,6 +48,7 @@ def dft(
         return (*(dim if unchanged else None for dim in shape), parts)
     if (along := context.axis(along, x.rank)) == x.rank - 1:
         context.fail("the last axis holds the real and imaginary parts, not a signal")
+    length: Dim | None
     if dft_length is None:
         length = d.mul(2, d.sub(x.dims[along], 1)) if to_real else x.dims[along]
         context.require(d.ge(length, 0), "a one-sided spectrum has at least one bin", (x, along))

@@ -16,8 +16,8 @@ rule("RegexFullMatch")(same_shape)
 
 @rule("StringSplit")
 def string_split(context: RuleContext, x: TensorType, *, maxsplit: int | None, **_: Any) -> Results:
-    limited = maxsplit is not None and maxsplit >= 0
-    return [(*x.dims, context.fresh(d.add(maxsplit, 1) if limited else None)), x]
+    most = None if maxsplit is None or maxsplit < 0 else maxsplit + 1
+    return [(*x.dims, context.fresh(most)), x]
 
 
 @rule("StringNormalizer")

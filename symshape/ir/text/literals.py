@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from symshape.base import limits
 from symshape.base.errors import Error, LimitError
@@ -13,7 +13,7 @@ from symshape.ir.graph import Dims
 from symshape.ir.text.scanner import Scanner
 from symshape.ir.text.tensors import parse_tensor, print_tensor
 from symshape.ir.text.words import WORD, quote
-from symshape.ir.types import OptionalType, SequenceType, Tensor, TensorType, Type, show_type
+from symshape.ir.types import OptionalType, SequenceType, Shape, Tensor, TensorType, Type, show_type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol
 
@@ -74,7 +74,7 @@ def _tensor_type(scanner: Scanner) -> TensorType:
     dtype, shape = _dtype(scanner), _shape(scanner)
     if any(dim is None for dim in shape or ()):
         raise Error("only a sequence may have None for a dim: give it a name")
-    return TensorType(dtype, shape)
+    return TensorType(dtype, cast(Shape | None, shape))
 
 
 def _dtype(scanner: Scanner) -> DType:
@@ -138,4 +138,4 @@ def parse_attribute(scanner: Scanner) -> Any:
     type_ = _tensor_type(scanner)
     if type_.shape is None or not all(isinstance(dim, int) and dim >= 0 for dim in type_.shape):
         raise Error(f"the sizes of a constant must be numbers, unlike those of {type_}")
-    return parse_tensor(scanner, type_.dtype, type_.shape)
+    return parse_tensor(scanner, type_.dtype, tuple(map(int, type_.shape)))

@@ -16,7 +16,7 @@ from symshape.symbolic.dims.polynomial import Monomial, terms
 
 _COMPARISONS = {nodes.IsZero: "==", nodes.NonZero: "!=", nodes.NonNegative: ">="}
 _CONNECTIVES = {nodes.All: "&&", nodes.AnyOf: "||"}
-_FUNCTIONS = {
+_FUNCTIONS: dict[type, str] = {
     nodes.FloorDiv: "floordiv",
     nodes.Mod: "mod",
     nodes.Min: "min",

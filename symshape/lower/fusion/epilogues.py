@@ -41,7 +41,7 @@ class Epilogues:
         """Ever longer runs of a product's readers, after which only the last result is needed."""
         inside, members = {product.output}, list[Node]()
         waiting = [self.order[node] for node in self.readers.get(product.output, ())]
-        columns = product.output.dims[-1]
+        columns: d.Dim | None = product.output.dims[-1]
         while waiting and len(members) < _MOST_NODES:
             if members and members[-1].output in self.outputs:
                 return

@@ -20,6 +20,7 @@ from symshape.lower.loops.kernels import Contraction, Kernel, Nest, Product, Sta
 from symshape.lower.loops.rules import gathered_index, has_fixed_index_rows, permutation
 from symshape.lower.loops.weights import narrowest_float
 from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
 from symshape.symbolic.facts import Facts
 
 _LEAST_NARROWED = 1 << 14  # fewer weights stay in cache, and are not worth another microkernel
@@ -123,7 +124,8 @@ class _KernelBuilder:
     def parts(self, concat: Node) -> Sequence[Stage]:
         """A nest for each part, which then needs no test of where it is."""
         result, nests = self.fused.output, []
-        axis, start = concat.attrs["axis"] % len(result.dims), 0
+        axis = concat.attrs["axis"] % len(result.dims)
+        start: Dim = 0
         for number, part in enumerate(data_operands(concat)):
             if number or not self.in_place:
                 index = indices.counters(part.dims)

@@ -17,7 +17,7 @@ from symshape.symbolic.facts import Facts
 Index: TypeAlias = tuple[Dim, ...]
 
 
-class Local(sympy.Symbol):  # type: ignore[misc]
+class Local(sympy.Symbol):
     """A symbol that belongs to a kernel. Being of another class, it equals no user's symbol."""
 
 
@@ -139,7 +139,7 @@ def divide(facts: Facts, dim: Dim, divisor: Dim) -> Dim:
     linear = None if divisor == 1 else slopes(dim)
     if linear is None:
         return d.floordiv(dim, divisor)
-    terms = [*linear[0].items(), (1, linear[1])]
+    terms: list[tuple[Dim, Dim]] = [*linear[0].items(), (1, linear[1])]
     whole = d.total(d.mul(atom, d.divide_exactly(slope, divisor) or 0) for atom, slope in terms)
     rest = d.sub(dim, d.mul(whole, divisor))
     if never_negative(facts, rest) and never_negative(facts, d.sub(d.sub(divisor, 1), rest)):
@@ -153,7 +153,7 @@ def replace(facts: Facts, dim: Dim, values: Mapping[Local, Dim]) -> Dim:
     def replace_in(atom: sympy.Expr) -> Dim:
         if locals_in(atom).isdisjoint(values):
             return atom
-        if atom.is_Symbol:
+        if isinstance(atom, Local):
             return values[atom]
         args = [replace(facts, arg, values) for arg in arguments(atom)]
         if isinstance(atom, nodes.FloorDiv):

@@ -25,7 +25,7 @@ def dequantized_rows(
 ) -> Value:
     """In float32. The operands are those of GatherBlockQuantized, with their codes in bytes."""
     codes = _codes(w, w.Gather(x, indices), bits)
-    block = w.constant(np.arange(codes.dims[-1]) // block_size, INT32)
+    block = w.constant(np.arange(int(codes.dims[-1])) // block_size, INT32)
     centres = zeros and w.Gather(_codes(w, w.Gather(zeros, indices), bits), block, axis=-1)
     steps = w.Sub(codes, centres or 2 ** (bits - 1))
     return w.Mul(steps, w.cast(w.Gather(w.Gather(scales, indices), block, axis=-1), FLOAT32))

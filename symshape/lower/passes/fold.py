@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import Any
 
 from symshape.base import limits
 from symshape.base.errors import Error
@@ -56,7 +57,7 @@ def _from_contents(w: W, node: Node) -> Replacement:
     results = []
     for value in node.outputs:
         known = value.tensor.contents
-        elements = [None] if known is None else known.ravel().tolist()
+        elements: list[Any] = [None] if known is None else known.ravel().tolist()
         if all(isinstance(element, int | float) for element in elements):
             results.append(w.constant(known, value.dtype))
         elif value.dtype.is_float or any(element is None for element in elements):
@@ -102,7 +103,7 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
 
     reorders = has_trait(node, Trait.KEEPS_ORDER | Trait.PERMUTES_AXES, unless=Trait.MAY_FILL)
     if has_weight and (reorders or widens):  # these cannot fail, so the weight may stay unread
-        view = Tensor(node.output.dtype, node.output.dims, lambda: (compute() or [])[0])
+        view = Tensor(node.output.dtype, map(int, node.output.dims), lambda: (compute() or [])[0])
         return w.Constant(value=view)
     try:
         arrays = compute()

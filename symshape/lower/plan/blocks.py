@@ -11,7 +11,7 @@ from symshape.ir.types import Shape, Type
 from symshape.lower.plan.ir import Allocate, Buffer, Copy, Free, Instruction, Instructions, walk
 
 
-class Register(sympy.Symbol):  # type: ignore[misc]
+class Register(sympy.Symbol):
     """A size that only the plan has. Being of another class, it equals no user's symbol."""
 
 

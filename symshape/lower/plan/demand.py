@@ -28,8 +28,8 @@ def _may_find_any(node: Node) -> Cond:
     """When a node that binds sizes has to run: unless their bounds leave every result empty."""
     zeros = {binding.symbol: 0 for binding in node.binds}
     highs = [b.high for b in node.binds if b.high is not None and b.low == 0]
-    sizes = [None if v.shape is None else d.substitute(v.tensor.size, zeros) for v in node.outputs]
-    if len(highs) < len(zeros) or None in sizes:
+    sizes = [v.tensor.size for v in node.outputs if v.shape is not None]
+    if len(highs) < len(zeros) or len(sizes) < len(node.outputs):
         return True
     return d.any_of(d.ge(d.substitute(dim, zeros), 1) for dim in (*highs, *sizes))
 

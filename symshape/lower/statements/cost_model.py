@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import cast
 
 from symshape.lower.code.scalar_ops import SCALAR_OPS
 from symshape.lower.loops.expressions import (
@@ -47,7 +48,8 @@ def work(roots: Iterable[Expr], loops: Iterable[Variable]) -> Dim:
     total = d.mul(flat, d.prod(counter.extent for counter in loops))
     for expr in reductions_in(roots):
         each = 1 + sum(map(own_cost, outside_reductions([expr.term])))
-        total = d.add(total, d.prod([each, *(v.extent for v in (*expr.free, *expr.loops))]))
+        around = cast(tuple[Variable, ...], (*expr.free, *expr.loops))
+        total = d.add(total, d.prod([each, *(v.extent for v in around)]))
     return total
 
 

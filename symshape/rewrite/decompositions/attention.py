@@ -28,6 +28,7 @@ class Attended(NamedTuple):
 def split_heads(w: W, x: Value, heads: Dim | None) -> Value:
     if len(x.dims) == 4:
         return x
+    assert heads is not None
     shape = *x.dims[:2], heads, d.floordiv(x.dims[2], heads)
     return w.Transpose(w.reshape(x, shape), perm=(0, 2, 1, 3))
 
@@ -150,7 +151,7 @@ def attention(
     keys = appended(w, past_key, split_heads(w, k, kv_num_heads))
     values = appended(w, past_value, split_heads(w, v, kv_num_heads))
     length, count = queries.dims[2], keys.dims[2]
-    start = 0 if lengths is None else w.Sub(lengths, length)
+    start: Value | Dim = 0 if lengths is None else w.Sub(lengths, length)
     start = start if past_key is None else past_key.dims[2]
     right = 0 if is_causal else right_window_size
     visible = window(w, start, length, count, left_window_size, right)

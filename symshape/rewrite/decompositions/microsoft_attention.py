@@ -28,7 +28,7 @@ from symshape.symbolic.dims import Dim
 
 
 def _split(w: W, x: Value, axis: int, sizes: Sequence[Dim]) -> Sequence[Value]:
-    ends = itertools.pairwise(itertools.accumulate(sizes, d.add, initial=0))
+    ends = itertools.pairwise(itertools.accumulate([0, *sizes], d.add))
     return [w.slice(x, axis, start, end) for start, end in ends]
 
 

@@ -116,6 +116,7 @@ def group_norm(
 ) -> list[Value]:
     batch, *rest = x.dims
     members = d.floordiv(rest.pop(-1 if channels_last else 0), num_groups)
+    shape: tuple[d.Dim, ...]
     if channels_last:
         shape, axes = (batch, d.prod(rest), num_groups, members), (1, 3)
     else:

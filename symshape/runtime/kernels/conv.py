@@ -88,7 +88,7 @@ def deform_conv(
 ) -> Array:
     batch, channels, *sizes = x.shape
     axes, rank, count = window_axes(sizes, w.shape[2:], attrs), len(sizes), batch * offset_group
-    output = [axis.output for axis in axes]
+    output = [int(axis.output) for axis in axes]
     area, places = math.prod(w.shape[2:]), math.prod(output)
     offsets = widened(offset).reshape(count, area, rank, places)
     lattice = np.indices((*w.shape[2:], *output)).reshape(2, rank, area, places)
@@ -96,7 +96,7 @@ def deform_conv(
     for i, axis in enumerate(axes):
         regular = lattice[0, i] * axis.dilation + lattice[1, i] * axis.stride - axis.before
         positions = regular.astype(offsets.dtype) + offsets[:, :, i]
-        taps.append(taps_around(positions.reshape(count, area * places), axis.size, "linear"))
+        taps.append(taps_around(positions.reshape(count, area * places), int(axis.size), "linear"))
     samples = interpolated(widened(x).reshape(count, channels // offset_group, *sizes), taps)
     if mask is not None:
         samples *= mask.reshape(count, 1, area * places)

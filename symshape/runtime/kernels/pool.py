@@ -49,9 +49,9 @@ def max_pool(
 
 
 def _taps_inside(axis: WindowAxis) -> Array:
-    starts = np.arange(axis.output) * axis.stride - axis.before
-    places = starts[:, None] + np.arange(axis.kernel) * axis.dilation
-    return np.asarray(((places >= 0) & (places < axis.size)).sum(1))
+    starts = np.arange(int(axis.output)) * axis.stride - int(axis.before)
+    places = starts[:, None] + np.arange(int(axis.kernel)) * axis.dilation
+    return np.asarray(((places >= 0) & (places < int(axis.size))).sum(1))
 
 
 @kernel("AveragePool")

@@ -28,7 +28,9 @@ def windows(x: Array, axes: Sequence[WindowAxis], fill: Any = 0) -> Array:
     steps = list(zip(axes, x.strides[lead:], strict=True))
     shape = (*x.shape[:lead], *(a.kernel for a in axes), *(a.output for a in axes))
     strides = [*(a.dilation * s for a, s in steps), *(a.stride * s for a, s in steps)]
-    return np.lib.stride_tricks.as_strided(x, shape, (*x.strides[:lead], *strides), writeable=False)
+    return np.lib.stride_tricks.as_strided(
+        x, tuple(map(int, shape)), (*x.strides[:lead], *strides), writeable=False
+    )
 
 
 class Tap(NamedTuple):

@@ -36,7 +36,8 @@ def total(dims: Iterable[Dim]) -> Dim:
 
 
 def prod(dims: Iterable[Dim]) -> Dim:
-    return reduce(mul, dims, 1)
+    one: Dim = 1
+    return reduce(mul, dims, one)
 
 
 @memoized

@@ -117,7 +117,7 @@ def non_negative(dim: Dim) -> Cond:
         if isinstance(atom, Min | Max):
             cases = [non_negative(add(mul(slope, arg), rest)) for arg in arguments(atom)]
             return all_of(cases) if (slope > 0) == isinstance(atom, Min) else any_of(cases)
-        if isinstance(atom, FloorDiv) and abs(slope) == 1:
+        if isinstance(atom, FloorDiv) and slope in (1, -1):
             inner, divisor = arguments(atom)
             if isinstance(divisor, int):
                 if slope == 1:
@@ -128,7 +128,7 @@ def non_negative(dim: Dim) -> Cond:
 
 @memoized
 def negate(condition: Cond) -> Cond:
-    if isinstance(condition, bool):
+    if isinstance(condition, int):
         return not condition
     args = arguments(condition)
     if isinstance(condition, All):

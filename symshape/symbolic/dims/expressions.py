@@ -13,7 +13,7 @@ from symshape.base import limits
 from symshape.base.errors import LimitError
 
 Dim: TypeAlias = int | sympy.Expr
-Cond: TypeAlias = bool | sympy.Expr
+Cond: TypeAlias = Dim  # a bool or a `Condition`; the same functions walk both
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,7 +24,7 @@ def memoized(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], lru_cache(maxsize=1 << 15, typed=True)(function))
 
 
-class Call(sympy.Function):  # type: ignore[misc]
+class Call(sympy.Function):
     """An integer function, defined by `compute` and written as `operator`. `nodes` has them all."""
 
     is_integer = True
@@ -53,7 +53,7 @@ def arguments(node: sympy.Expr) -> tuple[Dim, ...]:
 def symbols_in(dim: Dim) -> frozenset[Symbol]:
     if isinstance(dim, int):
         return frozenset()
-    if dim.is_Symbol:
+    if isinstance(dim, Symbol):
         return frozenset([dim])
     return frozenset().union(*map(symbols_in, arguments(dim)))
 
@@ -86,7 +86,7 @@ def order_key(dim: Dim) -> tuple[int, str]:
     """A total order that is the same in every process: symbols, then formulas, then numbers."""
     if isinstance(dim, int):
         return 2, str(dim)
-    if dim.is_Symbol:
+    if isinstance(dim, Symbol):
         return 0, dim.name
     return 1, f"{type(dim).__name__}({','.join(order_key(arg)[1] for arg in arguments(dim))})"
 

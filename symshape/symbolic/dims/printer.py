@@ -82,7 +82,11 @@ def show(dim: Dim, spell: Callable[[Symbol], str] | None = None, never_fails: bo
 
 @memoized
 def _show_plainly(dim: sympy.Expr) -> str:
-    return str(dim.name) if dim.is_Symbol else _Printer(lambda s: _alias(s.name)).text(dim)[0]
+    return (
+        str(dim.name)
+        if isinstance(dim, Symbol)
+        else _Printer(lambda s: _alias(s.name)).text(dim)[0]
+    )
 
 
 class _Printer:
@@ -97,7 +101,7 @@ class _Printer:
     def text(self, dim: Dim) -> _Text:
         if isinstance(dim, int):
             return str(dim), _Binding.ATOM if dim >= 0 else _Binding.SUM
-        if dim.is_Symbol:
+        if isinstance(dim, Symbol):
             return self.spell(dim), _Binding.ATOM
         if isinstance(dim, Call):
             return self.call(dim.operator, arguments(dim))
@@ -200,7 +204,7 @@ def _factorize(dim: Dim) -> tuple[Dim, ...]:
     shared = common_factor(dim)
     rest = divide_exactly(dim, mul(number, from_terms({shared: 1})))
     assert rest is not None
-    head = (*([number] if number > 1 else []), *shared)
+    head: tuple[Dim, ...] = (*([number] if number > 1 else []), *shared)
     for atom in atoms(rest):
         slope = (linear_in(rest, atom) or (0,))[0]
         if len(terms(slope)) > 1:

@@ -66,13 +66,13 @@ def map_atoms(dim: Dim, change: Callable[[sympy.Expr], Dim]) -> Dim:
     )
 
 
-def substitute(dim: Dim, replacements: Mapping[sympy.Expr, Dim]) -> Dim:
+def substitute(dim: Dim, replacements: Mapping[Any, Dim]) -> Dim:
     """Replace symbols or other atoms, all at once, in a dim or a condition."""
     if isinstance(dim, int):
         return dim
     if dim in replacements:
         return replacements[dim]
-    if dim.is_Symbol:
+    if isinstance(dim, Symbol):
         return dim
     if isinstance(dim, nodes.Function):
         args = tuple(substitute(arg, replacements) for arg in arguments(dim))
@@ -84,7 +84,7 @@ def evaluate(dim: Dim, sizes: Mapping[Symbol, int]) -> int:
     """The value of a dim, or the truth of a condition. Every symbol must have a size."""
     if isinstance(dim, int):
         return dim
-    if dim.is_Symbol:
+    if isinstance(dim, Symbol):
         return sizes[dim]
     if isinstance(dim, nodes.Function):
         return type(dim).compute(*(evaluate(arg, sizes) for arg in arguments(dim)))

@@ -119,7 +119,9 @@ class _Tiles:
         depth = Span(product.depth, _NEAR, _FAR) if chunked else whole
         most_depth = _COPIED_DEPTH if chunked else product.depth.extent
         if chunked:
-            scope.body.append(Let(_FAR, "int64", c.call("ss_min", _NEAR + most_depth, whole.end)))
+            scope.body.append(
+                Let(_FAR, "int64", c.call("ss_min", _NEAR + _COPIED_DEPTH, whole.end))
+            )
         a = c.aggregate("ss_left", *self.left(product, scope, depth, most_depth))
         b = c.aggregate("ss_right", *self.right(product, scope, depth, most_depth, columns))
         sizes, adds = (self.rows.length, columns.length), _NEAR > 0 if chunked else 0

@@ -248,7 +248,9 @@ class HostCode:
                 yield row("SS_ALIAS", [buffer, base], [_element_bytes(buffer), buffer.offset])
             case ir.Copy(target=target, source=source, shape=shape, parts=None):
                 yield row("SS_COPY", [target, source], [_element_bytes(source), *shape])
-            case ir.Copy(target=target, source=source, shape=shape, parts=parts):
+            case ir.Copy(target=target, source=source, shape=shape, parts=parts) if (
+                parts is not None
+            ):
                 yield row("SS_APPEND", [target, source], [parts, _element_bytes(source), *shape])
             case ir.Launch(arguments=arguments):
                 for routine in cast(tuple[NativeRoutine, ...], work.routines):

@@ -47,7 +47,11 @@ class WideArithmetic(Arithmetic):
         self.symbols = symbols
 
     def atom(self, atom: sympy.Expr) -> Code:
-        return c.Convert(WIDE, self.symbols.place(atom)) if atom.is_Symbol else self.function(atom)
+        return (
+            c.Convert(WIDE, self.symbols.place(atom))
+            if isinstance(atom, Symbol)
+            else self.function(atom)
+        )
 
     def term(self, coefficient: int, monomial: Monomial) -> Code:
         factors = list(map(self.atom, monomial))
