@@ -56,7 +56,7 @@ def names():
 def members():
     rows = [
         entry(f"{owner.__name__}.{name}", thing)
-        for owner in (ss.Graph, ss.Value, ss.Program, ss.Analysis)
+        for owner in (ss.Graph, ss.Value, ss.Program, ss.InferenceSession, ss.Analysis)
         for name, thing in vars(owner).items()
         if not name.startswith("_") and inspect.getdoc(thing)
     ]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from symshape.api.files import load, save
     from symshape.api.jit import jit, trace
     from symshape.api.prune import prune
+    from symshape.api.session import InferenceSession
     from symshape.dsl.functions.arithmetic import (
         abs, add, ceil, clip, divide, floor, floor_divide, maximum, minimum, multiply, negative,
         positive, pow, remainder, round, sign, square, subtract, trunc,
@@ -57,6 +58,7 @@ __all__ = [
     "Analysis",
     "Error",
     "Graph",
+    "InferenceSession",
     "Notice",
     "Program",
     "ShapeError",
@@ -224,6 +226,7 @@ _HOMES = {
     "symshape.api.files": "load save",
     "symshape.api.jit": "jit trace",
     "symshape.api.prune": "prune",
+    "symshape.api.session": "InferenceSession",
     "symshape.dsl.differentiation": "grad vjp",
     "symshape.dsl.graph": "Graph dims",
     "symshape.dsl.value": "Value",

@@ -21,10 +21,11 @@ from symshape.analysis.results import preformatted
 from symshape.analysis.summary import Summary, TensorInfo, summarize, tensors_of
 from symshape.analysis.verdict import Verdict
 from symshape.api.checking import Checker
+from symshape.api.files import Model, as_graph
 from symshape.api.options import GivenAssumptions, GivenDims, GivenInputs, read_options
 from symshape.base.errors import Error
 from symshape.base.wording import listed, unknown_name
-from symshape.dsl.graph import Graph, unwrap
+from symshape.dsl.graph import Graph
 from symshape.ir import graph as ir
 from symshape.ir.types import Shape, symbols_of
 from symshape.symbolic import dims as d
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 
 def analyze(
-    graph: Graph | str | os.PathLike[str],
+    graph: Graph | Model,
     *,
     dims: GivenDims = None,
     inputs: GivenInputs = None,
@@ -45,11 +46,8 @@ def analyze(
     `dims` gives dims a size or a formula, `inputs` gives inputs a shape, and `assume` lists
     conditions to take as true. A `ShapeError` means that no sizes are valid.
     """
-    if isinstance(graph, str | os.PathLike):
-        from symshape.api.files import load
-
-        return Analysis(unwrap(load(graph)), Path(graph), dims, inputs, assume)
-    return Analysis(unwrap(graph), None, dims, inputs, assume)
+    file = Path(graph) if isinstance(graph, str | os.PathLike) else None
+    return Analysis(as_graph(graph), file, dims, inputs, assume)
 
 
 class Analysis:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from symshape.dsl.graph import Graph, unwrap
+from symshape.api.files import Model, as_graph
+from symshape.dsl.graph import Graph
 from symshape.lower.backends.registry import compile_graph
 from symshape.runtime.program import Program
 
 
 def compile(
-    graph: Graph,
+    graph: Graph | Model,
     backend: str = "auto",
     threads: int | None = None,
     *,
     state: Mapping[str, str] | str | None = None,
 ) -> Program:
-    """Compile a graph once, for every size.
+    """Compile a graph, or a model that `load` takes, once for every size.
 
     `state` names the output that feeds each such input in a stream; "auto" goes by usual names.
     """
-    return compile_graph(unwrap(graph), backend, threads, typed=False, state=state)
+    return compile_graph(as_graph(graph), backend, threads, typed=False, state=state)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from symshape.base.errors import Error
 from symshape.dsl.graph import Graph, unwrap, wrap
@@ -13,6 +14,12 @@ from symshape.infer import infer
 from symshape.ir import graph as ir
 from symshape.ir.text import print_graph
 
+if TYPE_CHECKING:  # importing onnx takes time that other formats need not spend
+    from onnx import ModelProto
+
+    from symshape.formats.onnx.wire import Weights
+
+Model: TypeAlias = "str | os.PathLike[str] | bytes | ModelProto"
 _NOT_MODELS = {
     ".pdiparams": "holds only weights: give the .json program beside it",
     ".pdmodel": "is in Paddle's old format: save the model with Paddle 3, which writes .json",
@@ -20,17 +27,24 @@ _NOT_MODELS = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Graph:
-    """Read a model: `.onnx`, `.onnxtxt`, `.ssir` or a Paddle `.json`.
+def load(path: Model) -> Graph:
+    """Read a model: `.onnx`, `.onnxtxt`, `.ssir`, a Paddle `.json`, or ONNX's bytes or proto.
 
     Any other file is taken for binary ONNX. Shapes are inferred when the model is analysed or
     compiled, and large weights are read when they are needed.
     """
-    file = _as_path(path)
-    suffix = file.suffix.lower()
-    if suffix in _NOT_MODELS:
-        raise Error(f"{file} {_NOT_MODELS[suffix]}")
-    return wrap({".ssir": read_ssir, ".json": _read_paddle}.get(suffix, _read_onnx)(file))
+    if isinstance(path, str | os.PathLike):
+        readers = {".ssir": read_ssir, ".json": _read_paddle}
+        if read := readers.get((file := _as_path(path)).suffix.lower()):
+            return wrap(read(file))
+    from symshape.formats.onnx.importer import import_model
+
+    return wrap(import_model(*read_onnx(path)))
+
+
+def as_graph(model: Graph | Model) -> ir.Graph:
+    """The IR of a graph, or of what `load` takes."""
+    return unwrap(model if isinstance(model, Graph) else load(model))
 
 
 def save(graph: Graph, path: str | os.PathLike[str]) -> None:
@@ -64,9 +78,17 @@ def _read_paddle(file: Path) -> ir.Graph:
     return import_program(file)
 
 
-def _read_onnx(file: Path) -> ir.Graph:
-    from symshape.formats.onnx.files import read_model_lazily
-    from symshape.formats.onnx.importer import import_model
+def read_onnx(model: Model) -> tuple[ModelProto, Path, Weights]:
+    """The protobuf, the file beside which external data lies, and the weights left in that."""
+    from onnx import ModelProto
 
-    model, weights = read_model_lazily(file)
-    return import_model(model, file.absolute(), weights)
+    from symshape.formats.onnx.files import model_in_memory, read_model_lazily
+
+    if isinstance(model, bytes | bytearray | memoryview | ModelProto):
+        return model_in_memory(model), Path("model.onnx").absolute(), {}
+    if not isinstance(model, str | os.PathLike):
+        raise Error(f"expected the path of a file, or ONNX's bytes or proto, not {model!r:.60}")
+    if reason := _NOT_MODELS.get((file := _as_path(model)).suffix.lower()):
+        raise Error(f"{file} {reason}")
+    proto, weights = read_model_lazily(file)
+    return proto, file.absolute(), weights

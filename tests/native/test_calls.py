@@ -118,3 +118,11 @@ def test_an_intermediate_too_large_for_any_memory_is_an_error():
     assert program(np.zeros(2, np.float32)) == 16
     with pytest.raises(ss.Error, match="allocate"):
         program(np.zeros(1 << 16, np.float32))  # 2**64 elements, which int64 would call 0
+
+
+def test_a_heavy_op_that_is_left_to_numpy_gives_one_notice_each_compile():
+    graph = ss.trace(lambda x: ss.unique_values(x @ x.T @ x), [n, m], dtype="uint64")
+    for _ in range(2):  # the second comes from the cache
+        with pytest.warns(ss.Notice, match="run in NumPy here, which is slow: MatMul$") as notices:
+            ss.compile(graph, "native")
+        assert [notice.filename for notice in notices] == [__file__]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import re
@@ -49,7 +50,13 @@ def read_model_lazily(path: Path) -> tuple[onnx.ModelProto, Weights]:
     return _parsed(path, message), weights
 
 
-def _parsed(path: Path, source: bytes | onnx.ModelProto) -> onnx.ModelProto:
+def model_in_memory(model: bytes | bytearray | memoryview | onnx.ModelProto) -> onnx.ModelProto:
+    """A proto is copied, since weights are read later and its owner may change it meanwhile."""
+    source = copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else bytes(model)
+    return _parsed("the model", source)
+
+
+def _parsed(path: Path | str, source: bytes | onnx.ModelProto) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(source) if isinstance(source, bytes) else source
     except DecodeError as error:
@@ -61,7 +68,7 @@ def _parsed(path: Path, source: bytes | onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def _undecodable(path: Path, error: DecodeError) -> Error:
+def _undecodable(path: Path | str, error: DecodeError) -> Error:
     if "depth" in str(error).lower():
         return LimitError(f"{path} is nested past the limit of {limits.NESTING} bodies")
     return Error(f"{path} is truncated, or is no ONNX model")

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from symshape.base.errors import Error, Notice
 from symshape.infer import infer
 from symshape.ir.graph import Graph
+from symshape.ir.ops import OPS, Trait
 from symshape.lower.backends.cuda.backend import CudaBackend
 from symshape.lower.backends.native.backend import NativeBackend
 from symshape.lower.backends.numpy import NumpyBackend
@@ -27,6 +28,7 @@ NATIVE: Backend = NativeBackend()
 CUDA: Backend = CudaBackend()
 BACKENDS = {backend.name: backend for backend in (NUMPY, NATIVE, CUDA)}
 _MOST_THREADS = 1024
+_HEAVY = Trait.CONTRACTION | Trait.ATTENTION | Trait.RECURRENT
 
 
 def chosen_backend(name: str, threads: int | None) -> Backend:
@@ -47,6 +49,13 @@ def chosen_backend(name: str, threads: int | None) -> Backend:
 @cache
 def _tell_once(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=4)
+
+
+def _tell_of_slow_ops(program: Program) -> None:
+    left = {kernel.op for kernel in program.kernels if kernel.backend == NUMPY.name}
+    if heavy := sorted(op for op in left & OPS.keys() if OPS[op].traits & _HEAVY):
+        message = f"these heavy ops run in NumPy here, which is slow: {', '.join(heavy)}"
+        warnings.warn(message, Notice, stacklevel=4)
 
 
 def lowered(graph: Graph, backend: Backend, passes: Iterable[str] | None = None) -> Graph:
@@ -70,6 +79,8 @@ def compile_graph(
     (chosen := chosen_backend(backend, threads)).check_available()
     options = Options(threads, None if state is None else state_pairs(graph, state))
     program = chosen.program(graph, plan, options)
+    if chosen is NATIVE:
+        _tell_of_slow_ops(program)
     if backend == "auto" and find_spec("cupy"):  # else holding on to the graph would be waste
         # A copy, since the caller may go on building theirs.
         kept = Graph(*(copy(getattr(graph, field.name)) for field in fields(graph)))

@@ -1,0 +1,78 @@
+"""A model's inputs, outputs and metadata, as onnxruntime describes them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import onnx
+
+from symshape.formats.onnx.names import text_of
+
+
+class NodeArg(NamedTuple):
+    """A dim is a size, a name, or None. The shape is empty where the rank is not stated."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+class ModelMetadata(NamedTuple):
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class ModelInterface(NamedTuple):
+    inputs: list[NodeArg]
+    defaults: list[NodeArg]  # inputs that have an initializer
+    outputs: list[NodeArg]
+    metadata: ModelMetadata
+
+
+def interface_of(model: onnx.ModelProto) -> ModelInterface:
+    graph = model.graph
+    initialized = {tensor.name for tensor in graph.initializer}
+    texts = model.producer_name, graph.name, model.domain, model.doc_string, graph.doc_string
+    producer, name, domain, description, graph_description = map(text_of, texts)
+    properties = {text_of(entry.key): text_of(entry.value) for entry in model.metadata_props}
+    return ModelInterface(
+        [_described(info) for info in graph.input if info.name not in initialized],
+        # Before version 4 every initializer had to be listed as an input, so that says nothing.
+        [_described(x) for x in graph.input if x.name in initialized and model.ir_version >= 4],
+        list(map(_described, graph.output)),
+        ModelMetadata(
+            producer, name, domain, description, graph_description, model.model_version, properties
+        ),
+    )
+
+
+def _described(info: onnx.ValueInfoProto) -> NodeArg:
+    shape = [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else text_of(dim.dim_param) or None
+        for dim in info.type.tensor_type.shape.dim
+    ]
+    return NodeArg(text_of(info.name), _type_text(info.type), shape)
+
+
+def _type_text(type_: onnx.TypeProto) -> str:
+    def element(code: int) -> str:
+        known = code in onnx.TensorProto.DataType.values()
+        return str(onnx.TensorProto.DataType.Name(code) if known else "undefined").lower()
+
+    match type_.WhichOneof("value"):
+        case "sequence_type":
+            return f"seq({_type_text(type_.sequence_type.elem_type)})"
+        case "optional_type":
+            return f"optional({_type_text(type_.optional_type.elem_type)})"
+        case "map_type":
+            return (
+                f"map({element(type_.map_type.key_type)},{_type_text(type_.map_type.value_type)})"
+            )
+    return f"tensor({element(type_.tensor_type.elem_type)})"
