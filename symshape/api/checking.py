@@ -14,7 +14,7 @@ from symshape.analysis.audit import Stored, WrongAnnotation, audit
 from symshape.analysis.obligations import Obligation
 from symshape.analysis.summary import TensorInfo, computed, tensors_of
 from symshape.analysis.verdict import Judge, Objection, Verdict
-from symshape.api.options import Options, declared_types, read_options
+from symshape.api.options import InferOptions, declared_types, read_options
 from symshape.base.errors import LimitError, Notice, ShapeError
 from symshape.dsl import graph as dsl
 from symshape.ir.graph import Graph
@@ -27,12 +27,12 @@ from symshape.symbolic.dims import Dim, Symbol
 class Generalized(NamedTuple):
     """A user's options with a symbol for each number. `declared` is what the inputs then ask."""
 
-    options: Options
+    options: InferOptions
     sizes: dict[Symbol, int]
     declared: list[Obligation]
 
 
-def generalize(source: Graph, given: Options) -> Generalized:
+def generalize(source: Graph, given: InferOptions) -> Generalized:
     sizes = {symbol: dim for symbol, dim in given.dims.items() if isinstance(dim, int)}
     formulas = {symbol: dim for symbol, dim in given.dims.items() if symbol not in sizes}
     types, inputs, declared = declared_types(source), {}, []
@@ -60,7 +60,7 @@ def generalize(source: Graph, given: Options) -> Generalized:
                     )
         if tuple(shape) != before:
             inputs[name] = TensorType(type_.dtype, tuple(shape))
-    return Generalized(Options(formulas, inputs, given.assume), sizes, declared)
+    return Generalized(InferOptions(formulas, inputs, given.assume), sizes, declared)
 
 
 class Checker:
@@ -70,12 +70,12 @@ class Checker:
         self._source, self._file = source, file
         self._latest: _Model | None = None
 
-    def model(self, options: Options) -> _Model:
+    def model(self, options: InferOptions) -> _Model:
         if self._latest is None or self._latest.options != options:
             self._latest = _Model(options.infer(self._source), options, self._file)
         return self._latest
 
-    def check(self, given: Options, audited: bool = True) -> Verdict:
+    def check(self, given: InferOptions, audited: bool = True) -> Verdict:
         options, sizes, declared = generalize(self._source, given)
         if wrong_rank := next(
             (obligation for obligation in declared if obligation.condition is False), None
@@ -89,7 +89,7 @@ class Checker:
             if verdict.valid and any(sizes.values()) and any(t.status != "exact" for t in tensors):
                 # Numbers settle some things that symbols leave open, such as a rank or a rounding.
                 # A 0 stays a symbol, since `-1` in a Reshape cancels only those.
-                numbers = Options({symbol: size for symbol, size in sizes.items() if size})
+                numbers = InferOptions({symbol: size for symbol, size in sizes.items() if size})
                 with (
                     warnings.catch_warnings(action="ignore", category=Notice),
                     suppress(LimitError),
@@ -108,7 +108,7 @@ class Checker:
         )
 
     @contextmanager
-    def advising(self, given: Options) -> Iterator[None]:
+    def advising(self, given: InferOptions) -> Iterator[None]:
         """Word a conflict at given sizes as `check` would, with sizes that work."""
         try:
             yield
@@ -130,7 +130,7 @@ def advising(graph: dsl.Graph, **given: Any) -> AbstractContextManager[None]:
 class _Model:
     """A typed graph, and what is worked out about it on demand."""
 
-    def __init__(self, graph: Graph, options: Options, file: Path | None) -> None:
+    def __init__(self, graph: Graph, options: InferOptions, file: Path | None) -> None:
         self.graph, self.options, self._file = graph, options, file
 
     @cached_property

@@ -25,7 +25,7 @@ _LARGEST_SIZE = 2**63 - 1
 
 
 @dataclass(frozen=True)
-class Options:
+class InferOptions:
     """The arguments of `infer`."""
 
     dims: Mapping[Symbol, Dim] = field(default_factory=dict)
@@ -49,7 +49,7 @@ def read_options(
     dims: GivenDims = None,
     inputs: GivenInputs = None,
     assume: GivenAssumptions = (),
-) -> Options:
+) -> InferOptions:
     reader = _Reader(source.input_symbols())
     declared = declared_types(source)
     shapes = dict(reader.input(declared, *pair) for pair in _pairs(inputs, "inputs"))
@@ -62,7 +62,7 @@ def read_options(
         part for item in assume for part in (_split(item) if isinstance(item, str) else [item])
     )
     conditions = [reader.condition(item) for item in items]
-    return Options(_resolved(_fixed_by(shapes, declared) | given), shapes, conditions)
+    return InferOptions(_resolved(_fixed_by(shapes, declared) | given), shapes, conditions)
 
 
 def declared_types(source: ir.Graph) -> dict[str, Type]:

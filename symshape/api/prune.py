@@ -12,7 +12,7 @@ from symshape.api.options import (
     GivenAssumptions,
     GivenDims,
     GivenInputs,
-    Options,
+    InferOptions,
     declared_types,
     read_options,
 )
@@ -137,7 +137,7 @@ def prune(
     )
 
 
-def _with_inputs_widened(source: ir.Graph, options: Options) -> ir.Graph:
+def _with_inputs_widened(source: ir.Graph, options: InferOptions) -> ir.Graph:
     """Specialising starts from the declared shapes, so those that the user overrules must go."""
     declared, overruled = declared_types(source), {}
     for name, type_ in options.inputs.items():

@@ -15,6 +15,7 @@ from support import assert_same
 import symshape as ss
 from symshape.dsl.graph import wrap
 from symshape.infer import infer
+from symshape.ir.dtypes import dtype_name
 from symshape.ir.ops import OPS, Trait
 from symshape.symbolic import dims as d
 
@@ -50,7 +51,9 @@ def check_statement(op, graph, feed, results):
     if statement.kind in ("propagates", "refuses"):
         assert not filled, "an empty operand gives a result with elements"
     elif statement.kind == "fills":
-        assert_same(filled, [np.full_like(y, statement.identity(y.dtype.name)) for y in filled])
+        assert_same(
+            filled, [np.full_like(y, statement.identity(dtype_name(y.dtype))) for y in filled]
+        )
     elif statement.kind == "keeps":
         assert_same(results, [arrays[statement.source]])
 

@@ -104,7 +104,7 @@ def code_sums(w: W, codes: Value, axes: Sequence[int]) -> Value:
     """Those of a weight are taken here, since `fold` would not widen a large one."""
     if (weight := codes.tensor.constant) is None:
         return total(w, w.cast(codes, INT32), axes)
-    shape = reduced(weight.shape, axes, keepdims=1)
+    shape = map(int, reduced(weight.shape, axes, keepdims=1))
     return w.Constant(
         value=Tensor(INT32, shape, lambda: weight.read().sum(tuple(axes), np.int32, keepdims=True))
     )

@@ -24,7 +24,7 @@ def memoized(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], lru_cache(maxsize=1 << 15, typed=True)(function))
 
 
-class Call(sympy.Function):
+class DimCall(sympy.Function):
     """An integer function, defined by `compute` and written as `operator`. `nodes` has them all."""
 
     is_integer = True
@@ -66,7 +66,7 @@ def size(dim: Dim) -> int:
     if dim.is_Pow:
         return size(dim.base) * int(dim.exp)
     args = arguments(dim)
-    operator = dim.operator if isinstance(dim, Call) else None
+    operator = dim.operator if isinstance(dim, DimCall) else None
     # These are written twice: once to test them, and once to use them.
     tested = args[:-1] if operator == "broadcast" else ()
     if operator in ("//", "%") and not isinstance(args[1], int):
@@ -78,7 +78,7 @@ def size(dim: Dim) -> int:
 def _depth(dim: Dim) -> int:
     if isinstance(dim, int):
         return 0
-    return isinstance(dim, Call) + max(map(_depth, arguments(dim)), default=0)
+    return isinstance(dim, DimCall) + max(map(_depth, arguments(dim)), default=0)
 
 
 @memoized

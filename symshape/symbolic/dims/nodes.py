@@ -10,11 +10,11 @@ from typing import Any
 
 import sympy
 
-from symshape.symbolic.dims.expressions import Call, Dim, arguments, memoized, within_limits
+from symshape.symbolic.dims.expressions import Dim, DimCall, arguments, memoized, within_limits
 from symshape.symbolic.dims.printer import show
 
 
-class Function(Call):
+class Function(DimCall):
     """A call that sympy's `str` prints as `show` does."""
 
     def _sympystr(self, printer: Any) -> str:

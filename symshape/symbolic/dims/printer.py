@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import sympy
 
-from symshape.symbolic.dims.expressions import Call, Dim, Symbol, arguments, memoized
+from symshape.symbolic.dims.expressions import Dim, DimCall, Symbol, arguments, memoized
 from symshape.symbolic.dims.polynomial import (
     Monomial,
     add,
@@ -103,7 +103,7 @@ class _Printer:
             return str(dim), _Binding.ATOM if dim >= 0 else _Binding.SUM
         if isinstance(dim, Symbol):
             return self.spell(dim), _Binding.ATOM
-        if isinstance(dim, Call):
+        if isinstance(dim, DimCall):
             return self.call(dim.operator, arguments(dim))
         forms = (self.factored(dim), self.sum(dim), self.shifted_quotient(dim))
         return min((form for form in forms if form), key=lambda form: len(form[0]))
@@ -144,7 +144,7 @@ class _Printer:
     def shifted_quotient(self, dim: Dim) -> _Text | None:
         """`(h + 1)//2 - 1` reads better as `(h - 1)//2`."""
         variable, constant = split_constant(dim)
-        if not isinstance(variable, Call) or variable.operator != "//":
+        if not isinstance(variable, DimCall) or variable.operator != "//":
             return None
         top, bottom = arguments(variable)
         if not isinstance(bottom, int):
