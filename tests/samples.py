@@ -179,6 +179,17 @@ add("CenterCropPad", "a b", [3, 2])
 add("OneHot", "a b:int64", 3, np.array([0, 1], "float32"))
 add("TensorScatter", "n c h+b w", "n c b w")
 add("Windows", "n c h+1", kernel=[2], strides=[1], dilations=[1], counts=dims("h"))
+add(
+    "Patches",
+    "n h c",
+    kernel=[2],
+    strides=[1],
+    dilations=[1],
+    before=[1],
+    after=[0],
+    counts=dims("h"),
+)
+add("Depthwise", "n k c", "k c")
 
 # Indexing and selecting
 add("Gather", "a b", "k n:int64", axis=1)

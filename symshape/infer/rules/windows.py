@@ -1,6 +1,8 @@
-"""The sliding-window view."""
+"""The sliding-window views, and the depthwise product."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from symshape.infer.context import Results, RuleContext, rule
 from symshape.ir.graph import Dims
@@ -30,3 +32,31 @@ def windows(
         inside = d.any_of([d.eq(count, 0), d.all_of([d.ge(count, 1), d.lt(last, size)])])
         context.require(inside, "every window must lie inside the image", size)
     return (*x.dims[:2], *kernel, *counts)
+
+
+@rule("Patches")
+def patches(
+    context: RuleContext,
+    x: TensorType,
+    padding: TensorType | None = None,
+    *,
+    before: Dims,
+    after: Dims,
+    **attrs: Any,
+) -> Results:
+    batch, *sizes, channels = context.ranked(x, "the image", 2 + len(attrs["kernel"]))
+    if padding is not None:
+        context.ranked(padding, "the padding", 0)
+    padded = map(d.total, zip(before, sizes, after, strict=True))
+    windows(context, TensorType(x.dtype, (batch, channels, *padded)), **attrs)
+    return (batch, *attrs["counts"], *attrs["kernel"], channels)
+
+
+@rule("Depthwise")
+def depthwise(context: RuleContext, patches: TensorType, weights: TensorType) -> Results:
+    taps, channels = context.ranked(weights, "the weights", 2)
+    if patches.shape is None or len(patches.shape) < 2:
+        context.fail("the patches must have a known rank of at least 2")
+    context.same(patches.dims[-2], taps, "there must be a weight for each tap")
+    same = context.same(patches.dims[-1], channels, "there must be weights for each channel")
+    return (*patches.dims[:-2], same)

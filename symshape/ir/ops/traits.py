@@ -13,7 +13,7 @@ class Trait(Flag):
     KEEPS_ORDER = auto()  # a view that changes the shape alone
     PERMUTES_AXES = auto()  # a view that changes the order of the axes alone
     BROADCAST = auto()  # a view that repeats its operand as elementwise ops do
-    OVERLAPPING = auto()  # a view that shows an element more than once, and is no broadcast
+    OVERLAPPING = auto()  # it shows elements more than once, perhaps padded, and is no broadcast
     MAY_FILL = auto()  # a view, but for an empty operand, in whose place it shows a fill
     KEEPS_ZEROS = auto()  # no plain view, yet a first operand of zeros gives zeros
     GENERATOR = auto()  # the elements follow from attributes and sizes: it reads no tensor's

@@ -9,7 +9,7 @@ from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.operands import reduced_axes
 from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.lower.fusion.roles import Role
-from symshape.lower.loops.blocks import is_block_product
+from symshape.lower.loops.rules import permutation
 from symshape.symbolic import dims as d
 
 _MOST_NODES = 48
@@ -52,7 +52,9 @@ class Epilogues:
             if node in claimed or product.output in self.outputs or self.roles[node] is None:
                 return
             if not (
-                _keeps_rows(node, own, product) if rows else _keeps_elements(node, own, columns)
+                _keeps_rows(node, own, product)
+                if rows
+                else _keeps_elements(node, own, columns) or self._interleaves(node)
             ):
                 return
             if self.roles[node] is Role.VIEW and waiting:
@@ -65,6 +67,13 @@ class Epilogues:
                 yield list(members)
             for reader in self.readers.get(node.output, ()):
                 heapq.heappush(waiting, self.order[reader])
+
+    def _interleaves(self, node: Node) -> bool:
+        """Whether it moves whole runs of the last axis to merge others, as depth to space does."""
+        if node.op != "Transpose" or permutation(node)[-1] != (rank := len(node.output.dims)) - 1:
+            return False
+        readers = self.readers.get(node.output, ())
+        return all(n.op == "Reshape" and len(n.output.dims) < rank - 1 for n in readers)
 
     def _epilogue(self, product: Node, claimed: Container[Node]) -> list[Node]:
         best: list[Node] = []
@@ -85,7 +94,7 @@ class Epilogues:
                 continue
             if self.roles[second] is not Role.PRODUCT or second.inputs[1] is weights:
                 continue
-            if is_block_product(product) or is_block_product(second):
+            if product.op != "MatMul" or second.op != "MatMul":
                 continue
             if not (product.output.dtype.is_float and second.output.dtype.is_float):
                 continue

@@ -123,6 +123,8 @@ class Grouping:
         group, worst = next(iter(places))[0], max(use.access for use in uses)
         if group is None or not _has_room(group) or worst is ReadPattern.REPEATED:
             return False
+        if has_trait(node, Trait.CONTRACTION):  # one that has no microkernel is a loop in a loop
+            return group.kind == "loops" and worst is ReadPattern.ALIGNED and not group.reductions
         if self.roles[node] is not Role.REDUCE:
             return True
         if group.kind != "loops" or group.reductions >= _MOST_REDUCTIONS:
@@ -148,6 +150,8 @@ class Grouping:
     def _onward(self, node: Node, use: Use, position: int, operand: Value) -> Use:
         """How the kernel reads an operand of a node that it reads as `use` says."""
         _, access, route, divisions, moved = use
+        if node.op == "Patches" and position == 0:  # they are read where they lie
+            return Use(None)
         if moved and _regroups(node):
             return use._replace(divisions=divisions + 1, moved=False)
         if has_trait(node, Trait.KEEPS_ORDER):

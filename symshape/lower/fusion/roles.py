@@ -40,14 +40,14 @@ def role(node: Node, target: Target) -> Role | None:
     values = (value for value in (*node.inputs, *node.outputs) if value is not None)
     if node.binds or any(v.shape is None or v.dtype not in target.dtypes for v in values):
         return None
-    if has_trait(node, Trait.CONTRACTION):
-        return Role.PRODUCT if target.multiplies(node) else None
+    if has_trait(node, Trait.CONTRACTION) and target.multiplies(node):
+        return Role.PRODUCT
     if has_trait(node, Trait.SCATTER):
         return Role.SCATTER if can_scatter(node) else None
     if node.op not in ELEMENT_RULES or any(elements(x) is None for x in static_operands(node)):
         return None
     if not ELEMENT_RULES[node.op].applies(node):
         return None
-    if has_trait(node, Trait.VIEW | Trait.GENERATOR):
+    if has_trait(node, Trait.VIEW | Trait.OVERLAPPING | Trait.GENERATOR):
         return Role.VIEW
     return Role.REDUCE if has_trait(node, Trait.REDUCTION) else Role.MAP

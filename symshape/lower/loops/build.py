@@ -163,6 +163,8 @@ class _KernelBuilder:
         if is_block_product(last):
             row, product, index = block_product(self.e, last, self.constants)
             return [Contraction(variable(1, "batch"), row, (product,), self.finish(last, index))]
+        if last.op == "Depthwise":
+            return [self.depthwise(last)]
         (a, b), (*leading, rows, _) = data_operands(last), last.output.dims
         alone = len(matmuls) == 1
         weights_first = alone and a in self.constants and b not in self.constants
@@ -182,6 +184,22 @@ class _KernelBuilder:
             products.append(self.product(node, number, outer, row, node is last))
         store = self.finish(last, (*outer, products[-1].column))
         return [Contraction(batch, row, tuple(products), store)]
+
+    def depthwise(self, node: Node) -> Contraction:
+        (a, b), (*leading, channels), dtype = (
+            data_operands(node),
+            node.output.dims,
+            node.output.dtype,
+        )
+        row, column = variable(d.prod(leading), "row"), variable(channels, "column")
+        tap, outer = variable(b.dims[0], "depth"), unflatten(self.facts, row, leading)
+        left, right = self.e.at(a, (*outer, tap, column)), self.e.at(b, (tap, column))
+        self.e.given[node.output] = lambda _: ProductElement(dtype, 0, row, column)
+        product, store = (
+            Product(left, right, tap, column, dtype),
+            self.finish(node, (*outer, column)),
+        )
+        return Contraction(variable(1, "batch"), row, (product,), store)
 
     def transposed_contraction(self, node: Node) -> Contraction:
         """Weights on the left, as in a convolution, change sides: only the right side is packed."""

@@ -144,6 +144,12 @@ def divide(facts: Facts, dim: Dim, divisor: Dim) -> Dim:
     rest = d.sub(dim, d.mul(whole, divisor))
     if never_negative(facts, rest) and never_negative(facts, d.sub(d.sub(divisor, 1), rest)):
         return whole
+    # In two steps a variable may drop out: `(32*i + j)//96` is `i//3`.
+    for slope in linear[0].values():
+        if not (isinstance(slope, int) and isinstance(divisor, int) and 1 < slope < divisor):
+            continue
+        if divisor % slope == 0 and locals_in(part := divide(facts, rest, slope)) < locals_in(rest):
+            return d.add(whole, divide(facts, part, divisor // slope))
     return d.add(whole, d.floordiv(rest, divisor))
 
 

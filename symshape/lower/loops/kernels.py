@@ -36,7 +36,8 @@ class Nest:
 class Product:
     """The sum over `depth` of `left * right`, for each `column` of the row at hand.
 
-    The operands keep their own dtypes, and the sum has the `accumulator`'s.
+    Only in a depthwise product does `left` depend on the column. The operands keep their own
+    dtypes, and the sum has the `accumulator`'s.
     """
 
     left: Expr

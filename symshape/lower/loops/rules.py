@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -189,6 +189,33 @@ def _windows(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     return e.at(data_operands(node)[0], (*index[:2], *pixel), guard)
 
 
+@element("Patches")
+def _patches(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    (x, *padding), attrs, rank = data_operands(node), node.attrs, len(node.attrs["kernel"])
+    pixel, tests = list[Dim](), list[Dim]()
+    for axis, (before, after) in enumerate(zip(attrs["before"], attrs["after"], strict=True)):
+        window = d.mul(index[1 + axis], attrs["strides"][axis])
+        tap = d.mul(index[1 + rank + axis], attrs["dilations"][axis])
+        pixel.append(at := d.sub(d.add(window, tap), before))
+        tests += [at] * (before != 0) + [d.sub(d.sub(x.dims[1 + axis], 1), at)] * (after != 0)
+    inside = e.at(x, (index[0], *pixel, index[-1]), e.guarded(guard, *tests))
+    if not padding and e.is_stored(x):  # a load gives 0 where its guard fails
+        return inside
+    outside = e.at(padding[0], (), guard) if padding else Constant(x.dtype, 0)
+    return e.choose(e.guarded((), *tests), inside, outside)
+
+
+@element("Depthwise")
+def _depthwise(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    (patches, weights), (*pixel, channel) = data_operands(node), index
+
+    def term(tap: Sequence[Dim]) -> Expr:
+        x = e.at(patches, (*pixel, *tap, channel), guard)
+        return apply("Mul", x.dtype, x, e.at(weights, (*tap, channel), guard))
+
+    return _combined(e, "Add", patches.dtype, term, weights.dims[:1], [*index, *guard])
+
+
 @element("Conform")
 def _conform(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     x = data_operands(node)[0]
@@ -281,9 +308,21 @@ def _reduce(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
         place = outer | dict(zip(axes, inner, strict=True))
         return e.at(x, tuple(place[axis] for axis in range(len(x.dims))), guard)
 
+    return _combined(e, op, x.dtype, term, extents, [*outer.values(), *guard])
+
+
+def _combined(
+    e: Elements,
+    op: str,
+    dtype: str,
+    term: Callable[[Sequence[Dim]], Expr],
+    extents: Sequence[Dim],
+    outer: Sequence[Dim],
+) -> Expr:
+    """The terms at every point of some loops, which must differ from the variables of `outer`."""
     if isinstance(count := d.prod(extents), int) and 0 < count <= _LONGEST_UNROLLED:
         terms = map(term, itertools.product(*map(range, extents)))
-        return reduce(lambda a, b: apply(op, x.dtype, a, b), terms)
-    inner = indices.counters(extents, e.variables_in([*outer.values(), *guard]))
+        return reduce(lambda a, b: apply(op, dtype, a, b), terms)
+    inner = indices.counters(extents, e.variables_in(outer))
     loops = tuple(counter for counter in inner if isinstance(counter, Variable))
-    return Reduce(x.dtype, op, term(inner), loops)
+    return Reduce(dtype, op, term(inner), loops)

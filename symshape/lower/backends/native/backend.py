@@ -8,6 +8,7 @@ from symshape.ir.graph import Graph, Node
 from symshape.lower.backends.native.attention import schedule_attention
 from symshape.lower.backends.native.block_products import schedule_block_product
 from symshape.lower.backends.native.contractions import schedule_contraction
+from symshape.lower.backends.native.depthwise import is_depthwise, schedule_depthwise
 from symshape.lower.backends.native.host import HostCode
 from symshape.lower.backends.native.microkernels import has_microkernel
 from symshape.lower.backends.native.nests import schedule_nest
@@ -62,6 +63,8 @@ class NativeBackend:
                 schedule_block_product(routine, stage, matrix)
             elif len(stage.products) > 1:
                 schedule_attention(routine, stage)
+            elif is_depthwise(stage.products[0]):
+                schedule_depthwise(routine, stage)
             else:
                 schedule_contraction(routine, stage)
         return kernel, (routine.finish(),)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from symshape.lower.backends.native.loops import ItemScope, Span
@@ -9,7 +10,7 @@ from symshape.lower.backends.native.microkernels import PANEL, microkernel_for
 from symshape.lower.backends.native.packing import MatrixPacking
 from symshape.lower.backends.native.reductions import Item
 from symshape.lower.backends.native.routine import THREAD, NativeBuilder
-from symshape.lower.backends.native.runs import list_rows, list_runs, runs_of
+from symshape.lower.backends.native.runs import innermost, lines, list_rows, list_runs, runs_of
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.loops.expressions import Expr, PackedMatrix
@@ -22,8 +23,9 @@ from symshape.symbolic.dims import Dim
 
 # A tile, with the operands that it copies, stays in the second-level cache.
 _ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256
+_NARROWEST = 32  # `ss_tile` does not divide so few columns
 _TILES, _BATCH, _DOWN, _ACROSS = map(Name, ("tiles", "batch", "down", "across"))
-_TOP, _BOTTOM, _LEFT, _RIGHT = map(Name, ("top", "bottom", "left", "right"))
+_TOP, _BOTTOM, _LEFT, _WIDTH = map(Name, ("top", "bottom", "left", "width"))
 _NEAR, _FAR = Name("near"), Name("far")
 
 
@@ -46,7 +48,9 @@ def _pitch(columns: Dim) -> Dim:
 
 def _prefers(expr: Expr, variable: Variable, other: Variable) -> bool:
     """Whether vectorising along `variable` repays a transposition."""
-    along, otherwise = (cost_model.cost_as_innermost(expr, lane) for lane in (variable, other))
+    along, otherwise = (
+        cost_model.cost_as_innermost(*innermost(expr, lane)) for lane in (variable, other)
+    )
     return 1.4 * along < otherwise
 
 
@@ -61,16 +65,16 @@ def _work(kernel: Contraction) -> Dim:
 
 
 def schedule_contraction(routine: NativeBuilder, kernel: Contraction) -> None:
-    _Tiles(routine, kernel).schedule()
+    Tiles(routine, kernel).schedule()
 
 
-class _Tiles:
+class Tiles:
     def __init__(self, routine: NativeBuilder, kernel: Contraction) -> None:
         self.routine, self.kernel = routine, kernel
         (product,) = kernel.products
         self.runs = runs_of(product)
         self.taps = self.runs.taps if self.runs else 1
-        self.most_rows = _ROWS
+        self.most_rows, self.most_columns = _ROWS, _COLUMNS
         self.item = Item(routine, [kernel.products[-1].left])
         self.item.scope.counters[kernel.batch] = _BATCH
         self.rows = Span(kernel.row, _TOP, _BOTTOM)
@@ -80,15 +84,16 @@ class _Tiles:
         kernel, scope = self.kernel, self.item.scope
         loops = kernel.batch, kernel.row, kernel.products[-1].column
         batches, rows, columns = (self.routine.size(counter.extent) for counter in loops)
-        tiling = c.call("ss_tile", THREAD, batches, rows, columns, self.most_rows, _COLUMNS)
+        tiling = c.call(
+            "ss_tile", THREAD, batches, rows, columns, self.most_rows, self.most_columns
+        )
         self.head.body.append(Let(_TILES, c.Declared("ss_tiling"), tiling))
-        edges = [
-            (_TOP, _BOTTOM, _DOWN, _TILES.dot("rows"), rows),
-            (_LEFT, _RIGHT, _ACROSS, _TILES.dot("columns"), columns),
+        bottom = c.call("ss_min", _TOP + _TILES.dot("rows"), rows)
+        scope.body += [
+            Let(_TOP, "int64", _DOWN * _TILES.dot("rows")),
+            Let(_BOTTOM, "int64", bottom),
         ]
-        for first, end, position, length, whole in edges:
-            scope.body.append(Let(first, "int64", position * length))
-            scope.body.append(Let(end, "int64", c.call("ss_min", first + length, whole)))
+        self.columns = self.column_span(loops[-1])
         (product,) = kernel.products
         result = self.multiply(product)
         self.item.products[0] = result.at
@@ -96,6 +101,17 @@ class _Tiles:
         counts = batches, _TILES.dot("row_tiles"), _TILES.dot("column_tiles")
         tiles = Parallel(tuple(zip((_BATCH, _DOWN, _ACROSS), counts, strict=True)), (*scope.body,))
         self.routine.add_stage([*self.head.body, tiles], _work(kernel))
+
+    def column_span(self, column: Variable) -> Span:
+        """The more that the C compiler knows of a tile's width, the fewer tails its loops get."""
+        if not self.most_columns or d.le(column.extent, _NARROWEST) is True:
+            return self.item.whole(column)
+        most = _TILES.dot("columns")
+        width = c.call("ss_min", most, self.routine.size(column.extent) - _LEFT)
+        if isinstance(column.extent, int):
+            width &= -math.gcd(column.extent, PANEL)
+        self.item.scope.body += [Let(_LEFT, "int64", _ACROSS * most), Let(_WIDTH, "int64", width)]
+        return Span(column, _LEFT, _LEFT + _WIDTH)
 
     def matrix(
         self, stem: str, dtype: str, rows: Span, height: Dim, columns: Span, width: Dim
@@ -111,7 +127,7 @@ class _Tiles:
     def multiply(self, product: Product) -> Matrix:
         item, width, microkernel = self.item, self.width(product.column), microkernel_for(product)
         self.routine.support |= {"tiles.c", microkernel.source}
-        columns = Span(product.column, _LEFT, _RIGHT)
+        columns = self.columns
         result = self.matrix("tile", product.accumulator, self.rows, self.most_rows, columns, width)
         # A right side that has to be copied is copied a part of its depth at a time.
         chunked = not isinstance(product.right, PackedMatrix) and self.taps == 1
@@ -185,22 +201,29 @@ class _Tiles:
         scope.body.append(Do(c.call("ss_transpose", *to[:2], *source[:2], *shape)))
 
     def fill(self, scope: ItemScope, matrix: Matrix, rows: Span, columns: Span, expr: Expr) -> None:
-        with self.item.loops(scope, [rows]) as row:
-            self.item.prepare([expr], row, [columns.variable])
-            with self.item.vector_loop(row, columns) as loop:
-                element = self.item.value(expr, loop)
-                loop.body.append(Assign(matrix.at(row.counters[rows.variable], loop.name), element))
+        item = self.item
+        with item.loops(scope, [rows]) as row:
+            item.prepare([expr], row, [columns.variable])
+            with (
+                lines(item, row, columns, expr) as line,
+                item.vector_loop(line.scope, line.span) as loop,
+            ):
+                place = matrix.at(row.counters[rows.variable], line.origin + loop.name)
+                loop.body.append(Assign(place, item.value(line.root, loop)))
 
     def finish(self, result: Matrix) -> None:
-        item, store, products = self.item, self.kernel.store, self.kernel.products
+        item, store, (product,) = self.item, self.kernel.store, self.kernel.products
         outer, inner = result.rows, result.columns
-        if products[-1].accumulator == "float32" and _prefers(
-            store, outer.variable, inner.variable
-        ):
+        if product.accumulator == "float32" and _prefers(store, outer.variable, inner.variable):
             outer, inner = inner, outer
-            dtype, height = products[-1].accumulator, self.width(outer.variable)
-            flipped = self.matrix("flipped", dtype, outer, height, inner, self.most_rows)
+            height = self.width(outer.variable)
+            flipped = self.matrix("flipped", "float32", outer, height, inner, self.most_rows)
             self.transpose(item.scope, flipped, result)
-            item.products[len(products) - 1] = lambda row, column: flipped.at(column, row)
-        with item.loops(item.scope, [outer]) as row, item.vector_loop(row, inner) as loop:
-            item.store(store, loop)
+            item.products[0] = lambda row, column: flipped.at(column, row)
+        with (
+            lines(item, item.scope, outer, store) as down,
+            item.loops(down.scope, [down.span]) as row,
+            lines(item, row, inner, down.root) as across,
+            item.vector_loop(across.scope, across.span) as loop,
+        ):
+            item.store(across.root, loop)

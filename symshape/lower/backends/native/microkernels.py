@@ -68,4 +68,7 @@ def has_microkernel(node: Node) -> bool:
         return is_plain_product(node)
     operands = data_operands(node)
     dtypes = tuple(computed_in(value.dtype) for value in (*operands, node.output))
+    if node.op == "Depthwise":  # a loop along the pixels suits a single channel better
+        taps, channels = operands[1].dims
+        return node.output.dtype == "float32" and isinstance(taps, int) and channels != 1
     return node.op == "MatMul" and dtypes in MICROKERNELS and all(len(x.dims) > 1 for x in operands)

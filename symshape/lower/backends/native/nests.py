@@ -9,9 +9,10 @@ from symshape.lower.backends.native.items import TOGETHER, gathers
 from symshape.lower.backends.native.loops import ItemScope, Span, Tile
 from symshape.lower.backends.native.reductions import Item
 from symshape.lower.backends.native.routine import THREAD, NativeBuilder
+from symshape.lower.backends.native.runs import substituted
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Name
-from symshape.lower.loops.expressions import Load, Store, reductions_in
+from symshape.lower.loops.expressions import Check, Expr, Load, Reduce, Store, reductions_in, walk
 from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.kernels import Nest
 from symshape.lower.statements import cost_model
@@ -21,6 +22,7 @@ from symshape.symbolic import dims as d
 _LANES, _LANES_IF_TRANSPOSED = 1024, 64
 _LANES_IF_GATHERING = 16384  # enough to come back to the cache lines that a gather has fetched
 _LEAST_SAVING = 4
+_MOST_UNROLLED = 4
 
 
 class LoopOrder(NamedTuple):
@@ -67,7 +69,23 @@ def _lanes_if_inside(stores: Sequence[Store], counter: Variable, lane: Variable)
     return 0
 
 
+def _without_short_lanes(nest: Nest) -> Nest:
+    """An innermost loop as short as a pixel's colours is unrolled, so the next gets the vectors."""
+    if len(nest.loops) < 2 or nest.serial or any(map(_is_irregular, walk(nest.stores))):
+        return nest
+    *others, lane = nest.loops
+    if not isinstance(lane.extent, int) or lane.extent > _MOST_UNROLLED:
+        return nest
+    stores = (substituted(store, lane, at) for store in nest.stores for at in range(lane.extent))
+    return Nest(tuple(others), tuple(stores))
+
+
+def _is_irregular(expr: Expr) -> bool:
+    return isinstance(expr, Reduce | Check)
+
+
 def schedule_nest(routine: NativeBuilder, nest: Nest) -> None:
+    nest = _without_short_lanes(nest)
     outer, inner, lane, lanes, turns = _order(nest)
     item, size = Item(routine, nest.stores), routine.size
     item.may_share = inner[0] not in nest.serial if inner else bool(reductions_in(nest.stores))

@@ -64,6 +64,8 @@ def _packed(product: Product) -> Product:
     right, depth, columns = stored_form(product.right), product.depth.extent, product.column.extent
     if isinstance(right, BlockMatrix):
         return replace(product, right=pack_blocks(right))
+    if product.column in product.left.free:  # depthwise weights are read as they are
+        return product
     if not isinstance(right, Load) or not right.buffer.constant or right.guard or right.lookups:
         return product
     if not (isinstance(depth, int) and isinstance(columns, int) and depth and columns):

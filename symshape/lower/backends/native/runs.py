@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 from symshape.lower.backends.native.loops import ItemScope, Span
 from symshape.lower.backends.native.reductions import Item
@@ -18,7 +19,7 @@ from symshape.lower.loops import indices
 from symshape.lower.loops.expressions import Apply, Constant, Expr, Holds, Load, Rewrite, walk
 from symshape.lower.loops.indices import Variable, locals_in, stride, variable
 from symshape.lower.loops.kernels import Product
-from symshape.lower.statements.ir import Assign
+from symshape.lower.statements.ir import Assign, Do
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, nodes
 from symshape.symbolic.dims.expressions import arguments
@@ -51,16 +52,30 @@ def runs_of(product: Product) -> Runs | None:
     load, padding = _without_padding(left)
     if not isinstance(load, Load) or load.lookups or padding.free:
         return None
-    for length in [depth.extent, *divisors(load, depth)]:
+    for length in [depth.extent, *divisors(load, depth), *[1] * bool(load.guard)]:
         taps = 1 if length == depth.extent else d.divide_exactly(depth.extent, length)
         if not isinstance(taps, int) or not 0 < taps <= _MOST_TAPS:
             continue
         tap, within = variable(taps, "tap"), variable(length, "within")
         split = substituted(load, depth, d.add(d.mul(tap, length) if taps > 1 else 0, within))
-        whole = all(within not in locals_in(test) for test in split.guard)
-        if whole and (length == 1 or stride(split.offset, within) == 1):
-            return Runs(substituted(split, within, 0), padding, tap, length)
+        if start := _run_start(split, within):
+            return Runs(start, padding, tap, length)
     return None
+
+
+def channel_runs(product: Product) -> Runs | None:
+    """Those of a depthwise product, which run along its columns."""
+    load, padding = _without_padding(product.left)
+    if not isinstance(load, Load) or load.lookups or padding.free:
+        return None
+    start = _run_start(load, product.column)
+    return start and Runs(start, padding, product.depth, product.column.extent)
+
+
+def _run_start(load: Load, within: Variable) -> Load | None:
+    whole = all(within not in locals_in(test) for test in load.guard)
+    neighbours = within.extent == 1 or stride(load.offset, within) == 1
+    return substituted(load, within, 0) if whole and neighbours else None
 
 
 def _without_padding(left: Expr) -> tuple[Expr, Expr]:
@@ -88,30 +103,46 @@ def substituted(root: Root, counter: Variable, value: Dim) -> Root:
     return root.rewritten(Rewrite(lambda dim: indices.replace(facts, dim, {counter: value})))
 
 
-@contextmanager
-def lines(
-    item: Item, scope: ItemScope, span: Span, root: Root
-) -> Iterator[tuple[ItemScope, Span, Code, Root]]:
-    """Cut a loop into parts within which an expression's indices need no division.
-
-    Gives the scope of a part, its span, where in the whole loop its 0 lies, and the expression in
-    the new variables.
-    """
-    counter, found = span.variable, divisors(root, span.variable)
+def _split(root: Root, counter: Variable) -> tuple[Variable, Variable, Root] | None:
+    """Two loops in place of one, so that an expression's indices divide only the outer one."""
+    found = divisors(root, counter)
     length = next((n for n in found if all(d.divide_exactly(m, n) for m in found)), None)
-    count = None if length is None else d.divide_exactly(counter.extent, length)
-    if length is None or count is None:
-        yield scope, span, c.ZERO, root
-        return
+    if length is None or (count := d.divide_exactly(counter.extent, length)) is None:
+        return None
     line, place = variable(count, f"{counter.name}/"), variable(length, f"{counter.name}%")
-    size = item.routine.size(length)
+    return line, place, substituted(root, counter, d.add(d.mul(line, length), place))
+
+
+def innermost(root: Expr, counter: Variable) -> tuple[Expr, Variable]:
+    """An expression as `lines` gives it, and the variable that runs along a line."""
+    split = _split(root, counter)
+    return (root, counter) if split is None else (split[2], split[1])
+
+
+@dataclass(frozen=True)
+class Line(Generic[Root]):
+    """A part of a loop, which counts from `origin`, and an expression in its variables."""
+
+    scope: ItemScope
+    span: Span
+    origin: Code
+    root: Root
+
+
+@contextmanager
+def lines(item: Item, scope: ItemScope, span: Span, root: Root) -> Iterator[Line[Root]]:
+    """Cut a loop into parts within which an expression's indices need no division."""
+    if (split := _split(root, span.variable)) is None:
+        yield Line(scope, span, c.ZERO, root)
+        return
+    line, place, root = split
+    size = item.routine.size(place.extent)
     every_line = Span(line, span.first / size, c.call("ss_ceildiv", span.end, size))
     with item.loops(scope, [every_line]) as inner:
         origin = item.let("origin", "int64", inner.counter(line) * size, inner)
         first = item.let("first", "int64", c.call("ss_max", span.first - origin, 0), inner)
         end = item.let("end", "int64", c.call("ss_min", span.end - origin, size), inner)
-        split = substituted(root, counter, d.add(d.mul(line, length), place))
-        yield inner, Span(place, first, end), origin, split
+        yield Line(inner, Span(place, first, end), origin, root)
 
 
 def address(pointer: Code) -> Code:
@@ -137,15 +168,51 @@ def list_runs(
 ) -> Code:
     """The table of an `ss_left`, for at most `most` rows. Each run starts `skipped` elements in."""
     table = item.routine.scratch("runs", ADDRESS, most * runs.taps)
+    item.routine.support.add("tiles.c")
     padding = padding_run(item, head, runs.padding, runs.length) if runs.start.guard else c.ZERO
     with (
-        lines(item, scope, rows, runs.start) as (line, pixels, origin, start),
-        item.loops(line, [item.whole(runs.tap), pixels]) as inner,
+        lines(item, scope, rows, runs.start) as line,
+        item.loops(line.scope, [item.whole(runs.tap)]) as tap,
     ):
-        row = origin - rows.first + inner.counter(pixels.variable)
-        place = table[row * runs.taps + inner.counter(runs.tap)]
-        inner.body.append(Assign(place, run_address(item, inner, start, skipped, padding)))
+        start, pixels = line.root, line.span
+        column = table + ((line.origin - rows.first) * runs.taps + tap.counter(runs.tap))
+        if start.guard and _is_linear(start, pixels.variable):
+            _list_line(item, tap, start, pixels, (column, runs.taps), skipped, padding)
+        else:
+            with item.loops(tap, [pixels]) as inner:
+                place = column[inner.counter(pixels.variable) * runs.taps]
+                inner.body.append(Assign(place, run_address(item, inner, start, skipped, padding)))
     return table
+
+
+def _is_linear(load: Load, pixel: Variable) -> bool:
+    slopes = (stride(test, pixel) for test in load.guard)
+    return stride(load.offset, pixel) is not None and all(isinstance(n, int) for n in slopes)
+
+
+def _list_line(
+    item: Item,
+    scope: ItemScope,
+    start: Load,
+    pixels: Span,
+    entries: tuple[Code, int],
+    skipped: Code,
+    padding: Code,
+) -> None:
+    """The runs of one tap along a line: padding, then evenly spaced runs, then padding."""
+    pixel = pixels.variable
+
+    def at_origin(dim: Dim) -> tuple[Code, Code]:
+        slope = item.routine.size(stride(dim, pixel) or 0)
+        return item.index(dim, start, scope, {pixel: c.ZERO}), slope
+
+    inside = whole = c.aggregate("ss_range", pixels.first, pixels.end)
+    for test in start.guard:
+        inside = c.call("ss_where", inside, *at_origin(test))
+    (offset, step), width = at_origin(start.offset), start.dtype.bits // 8
+    first = address(item.routine.buffer(start.buffer)) + (offset + skipped) * width
+    arguments = *entries, whole, inside, first, step * width, address(padding)
+    scope.body.append(Do(c.call("ss_list_runs", *arguments)))
 
 
 def list_rows(item: Item, head: ItemScope, matrix: Code, pitch: Code, most: int) -> Code:

@@ -100,6 +100,20 @@ typedef void ss_microkernel(int64_t rows, int64_t columns, ss_left a, ss_right b
 
 ss_microkernel ss_multiply_float16, ss_multiply_bfloat16;
 ss_microkernel ss_multiply, ss_multiply_bytes;
+/* The part of a range where `value + slope*i` is at least 0. */
+SS_INLINE ss_range ss_where(ss_range r, int64_t value, int64_t slope) {
+    if (slope > 0) r.first = ss_max(r.first, ss_ceildiv(ss_max(-value, 0), slope));
+    else if (value < 0) r.end = 0;
+    else if (slope < 0) r.end = ss_min(r.end, value / -slope + 1);
+    return r;
+}
+/* For each i of `all`, table[i*taps] is `first + i*step` if i is `inside`, and else `padding`. */
+void ss_list_runs(uint64_t *table, int64_t taps, ss_range all, ss_range inside, uint64_t first,
+                  uint64_t step, uint64_t padding);
+
+/* Element (i, j) of `c` is the sum over the taps t of element j of run t, times weights[t*step + j]. */
+void ss_depthwise(int64_t rows, ss_left a, const float *weights, int64_t step, float *c,
+                  int64_t pitch);
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
                   int64_t most_rows, int64_t most_columns);
 void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,

@@ -21,6 +21,17 @@ ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t col
     return (ss_tiling){height, width, ss_ceildiv(rows, height), across};
 }
 
+void ss_list_runs(uint64_t *table, int64_t taps, ss_range all, ss_range inside, uint64_t first,
+                  uint64_t step, uint64_t padding) {
+    int64_t i = all.first;
+    for (; i < ss_min(inside.first, all.end); i++) table[i * taps] = padding;
+    for (; i < inside.end; i++) {
+        table[i * taps] = first + i * step;
+        SS_SCALAR;
+    }
+    for (; i < all.end; i++) table[i * taps] = padding;
+}
+
 void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
                   int64_t rows, int64_t columns) {
     typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));

@@ -1,0 +1,65 @@
+"""A product in which each column has a left side of its own: a depthwise convolution."""
+
+from __future__ import annotations
+
+from symshape.base.errors import LimitError
+from symshape.lower.backends.native.contractions import Matrix, Tiles
+from symshape.lower.backends.native.routine import NativeBuilder
+from symshape.lower.backends.native.runs import channel_runs, list_runs
+from symshape.lower.code import tree as c
+from symshape.lower.code.tree import Code
+from symshape.lower.loops.expressions import Load
+from symshape.lower.loops.indices import Variable
+from symshape.lower.loops.kernels import Contraction, Product
+from symshape.lower.statements.ir import Do
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
+
+_TILE_ELEMENTS = 4096  # the sums stay in the first-level cache
+
+
+def is_depthwise(product: Product) -> bool:
+    return product.column in product.left.free
+
+
+def schedule_depthwise(routine: NativeBuilder, kernel: Contraction) -> None:
+    _DepthwiseTiles(routine, kernel).schedule()
+
+
+class _DepthwiseTiles(Tiles):
+    """A tile holds whole rows."""
+
+    def __init__(self, routine: NativeBuilder, kernel: Contraction) -> None:
+        super().__init__(routine, kernel)
+        (product,) = kernel.products
+        self.runs, self.most_columns = channel_runs(product), 0
+        extents = product.column.extent, product.depth.extent
+        widest = max(n if isinstance(n, int) else 64 for n in extents)
+        self.most_rows = 6 * max(_TILE_ELEMENTS // (6 * max(widest, 16)), 2)
+
+    def width(self, column: Variable) -> Dim:
+        return column.extent
+
+    def multiply(self, product: Product) -> Matrix:
+        if (runs := self.runs) is None:
+            raise LimitError("the patches of a depthwise product must be read from memory")
+        item, rows, channels = self.item, self.rows, product.column.extent
+        self.routine.support |= {"tiles.c", "depthwise.c"}
+        columns = self.columns
+        result = self.matrix("tile", "float32", rows, self.most_rows, columns, channels)
+        table = list_runs(item, self.head, item.scope, runs, rows, self.most_rows, c.ZERO)
+        left = c.aggregate("ss_left", table, runs.taps, columns.length)
+        arguments = rows.length, left, *self.weights(product), result.name, result.pitch
+        item.scope.body.append(Do(c.call("ss_depthwise", *arguments)))
+        return result
+
+    def weights(self, product: Product) -> tuple[Code, Code]:
+        """Where they start, and the distance between taps."""
+        right, tap, channel = product.right, product.depth, product.column
+        in_order = d.add(d.mul(tap, channel.extent), channel)
+        if isinstance(right, Load) and right.offset == in_order and not right.guard:
+            return self.routine.buffer(right.buffer), self.routine.size(channel.extent)
+        taps, channels = self.item.whole(tap), self.item.whole(channel)
+        copy = self.matrix("weights", right.dtype, taps, tap.extent, channels, channel.extent)
+        self.fill(self.head, copy, taps, channels, right)
+        return copy.name, copy.pitch
