@@ -9,6 +9,7 @@ of sizes. An array or a number is a constant.
 
 import numpy as np
 import onnx.parser
+from lowering import lowered
 
 from symshape.base.errors import Error
 from symshape.formats.onnx.importer import import_model
@@ -48,6 +49,13 @@ class Sample:
         except Error:
             return False
         return True
+
+
+class Fused(Sample):
+    """A sample whose nodes are one kernel, unless its dtype is not compiled."""
+
+    def graph(self, floats="float32"):
+        return lowered(super().graph(floats), ["fuse"])
 
 
 class Model:
@@ -98,7 +106,7 @@ def samples_of(op):
     return [Sample(op, *operands, results=len(OPS[op].results))]
 
 
-SAMPLES = {}
+SAMPLES = {"Fused": [Fused(lambda w, x, y: w.Relu(w.Add(x, y)), "a b", "b")]}
 
 
 def add(ops, *operands, **attrs):
