@@ -1,0 +1,73 @@
+/* A depthwise convolution of bytes, for one tile. Vectors run along the channels. A weight is a byte
+   less its zero point, so it fits in the low half of its int32. */
+#if defined(__SSE4_1__)
+#include <immintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
+#endif
+
+#if defined(__AVX2__)
+#define CHANNELS 8 /* in a vector */
+#else
+#define CHANNELS 4
+#endif
+#define SHARING_PIXELS 4 /* that share each load of weights */
+#define FOR(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+
+typedef int32_t channel_sums __attribute__((vector_size(4 * CHANNELS)));
+typedef int32_t stored_sums __attribute__((vector_size(4 * CHANNELS), aligned(4), may_alias));
+
+SS_INLINE channel_sums weighted(const uint8_t *x, channel_sums weights) {
+#if defined(__AVX2__)
+    const __m256i widened = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)x));
+    return (channel_sums)_mm256_madd_epi16(widened, (__m256i)weights);
+#else
+    uint32_t bytes;
+    memcpy(&bytes, x, 4);
+#if defined(__SSE4_1__)
+    return (channel_sums)_mm_madd_epi16(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(bytes)), (__m128i)weights);
+#elif defined(__ARM_NEON)
+    return (channel_sums)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(bytes)))) * weights;
+#else
+    return (channel_sums){x[0], x[1], x[2], x[3]} * weights;
+#endif
+#endif
+}
+
+/* `width` vectors of channels, from `channel` on, of a few pixels. */
+SS_INLINE void weigh_tile(const int pixels, const int width, ss_left a, int64_t channel,
+                          const int32_t *weights, int64_t step, int32_t *c, int64_t pitch) {
+    channel_sums sums[SHARING_PIXELS][2], weight[2];
+    FOR(i, pixels) FOR(v, width) sums[i][v] = (channel_sums){0};
+    _Pragma("GCC unroll 1") for (int64_t tap = 0; tap < a.taps; tap++, weights += step) {
+        FOR(v, width) weight[v] = ((const stored_sums *)(weights + channel))[v];
+        FOR(i, pixels) {
+            const uint8_t *x = SS_RUN(uint8_t, a.rows[i * a.taps + tap]) + channel;
+            FOR(v, width) sums[i][v] += weighted(x + v * CHANNELS, weight[v]);
+        }
+    }
+    FOR(i, pixels) FOR(v, width) ((stored_sums *)(c + i * pitch + channel))[v] = sums[i][v];
+}
+
+/* A last vector that is not whole overlaps the one before it. */
+SS_INLINE void weigh_pixels(const int pixels, ss_left a, const int32_t *weights, int64_t step,
+                            int32_t *c, int64_t pitch) {
+    int64_t at = 0;
+    for (; at + 2 * CHANNELS <= a.run; at += 2 * CHANNELS) weigh_tile(pixels, 2, a, at, weights, step, c, pitch);
+    for (; at < a.run; at += CHANNELS)
+        weigh_tile(pixels, 1, a, ss_min(at, a.run - CHANNELS), weights, step, c, pitch);
+}
+
+void ss_depthwise_bytes(int64_t rows, ss_left a, const int32_t *weights, int64_t step, int32_t *c,
+                        int64_t pitch) {
+    for (int64_t pixels; rows > 0; rows -= pixels, a.rows += pixels * a.taps, c += pixels * pitch) {
+        pixels = rows >= SHARING_PIXELS && a.run >= CHANNELS ? SHARING_PIXELS : 1;
+        if (pixels > 1) weigh_pixels(SHARING_PIXELS, a, weights, step, c, pitch);
+        else if (a.run >= CHANNELS) weigh_pixels(1, a, weights, step, c, pitch);
+        else for (int64_t j = 0; j < a.run; j++) {
+            c[j] = 0;
+            for (int64_t tap = 0; tap < a.taps; tap++)
+                c[j] += SS_RUN(uint8_t, a.rows[tap])[j] * weights[tap * step + j];
+        }
+    }
+}
