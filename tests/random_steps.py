@@ -313,6 +313,18 @@ def quantised(g, x):
     return g.DequantizeLinear(g.QuantizeLinear(g.Add(x, 0.01), *grid), *grid), x.rank
 
 
+def quantised_product(g, x):
+    """Codes of either sign, whose sums are exact in floats too."""
+    grid = 0.25, g.rng.choice([np.uint8(128), np.uint8(0), np.int8(-3)])
+    rows = g.QuantizeLinear(g.Add(g.Flatten(x, axis=g.rng.randint(0, x.rank)), 0.01), *grid)
+    width, dtype = g.rng.choice([1, 3, 17]), g.rng.choice([np.int8, np.uint8])
+    if g.chance(0.3) or not (shape := g.shape_in_example(rows)) or shape[1] > 2000:
+        return g.Cast(g.MatMulInteger(rows, g.Transpose(rows), grid[1], grid[1]), to=FLOAT), 2
+    weights = (values(g.rng, (shape[1], width)) * 4 + 8).astype(dtype)
+    matrix = g.DequantizeLinear(weights, np.full(width, 0.125), np.full(width, 8, dtype))
+    return g.MatMul(g.DequantizeLinear(rows, *grid), matrix), 2
+
+
 def grown(g, x):
     axis = g.axis(x)
     part = g.ReduceSum(x, [axis]) if g.chance(0.8) else x
@@ -401,7 +413,7 @@ STEPS = [
         sequence,
     ),
     *(matmul, linear, linear, linear, gram, window, window, window, along, along, sample),
-    *(elementwise, activation, integers, half, quantised, if_, if_, loop, scan),
+    *(elementwise, activation, integers, half, quantised, quantised_product, if_, if_, loop, scan),
 ]
 # These keep the rank. A body's tensors are not observed, so onnxruntime must follow the spec.
 IN_BODIES = [forwards, shrunk, grown, grown, with_outer, with_outer, elementwise, integers]

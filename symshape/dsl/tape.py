@@ -37,6 +37,8 @@ class Tape(Draft):
 
     def _differentiate(self, step: Step) -> None:
         node = step.node
+        if has_trait(node, Trait.QUANTISED) and node.op not in RULES:
+            raise Error(f"{node.origin}: the op {node.op} has no gradient")
         case = " with these attributes or operands" if node.op in COMPOSITES else ""
         if node.op in RULES:
             try:

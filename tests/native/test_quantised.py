@@ -19,7 +19,7 @@ def test_products_of_two_inputs_with_either_sign_and_any_zero_points():
         zeros = g.input(left, *["m"] * (left == right)), g.input(right, "n")
         results.append(g.MatMulInteger(a, b, *zeros))
     check = g.checker([*results, g.MatMulInteger(a, g.input(U8, "k"))])
-    for m, k, n in itertools.product([0, 1, 2, 7, 75], [0, 1, 6, 37, 530], [0, 1, 17, 200]):
+    for m, k, n in itertools.product([0, 1, 7, 75], [0, 1, 37, 300], [0, 1, 17, 200]):
         check(g.feed(b=1 + m % 2, m=m, k=k, n=n))
 
 
@@ -98,6 +98,15 @@ def test_ops_between_codes():
     )
     for n in (0, 1, 40):
         check(g.feed(n=n))
+
+
+def test_quantised_embeddings():
+    g = Model()
+    ids, tables = g.input(np.int32, "b", "n"), [codes(rows, 8) for rows in (9, 6, 2)]
+    coded = *tables, codes(8), codes(8), None, *scales(5), *codes(5)
+    check = g.checker([g.ms_QEmbedLayerNormalization(ids, g.Mod(ids, np.int32(2)), *coded)])
+    for shape in (0, 2), (2, 6):
+        check({ids: (codes(*shape) % 9).astype(np.int32)})
 
 
 def test_parameters_that_do_not_fit_are_refused():

@@ -31,7 +31,7 @@ define(
     " -> y:F present?:F",
     _EMPTY,
     **_PROJECTED,
-    traits=Trait.ATTENTION,
+    traits=Trait.ATTENTION | Trait.QUANTISED,
 )
 define(
     "MultiHeadAttention",

@@ -1,15 +1,18 @@
 """The ops that onnxruntime's quantisers write."""
 
+from symshape.ir.ops import microsoft
 from symshape.ir.ops.conv import AUTO_PAD, CONV
 from symshape.ir.ops.empty import PROPAGATES, computes, refuses
-from symshape.ir.ops.microsoft import BIAS_ALONE, define
-from symshape.ir.ops.quantize import ZERO_POINT
+from symshape.ir.ops.microsoft import BIAS_ALONE
+from symshape.ir.ops.quantize import ZERO_POINT, quantised
 from symshape.ir.ops.registry import FLOAT, FLOATS, INT, INTS, STRS, choice, required
 from symshape.ir.ops.traits import Trait
 
 _UNARY = "x:I x_scale:F x_zero?:I y_scale:F y_zero?:I -> y:I"
 _BINARY = "a:I a_scale:F a_zero?:I b:I b_scale:F b_zero?:I y_scale:F y_zero?:I -> y:I"
 _BATCH_ONLY = refuses("only the batch may be empty.")
+
+define = quantised(microsoft.define)
 
 define(
     "QuantizeLinear", "x:F scale:F zero? -> y:T|uint8", PROPAGATES, axis=1, traits=Trait.AS_STORED

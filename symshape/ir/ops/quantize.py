@@ -1,11 +1,27 @@
 """Linear quantisation, and products of quantised tensors."""
 
+from collections.abc import Callable
+from typing import Any
+
+from symshape.ir.ops import registry
 from symshape.ir.ops.conv import CONV
 from symshape.ir.ops.empty import PROPAGATES, computes, fills
-from symshape.ir.ops.registry import DTYPE, define
+from symshape.ir.ops.registry import DTYPE
 from symshape.ir.ops.traits import Trait
 
 ZERO_POINT = computes("The bias alone, quantised, or the result's zero point without one.")
+
+
+def quantised(plain: Callable[..., None]) -> Callable[..., None]:
+    """A `define` that gives every op the trait."""
+
+    def define(*arguments: Any, traits: Trait = Trait.NONE, **attributes: Any) -> None:
+        plain(*arguments, traits=traits | Trait.QUANTISED, **attributes)
+
+    return define
+
+
+define = quantised(registry.define)
 
 define(
     "QuantizeLinear",

@@ -30,4 +30,5 @@ class Trait(Flag):
     CONTROL_FLOW = auto()  # it decides whether, or how often, its bodies run
     KERNEL = auto()  # its body is plain work that is compiled as one unit
     AS_STORED = auto()  # it copies or converts elements, so it takes narrow ones without widening
+    QUANTISED = auto()  # it works on rounded codes, so no gradient passes through it
     RANDOM = auto()  # two runs may differ, so it is neither folded nor merged

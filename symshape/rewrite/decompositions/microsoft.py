@@ -190,11 +190,16 @@ def embed_norm(
     epsilon: float,
     **_: Any,
 ) -> list[Value]:
-    batch, length = ids.dims
-    places = position_ids or counting(w, length)
+    places = position_ids or counting(w, ids.dims[1])
     total = plus(w, widened(w, rows_of(w, words, ids)), rows_of(w, positions, places))
     total = plus(w, total, segments and segment_ids and rows_of(w, segments, segment_ids))
-    lengths = w.fill((batch,), 0, "int32")
+    return normalized_embedding(w, node, total, scale, shift, mask, epsilon)
+
+
+def normalized_embedding(
+    w: W, node: Node, total: Value, scale: Value, shift: Value, mask: Value | None, epsilon: float
+) -> list[Value]:
+    lengths = w.fill(total.dims[:1], 0, "int32")
     if mask is not None:
         lengths = w.ReduceSum(w.cast(w.Equal(mask, 1), "int32"), [1], keepdims=0)
     return _as_results(w, node, _normalized(w, total, scale, shift, epsilon)[0], lengths, total)

@@ -9,7 +9,9 @@ from typing import Any
 from symshape.ir.dtypes import FLOAT32
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Tensor
+from symshape.rewrite.decompositions.attention import counting
 from symshape.rewrite.decompositions.codes import UnfitError, quantised, requantised, spread
+from symshape.rewrite.decompositions.microsoft import normalized_embedding, rows_of
 from symshape.rewrite.decompositions.quantize import scaled
 from symshape.rewrite.decompositions.registry import Function, composite
 from symshape.rewrite.formulas import W
@@ -102,6 +104,22 @@ def conv(w: W, node: Node, *operands: Any, **attrs: Any) -> Value:
 @composite("com.microsoft.NhwcMaxPool")
 def max_pool(w: W, node: Node, x: Value, **attrs: Any) -> Value:
     return _in_layout(w, "MaxPool", x, channels_last=1, **attrs)
+
+
+@_contrib("QEmbedLayerNormalization")
+def embed(w: W, node: Node, ids: Value, segment_ids: Any, *operands: Any, epsilon: float) -> Any:
+    """The operands are five tensors of codes, the mask, their five scales and their zero points."""
+
+    def floats(number: int, rows: Value | None = None) -> Value:
+        codes = operands[number] if rows is None else rows_of(w, operands[number], rows)
+        return _floats(w, (codes, operands[6 + number], operands[11 + number]))[0]
+
+    total = w.Add(floats(0, ids), floats(1, counting(w, ids.dims[1])))
+    if segment_ids is not None and operands[2] is not None:
+        if operands[8] is None:
+            raise UnfitError
+        total = w.Add(total, floats(2, segment_ids))
+    return normalized_embedding(w, node, total, floats(3), floats(4), operands[5], epsilon)
 
 
 def _transposed(w: W, matrix: Value) -> Value:

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 from symshape.base.errors import Error
 from symshape.infer.builder import Builder
 from symshape.ir.graph import Node, Value
+from symshape.ir.ops import OPS, Trait
 from symshape.rewrite.decompositions import COMPOSITES
 from symshape.rewrite.writer import Writer
 from symshape.symbolic import dims as d
@@ -48,7 +49,8 @@ def gradient(ops: str) -> Callable[[Function], Function]:
 
 def differentiable_ops() -> frozenset[str]:
     """The ops that gradients pass through: by a rule, or as a composite of simpler ops."""
-    return frozenset([*RULES, *FLAT, *COMPOSITES]) - {"com.microsoft.QAttention"}  # in integers
+    smooth = (op for op in COMPOSITES if Trait.QUANTISED not in OPS[op].traits)
+    return frozenset([*RULES, *FLAT, *smooth])
 
 
 class NoRuleError(Error):
