@@ -57,8 +57,8 @@ def trials():
         packed, plain = pack(w[None]), np.pad(w, [(0, 0), (0, 0), (0, -columns % PANEL)])
         yield ((*sizes, PANEL, packed.shape[-1], 0), x, packed), want
         yield ((*sizes, plain.shape[-1], PANEL, 0), x, plain), want
-        centred = codes(taps, run).astype(np.int32) - codes(run)
-        yield ((rows, run, taps, run, run, 0, 1), x, centred), (x * centred).sum(1, np.int32)
+        centred = codes(taps, run).astype(np.int16) - codes(run)
+        yield ((rows, run, taps, run, run, 0, 1), x, centred), (x * np.int32(centred)).sum(1)
 
 
 def assert_exact(emulator, program):

@@ -1,6 +1,7 @@
 """Quantised ops, against the numpy back end: sums exactly, and requantised codes within a step."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -98,6 +99,47 @@ def test_ops_between_codes():
     )
     for n in (0, 1, 40):
         check(g.feed(n=n))
+
+
+def test_convolutions_pad_with_the_zero_point():
+    g = Model()
+    x, signed = g.input(U8, "n", 18, "h", "w"), g.input(S8, "n", 3, "h", "w")
+    zero, padded = g.input(U8), {"pads": [1, 2, 0, 1]}
+    coded = weights(20, 3, 3, 3), scales(20, about=0.002), np.zeros(20, S8)
+    check = g.checker(
+        [
+            g.ConvInteger(x, codes(5, 18, 2, 3), zero, codes(5), strides=[2, 1], **padded),
+            g.ConvInteger(x, codes(4, 9, 1, 2), U8(255), U8(3), group=2, **padded),
+            g.ConvInteger(x, codes(18, 1, 2, 2), zero, codes(18), group=18, **padded),
+            g.ConvInteger(signed, weights(1, 3, 2, 2), S8(-128), dilations=[1, 2], **padded),
+            g.QLinearConv(signed, F(0.1), S8(5), *coded, F(0.2), S8(1), np.arange(20, dtype="i4")),
+            g.MaxPool(signed, kernel_shape=[2, 3], **padded),
+        ]
+    )
+    for n, h, w in (0, 3, 3), (1, 3, 3), (2, 13, 9):
+        check(g.feed(n=n, h=h, w=w))
+
+
+@pytest.mark.parametrize("zero", [U8(120), pytest.param(S8(-8), marks=pytest.mark.thorough)])
+def test_a_qdq_graph_has_one_kernel_for_each_layer_and_keeps_its_weights_narrow(zero):
+    g = Model()
+
+    def layer(op, x, *shape, **attrs):
+        matrix = g.DequantizeLinear(weights(*shape), scales(shape[0], about=0.004), axis=0)
+        bias = g.DequantizeLinear(weights(shape[0]).astype(np.int32), F(0.001))
+        return g.rounded(g.Relu(op(x, matrix, bias, **attrs)), 0.02, zero)
+
+    x = layer(g.Conv, g.rounded(g.input(F, "n", 8, "h", 6), 0.02, zero), 24, 8, 1, 1)
+    x = g.rounded(g.MaxPool(x, kernel_shape=[2, 2]), 0.02, zero)
+    x = g.rounded(g.Add(layer(g.Conv, x, 24, 1, 3, 3, group=24, pads=[1] * 4), x), 0.0313, zero)
+    x = g.rounded(g.Flatten(g.rounded(g.GlobalAveragePool(x), 0.02, zero)), 0.02, zero)
+    y = g.QuantizeLinear(layer(g.Gemm, x, 50, 24, transB=1), F(0.02), zero)
+    check = g.checker([y], steps=1)
+    assert len(check.program.kernels) == 6
+    calls = re.findall(r"^ +(ss_multiply\w*|ss_depthwise\w*)\(", check.program.source, re.MULTILINE)
+    assert sorted(calls) == ["ss_depthwise_bytes", "ss_multiply_bytes", "ss_multiply_bytes"]
+    for n, h in (0, 2), (1, 2), (3, 11):
+        check(g.feed(n=n, h=h))
 
 
 def test_quantised_embeddings():

@@ -52,7 +52,7 @@ def patches(
     return (batch, *attrs["counts"], *attrs["kernel"], channels)
 
 
-@rule("Depthwise")
+@rule("Depthwise DepthwiseInteger")
 def depthwise(context: RuleContext, patches: TensorType, weights: TensorType) -> Results:
     taps, channels = context.ranked(weights, "the weights", 2)
     if patches.shape is None or len(patches.shape) < 2:

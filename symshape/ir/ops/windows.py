@@ -33,3 +33,9 @@ define(
 
 # Ours: the sum over the taps of [..., taps, C] times [taps, C].
 define("Depthwise", "patches weights -> y", fills(0, (0, 1)), traits=Trait.CONTRACTION)
+define(
+    "DepthwiseInteger",
+    "patches:uint8 weights:int16 -> y:int32",
+    fills(0, (0, 1)),
+    traits=Trait.CONTRACTION,
+)

@@ -17,7 +17,7 @@ from symshape.lower.loops.elements import Elements
 from symshape.lower.loops.expressions import Expr, Parameter, ProductElement, Store
 from symshape.lower.loops.indices import Index, Variable, unflatten, variable
 from symshape.lower.loops.kernels import Contraction, Kernel, Nest, Product, Stage
-from symshape.lower.loops.rules import gathered_index, has_fixed_index_rows, permutation
+from symshape.lower.loops.rules import DEPTHWISE, gathered_index, has_fixed_index_rows, permutation
 from symshape.lower.loops.weights import narrowest_float
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
@@ -163,7 +163,7 @@ class _KernelBuilder:
         if is_block_product(last):
             row, product, index = block_product(self.e, last, self.constants)
             return [Contraction(variable(1, "batch"), row, (product,), self.finish(last, index))]
-        if last.op == "Depthwise":
+        if last.op in DEPTHWISE:
             return [self.depthwise(last)]
         (a, b), (*leading, rows, _) = data_operands(last), last.output.dims
         alone = len(matmuls) == 1

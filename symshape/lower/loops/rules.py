@@ -32,6 +32,7 @@ from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
 _COMBINERS = {"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min"}
+DEPTHWISE = ("Depthwise", "DepthwiseInteger")
 _LONGEST_UNROLLED = 12
 _MOST_PARTS = 12  # a Concat or a Sizes is a chain of selects
 
@@ -205,15 +206,17 @@ def _patches(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
     return e.choose(e.guarded((), *tests), inside, outside)
 
 
-@element("Depthwise")
+@element(" ".join(DEPTHWISE))
 def _depthwise(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
-    (patches, weights), (*pixel, channel) = data_operands(node), index
+    (patches, weights), (*pixel, channel), dtype = data_operands(node), index, node.output.dtype
 
     def term(tap: Sequence[Dim]) -> Expr:
-        x = e.at(patches, (*pixel, *tap, channel), guard)
-        return apply("Mul", x.dtype, x, e.at(weights, (*tap, channel), guard))
+        pair = e.at(patches, (*pixel, *tap, channel), guard), e.at(weights, (*tap, channel), guard)
+        return apply(
+            "Mul", dtype, *(x if x.dtype == dtype else apply("Cast", dtype, x) for x in pair)
+        )
 
-    return _combined(e, "Add", patches.dtype, term, weights.dims[:1], [*index, *guard])
+    return _combined(e, "Add", dtype, term, weights.dims[:1], [*index, *guard])
 
 
 @element("Conform")

@@ -92,7 +92,14 @@ def _with_whole_lines(
     return padded, [*others, line._replace(size=padded.dims[-2], before=0, after=0)]
 
 
-def _per_channel(w: W, x: Value, filters: Value, axes: Sequence[WindowAxis]) -> Value:
+def per_channel(
+    w: W,
+    x: Value,
+    filters: Value,
+    axes: Sequence[WindowAxis],
+    padding: Value | None = None,
+    multiply: Multiply | None = None,
+) -> Value:
     """As `correlate`, where a group has one channel or one filter: too thin for a product."""
     groups, each, sources, *kernel = filters.dims
     outer, taps = (x.dims[0], *(axis.output for axis in axes)), d.prod(kernel)
@@ -101,17 +108,20 @@ def _per_channel(w: W, x: Value, filters: Value, axes: Sequence[WindowAxis]) -> 
         repeated = w.Expand(w.reshape(x, (*x.dims, 1)), [each])
         x = w.reshape(repeated, (*x.dims[:-1], channels))
     weights = transposed(w, w.reshape(filters, (channels, taps)), (1, 0))
-    sums = w.Depthwise(w.reshape(patches(w, x, axes), (*outer, taps, channels)), weights)
+    windows = w.reshape(patches(w, x, axes, padding), (*outer, taps, channels))
+    sums = (multiply or w.Depthwise)(windows, weights)
     if sources == 1:
         return sums
     return w.ReduceSum(w.reshape(sums, (*outer, groups, sources)), [-1], keepdims=0)
 
 
-def _convolve(w: W, x: Value, filters: Value, axes: Sequence[WindowAxis]) -> Value:
+def is_thin(filters: Value, axes: Sequence[WindowAxis]) -> bool:
     groups, each, sources = filters.dims[:3]
-    if (sources == 1 and (groups != 1 or each == 1)) or (each == 1 and not _is_pointwise(axes)):
-        return _per_channel(w, x, filters, axes)
-    return correlate(w, x, filters, axes)
+    return (sources == 1 and (groups != 1 or each == 1)) or (each == 1 and not _is_pointwise(axes))
+
+
+def _convolve(w: W, x: Value, filters: Value, axes: Sequence[WindowAxis]) -> Value:
+    return (per_channel if is_thin(filters, axes) else correlate)(w, x, filters, axes)
 
 
 def grouped(w: W, weight: Value, groups: int) -> Value:
@@ -225,7 +235,8 @@ def _pool(w: W, node: Node, x: Value) -> Value:
     axes = window_axes(x.dims[1:-1], node.attrs["kernel_shape"], node.attrs)
     taps = range(1 + len(axes), 1 + 2 * len(axes))
     if node.op == "MaxPool":
-        windows = patches(w, x, axes, w.scalar(-math.inf, x.dtype))
+        least = -math.inf if x.dtype.is_float else x.dtype.bounds[0]
+        windows = patches(w, x, axes, w.scalar(least, x.dtype))
         return w.ReduceMax(windows, list(taps), keepdims=0)
     wide = widened(w, x)
     counted = counted_axes(axes, node.attrs["count_include_pad"])

@@ -7,6 +7,7 @@ from functools import partial
 
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import data_operands
+from symshape.lower.passes.byte_convolutions import conv_integer
 from symshape.lower.passes.convolutions import ON_IMAGES
 from symshape.lower.passes.layouts import Layouts, channels_last, enter
 from symshape.lower.passes.uniform import W
@@ -37,10 +38,11 @@ def _on_floats(w: W, node: Node) -> Replacement:
 def _in_layout(layouts: Layouts, w: W, node: Node) -> Replacement:
     if not _is_plain(node):
         return None
-    if node.op not in ON_IMAGES or not node.output.dtype.is_float:
+    on_images = ON_IMAGES if node.output.dtype.is_float else _ON_CODES
+    if node.op not in on_images:
         return layouts.follow(w, node)
     x = data_operands(node)[0]
-    result = ON_IMAGES[node.op](w, node, enter(w, x, channels_last(x.dims)), *node.inputs[1:])
+    result = on_images[node.op](w, node, enter(w, x, channels_last(x.dims)), *node.inputs[1:])
     return result and layouts.result(w, node, result, channels_last(node.output.dims))
 
 
@@ -65,4 +67,8 @@ _REWRITES: dict[str, Callable[..., Value | None]] = {
     "GlobalMaxPool": _global_pool,
     "GlobalAveragePool": _global_pool,
 }
-REWRITTEN_OPS = frozenset({*_REWRITES, *ON_IMAGES})
+_ON_CODES: dict[str, Callable[..., Value | None]] = {
+    "ConvInteger": conv_integer,
+    "MaxPool": ON_IMAGES["MaxPool"],
+}
+REWRITTEN_OPS = frozenset({*_REWRITES, *ON_IMAGES, *_ON_CODES})

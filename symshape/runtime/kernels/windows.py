@@ -33,3 +33,8 @@ def patches(
 def depthwise(patches: Array, weights: Array) -> Array:
     result: Array = np.einsum("...tc,tc->...c", patches, weights)
     return result
+
+
+@register("DepthwiseInteger")
+def depthwise_integer(patches: Array, weights: Array) -> Array:
+    return depthwise(patches, weights.astype(np.int32))

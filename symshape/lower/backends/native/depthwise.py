@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from symshape.base.errors import LimitError
 from symshape.lower.backends.native.contractions import Matrix, Tiles
+from symshape.lower.backends.native.microkernels import DEPTHWISE_KERNELS
 from symshape.lower.backends.native.routine import NativeBuilder
 from symshape.lower.backends.native.runs import channel_runs, list_runs
 from symshape.lower.code import tree as c
@@ -44,13 +45,14 @@ class _DepthwiseTiles(Tiles):
         if (runs := self.runs) is None:
             raise LimitError("the patches of a depthwise product must be read from memory")
         item, rows, channels = self.item, self.rows, product.column.extent
-        self.routine.support |= {"tiles.c", "depthwise.c"}
+        function, source = DEPTHWISE_KERNELS[product.left.dtype]
+        self.routine.support |= {"tiles.c", source}
         columns = self.columns
-        result = self.matrix("tile", "float32", rows, self.most_rows, columns, channels)
+        result = self.matrix("tile", product.accumulator, rows, self.most_rows, columns, channels)
         table = list_runs(item, self.head, item.scope, runs, rows, self.most_rows, c.ZERO)
         left = c.aggregate("ss_left", table, runs.taps, columns.length)
         arguments = rows.length, left, *self.weights(product), result.name, result.pitch
-        item.scope.body.append(Do(c.call("ss_depthwise", *arguments)))
+        item.scope.body.append(Do(c.call(function, *arguments)))
         return result
 
     def weights(self, product: Product) -> tuple[Code, Code]:

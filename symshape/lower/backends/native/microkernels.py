@@ -14,6 +14,7 @@ from symshape.ir.types import Array
 from symshape.lower.backends.native.byte_panels import byte_panel_length, pack_bytes
 from symshape.lower.backends.native.widening import HALVES, computed_in
 from symshape.lower.loops.kernels import Product
+from symshape.lower.loops.rules import DEPTHWISE
 from symshape.rewrite.decompositions.quantize import is_plain_product
 
 PANEL = 16  # columns; the same on every CPU, so that a pickled program runs on any
@@ -56,6 +57,11 @@ MICROKERNELS: dict[tuple[str, str, str], Microkernel] = {
         lambda taps, run: byte_panel_length(taps * run, PANEL),
     ),
 }
+# By the dtype of the image: the function, and its support file.
+DEPTHWISE_KERNELS = {
+    "float32": ("ss_depthwise", "depthwise.c"),
+    "uint8": ("ss_depthwise_bytes", "depthwise_bytes.c"),
+}
 
 
 def microkernel_for(product: Product) -> Microkernel:
@@ -68,7 +74,8 @@ def has_microkernel(node: Node) -> bool:
         return is_plain_product(node)
     operands = data_operands(node)
     dtypes = tuple(computed_in(value.dtype) for value in (*operands, node.output))
-    if node.op == "Depthwise":  # a loop along the pixels suits a single channel better
+    if node.op in DEPTHWISE:  # a loop along the pixels suits a single channel better
         taps, channels = operands[1].dims
-        return node.output.dtype == "float32" and isinstance(taps, int) and channels != 1
+        own = operands[0].dtype in DEPTHWISE_KERNELS and node.output.dtype.bits == 32
+        return own and isinstance(taps, int) and channels != 1
     return node.op == "MatMul" and dtypes in MICROKERNELS and all(len(x.dims) > 1 for x in operands)

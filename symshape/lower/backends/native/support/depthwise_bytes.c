@@ -1,5 +1,4 @@
-/* A depthwise convolution of bytes, for one tile. Vectors run along the channels. A weight is a byte
-   less its zero point, so it fits in the low half of its int32. */
+/* A depthwise convolution of bytes, for one tile. Vectors run along the channels. */
 #if defined(__SSE4_1__)
 #include <immintrin.h>
 #elif defined(__ARM_NEON)
@@ -17,10 +16,20 @@
 typedef int32_t channel_sums __attribute__((vector_size(4 * CHANNELS)));
 typedef int32_t stored_sums __attribute__((vector_size(4 * CHANNELS), aligned(4), may_alias));
 
+SS_INLINE channel_sums widened(const int16_t *weights) {
+#if defined(__AVX2__)
+    return (channel_sums)_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)weights));
+#else
+    typedef int16_t halves __attribute__((vector_size(2 * CHANNELS), aligned(2), may_alias));
+    return __builtin_convertvector(*(const halves *)weights, channel_sums);
+#endif
+}
+
+/* On x86 a product of halves is the quicker, and the high half of a widened byte is 0. */
 SS_INLINE channel_sums weighted(const uint8_t *x, channel_sums weights) {
 #if defined(__AVX2__)
-    const __m256i widened = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)x));
-    return (channel_sums)_mm256_madd_epi16(widened, (__m256i)weights);
+    const __m256i bytes = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)x));
+    return (channel_sums)_mm256_madd_epi16(bytes, (__m256i)weights);
 #else
     uint32_t bytes;
     memcpy(&bytes, x, 4);
@@ -36,11 +45,11 @@ SS_INLINE channel_sums weighted(const uint8_t *x, channel_sums weights) {
 
 /* `width` vectors of channels, from `channel` on, of a few pixels. */
 SS_INLINE void weigh_tile(const int pixels, const int width, ss_left a, int64_t channel,
-                          const int32_t *weights, int64_t step, int32_t *c, int64_t pitch) {
+                          const int16_t *weights, int64_t step, int32_t *c, int64_t pitch) {
     channel_sums sums[SHARING_PIXELS][2], weight[2];
     FOR(i, pixels) FOR(v, width) sums[i][v] = (channel_sums){0};
     _Pragma("GCC unroll 1") for (int64_t tap = 0; tap < a.taps; tap++, weights += step) {
-        FOR(v, width) weight[v] = ((const stored_sums *)(weights + channel))[v];
+        FOR(v, width) weight[v] = widened(weights + channel + v * CHANNELS);
         FOR(i, pixels) {
             const uint8_t *x = SS_RUN(uint8_t, a.rows[i * a.taps + tap]) + channel;
             FOR(v, width) sums[i][v] += weighted(x + v * CHANNELS, weight[v]);
@@ -50,7 +59,7 @@ SS_INLINE void weigh_tile(const int pixels, const int width, ss_left a, int64_t 
 }
 
 /* A last vector that is not whole overlaps the one before it. */
-SS_INLINE void weigh_pixels(const int pixels, ss_left a, const int32_t *weights, int64_t step,
+SS_INLINE void weigh_pixels(const int pixels, ss_left a, const int16_t *weights, int64_t step,
                             int32_t *c, int64_t pitch) {
     int64_t at = 0;
     for (; at + 2 * CHANNELS <= a.run; at += 2 * CHANNELS) weigh_tile(pixels, 2, a, at, weights, step, c, pitch);
@@ -58,7 +67,7 @@ SS_INLINE void weigh_pixels(const int pixels, ss_left a, const int32_t *weights,
         weigh_tile(pixels, 1, a, ss_min(at, a.run - CHANNELS), weights, step, c, pitch);
 }
 
-void ss_depthwise_bytes(int64_t rows, ss_left a, const int32_t *weights, int64_t step, int32_t *c,
+void ss_depthwise_bytes(int64_t rows, ss_left a, const int16_t *weights, int64_t step, int32_t *c,
                         int64_t pitch) {
     for (int64_t pixels; rows > 0; rows -= pixels, a.rows += pixels * a.taps, c += pixels * pitch) {
         pixels = rows >= SHARING_PIXELS && a.run >= CHANNELS ? SHARING_PIXELS : 1;

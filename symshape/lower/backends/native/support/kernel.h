@@ -114,6 +114,8 @@ void ss_list_runs(uint64_t *table, int64_t taps, ss_range all, ss_range inside, 
 /* Element (i, j) of `c` is the sum over the taps t of element j of run t, times weights[t*step + j]. */
 void ss_depthwise(int64_t rows, ss_left a, const float *weights, int64_t step, float *c,
                   int64_t pitch);
+void ss_depthwise_bytes(int64_t rows, ss_left a, const int16_t *weights, int64_t step, int32_t *c,
+                        int64_t pitch);
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
                   int64_t most_rows, int64_t most_columns);
 void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
