@@ -96,13 +96,18 @@ class Epilogues:
                 continue
             if product.op != "MatMul" or second.op != "MatMul":
                 continue
-            if not (product.output.dtype.is_float and second.output.dtype.is_float):
+            if not (_multiplies_activations(product) and _multiplies_activations(second)):
                 continue
             same_rows = second.output.dims[:-1] == weights.dims[:-1]
             whole = weights.dims[-2:] == product.output.dims[-2:]
             if same_rows and whole and any(self.roles[node] is Role.REDUCE for node in members):
                 return [product, *members, second]
         return None
+
+
+def _multiplies_activations(node: Node) -> bool:
+    """Weights are better packed once, for a product of their own."""
+    return node.output.dtype.is_float and data_operands(node)[1].tensor.constant is None
 
 
 def _keeps_elements(node: Node, own: Sequence[Value], columns: d.Dim | None) -> bool:

@@ -11,6 +11,7 @@ from symshape.ir.ops import Trait, data_operands, has_trait
 from symshape.ir.types import Shape, Tensor
 from symshape.lower.loops import indices
 from symshape.lower.loops.arrange import arrange
+from symshape.lower.loops.attention import attention_products
 from symshape.lower.loops.blocks import block_product, is_block_product
 from symshape.lower.loops.caches import append_stages
 from symshape.lower.loops.elements import Elements
@@ -165,25 +166,22 @@ class _KernelBuilder:
             return [Contraction(variable(1, "batch"), row, (product,), self.finish(last, index))]
         if last.op in DEPTHWISE:
             return [self.depthwise(last)]
+        if len(matmuls) > 1:
+            heads, products = attention_products(self.e, matmuls[0], last)
+            store = self.finish(last, (*heads.place(self.e, last), products[1].column))
+            return [Contraction(heads.batch, heads.row, products, store)]
         (a, b), (*leading, rows, _) = data_operands(last), last.output.dims
-        alone = len(matmuls) == 1
-        weights_first = alone and a in self.constants and b not in self.constants
+        weights_first = a in self.constants and b not in self.constants
         if a.dtype == INT8 or (weights_first and b.dtype != INT8):  # signed bytes are the weights
             return [self.transposed_contraction(last)]
-        # One right-hand matrix for the whole batch makes the batch more rows.
-        shared = alone and d.prod(b.dims[:-2]) == 1
-        batch = variable(1 if shared else d.prod(leading), "batch")
-        row = variable(d.prod([*leading, rows]) if shared else rows, "row")
-        products = []
-        for number, node in enumerate(matmuls):
-            shape = node.output.dims
-            if shared:
-                outer = unflatten(self.facts, row, shape[:-1])
-            else:
-                outer = (*unflatten(self.facts, batch, shape[:-2]), row)
-            products.append(self.product(node, number, outer, row, node is last))
-        store = self.finish(last, (*outer, products[-1].column))
-        return [Contraction(batch, row, tuple(products), store)]
+        if d.prod(b.dims[:-2]) == 1:  # one right-hand matrix makes the batch more rows
+            batch, row = variable(1, "batch"), variable(d.prod([*leading, rows]), "row")
+            outer = unflatten(self.facts, row, (*leading, rows))
+        else:
+            batch, row = variable(d.prod(leading), "batch"), variable(rows, "row")
+            outer = (*unflatten(self.facts, batch, leading), row)
+        product = self.product(last, outer, row)
+        return [Contraction(batch, row, (product,), self.finish(last, (*outer, product.column)))]
 
     def depthwise(self, node: Node) -> Contraction:
         (a, b), (*leading, channels), dtype = (
@@ -217,17 +215,13 @@ class _KernelBuilder:
         store = self.finish(node, (*outer, column, row))
         return Contraction(batch, row, (Product(left, right, depth, column, dtype),), store)
 
-    def product(self, node: Node, number: int, outer: Index, row: Variable, ends: bool) -> Product:
+    def product(self, node: Node, outer: Index, row: Variable) -> Product:
         (a, b), shape, dtype = data_operands(node), node.output.dims, node.output.dtype
-        # The second product sums over the first one's columns, with the variable that rows use.
-        depth = variable(a.dims[-1], "0") if number else variable(b.dims[-2], "depth")
-        column = variable(shape[-1], f"column {number}")
+        depth, column = variable(b.dims[-2], "depth"), variable(shape[-1], "column")
         left, right = (self.e.broadcast_index(x.dims[:-2], shape[:-2], outer[:-1]) for x in (a, b))
         matrix = self.e.at(b, (*right, depth, column))
         product = Product(self.e.at(a, (*left, outer[-1], depth)), matrix, depth, column, dtype)
-        self.e.given[node.output] = lambda at: ProductElement(
-            dtype, number, row, column if ends else at[-1]
-        )
+        self.e.given[node.output] = lambda _: ProductElement(dtype, 0, row, column)
         return product
 
     def finish(self, product: Node, index: Index) -> Store:

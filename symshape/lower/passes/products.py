@@ -10,6 +10,7 @@ from symshape.ir.ops import data_operands
 from symshape.lower.passes.byte_convolutions import conv_integer
 from symshape.lower.passes.convolutions import ON_IMAGES
 from symshape.lower.passes.layouts import Layouts, channels_last, enter
+from symshape.lower.passes.scales import with_scale_moved
 from symshape.lower.passes.uniform import W
 from symshape.rewrite.formulas import mean, peak, widened
 from symshape.rewrite.rewriter import Replacement, rewrite
@@ -31,7 +32,7 @@ def _is_plain(node: Node) -> bool:
 
 def _on_floats(w: W, node: Node) -> Replacement:
     if node.op in _REWRITES and _is_plain(node) and node.output.dtype.is_float:
-        return _REWRITES[node.op](w, node, *node.inputs)
+        return _REWRITES[node.op](w, node, *node.inputs) or with_scale_moved(w, node)
     return None
 
 

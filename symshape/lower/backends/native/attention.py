@@ -1,216 +1,240 @@
-"""Attention: a product, work on whole rows of it, and a second product, a few rows at a time."""
+"""Attention: a product, work on whole rows of it, and a second product, a few rows at a time.
+
+The products and the exponentials are in attention.c. What a model does to the queries, to the
+scores and to the result is generated around the calls.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from symshape.ir.dtypes import FLOAT32, INT32, INT64
+from symshape.lower.backends.native.items import TOGETHER
 from symshape.lower.backends.native.loops import ItemScope, Span
-from symshape.lower.backends.native.microkernels import PANEL, microkernel_for
+from symshape.lower.backends.native.microkernels import PANEL
 from symshape.lower.backends.native.reductions import Item
 from symshape.lower.backends.native.routine import THREAD, NativeBuilder
-from symshape.lower.backends.native.runs import list_rows, list_runs, runs_of
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
-from symshape.lower.loops.expressions import Expr, Load, PackedMatrix
+from symshape.lower.loops.expressions import Expr, Load, ProductElement
 from symshape.lower.loops.indices import Variable, locals_in
-from symshape.lower.loops.kernels import Contraction, Product
+from symshape.lower.loops.kernels import Contraction
+from symshape.lower.loops.softmax import Softmax, bias_in, softmax_in
 from symshape.lower.statements import cost_model
-from symshape.lower.statements.ir import Assign, Block, Do, For, If, Let, Parallel
+from symshape.lower.statements.ir import Assign, Do, For, If, Let, Parallel, Statement
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
-from symshape.symbolic.dims.polynomial import from_terms, terms
 
-# A tile, with the operands that it copies, stays in the second-level cache.
-_ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256
-_WHOLE_ROWS = 48
-_TILES, _BATCH, _DOWN, _ACROSS = map(Name, ("tiles", "batch", "down", "across"))
-_TOP, _BOTTOM, _LEFT, _RIGHT = map(Name, ("top", "bottom", "left", "right"))
-_NEAR, _FAR = Name("near"), Name("far")
-
-
-class Matrix(NamedTuple):
-    """Scratch memory that holds part of an operand or of a result."""
-
-    name: Name
-    pitch: Code
-    rows: Span
-    columns: Span
-
-    def at(self, row: Code, column: Code) -> Code:
-        return self.name[(row - self.rows.first) * self.pitch + (column - self.columns.first)]
-
-
-def _pitch(columns: Dim) -> Dim:
-    """Whole panels, and an odd number of them, so that rows do not compete for a cache set."""
-    return d.add(d.mul(d.floordiv(d.ceildiv(columns, PANEL), 2), 2 * PANEL), PANEL)
-
-
-def _split(load: Expr, depth: Variable) -> tuple[Dim, Dim] | None:
-    """An offset as a part without the depth and a part with nothing else, if it is such a sum."""
-    if not isinstance(load, Load) or load.guard or load.lookups:
-        return None
-    deep = {m: k for m, k in terms(load.offset).items() if any(depth in locals_in(a) for a in m)}
-    along = from_terms(deep)
-    return (d.sub(load.offset, along), along) if locals_in(along) <= {depth} else None
-
-
-def _prefers(expr: Expr, variable: Variable, other: Variable) -> bool:
-    """Whether vectorising along `variable` repays a transposition."""
-    along, otherwise = (cost_model.cost_as_innermost(expr, lane) for lane in (variable, other))
-    return 1.4 * along < otherwise
-
-
-def _work(kernel: Contraction) -> Dim:
-    batch, row = kernel.batch, kernel.row
-    work = cost_model.work([kernel.store], (batch, row, kernel.products[-1].column))
-    for product in kernel.products:
-        # Reading the right side once costs about as much as four more rows.
-        each_row = d.prod(counter.extent for counter in (batch, product.column, product.depth))
-        work = d.add(work, d.floordiv(d.mul(d.add(row.extent, 4), each_row), 2))
-    return work
+_TILE_ROWS = 48  # SS_QUERIES
+_STREAMED_ROWS = 12  # more repay the packing of the keys and values
+_COPIED_KEYS = 4 * PANEL  # at a time, where they are not plain rows of floats
+_STATE, _HEIGHT, _STREAMS = Name("tile"), Name("height"), Name("streams")
+_BATCH, _DOWN, _TOP, _BOTTOM = map(Name, ("batch", "down", "top", "bottom"))
+_PACKED, _MODERATE = Name("packed_batch"), Name("moderate")
 
 
 def schedule_attention(routine: NativeBuilder, kernel: Contraction) -> None:
-    _Tiles(routine, kernel).schedule()
+    routine.support.update(("attention.c", "multiply.c", "tiles.c"))
+    _Attention(routine, kernel).schedule()
 
 
-class _Tiles:
+def _whole_panels(columns: Dim) -> Dim:
+    return d.mul(d.ceildiv(columns, PANEL), PANEL)
+
+
+def _pitch(columns: Dim) -> Dim:
+    """A panel to spare, and an odd number of them, so that rows do not compete for a cache set."""
+    return d.add(d.mul(d.ceildiv(columns, 2 * PANEL), 2 * PANEL), PANEL)
+
+
+def _step(function: str, *arguments: c.Operand) -> Statement:
+    return Do(c.call(function, c.address(_STATE), *arguments))
+
+
+class _Rows(NamedTuple):
+    """Scratch memory for the rows from `first` on."""
+
+    data: Name
+    pitch: Code
+    first: Code = _TOP
+
+    def at(self, row: Code, column: Code) -> Code:
+        return self.data[(row - self.first) * self.pitch + column]
+
+
+class _Attention:
     def __init__(self, routine: NativeBuilder, kernel: Contraction) -> None:
         self.routine, self.kernel = routine, kernel
-        # A second product needs whole rows of the first.
-        self.chained = len(kernel.products) > 1
-        self.most_rows = _WHOLE_ROWS if self.chained else _ROWS
-        self.item = Item(routine, [kernel.products[-1].left])
+        self.first, self.second = kernel.products
+        self.key, self.weights = self.second.depth, self.second.left
+        self.softmax = softmax_in(self.weights, self.key)
+        self.bias = self.softmax and bias_in(self.softmax.scores, self.key)
+        self.item = Item(routine, [] if self.softmax else [self.weights])
         self.item.scope.counters[kernel.batch] = _BATCH
         self.rows = Span(kernel.row, _TOP, _BOTTOM)
-        self.head = ItemScope(None)  # what is done once, before any tile
+        self.seen = Span(self.key, *(_STATE.dot("seen").dot(edge) for edge in ("first", "end")))
+
+        keys, depth, width = self.key.extent, self.first.depth.extent, self.second.column.extent
+        height, size = d.minimum(kernel.row.extent, _TILE_ROWS), routine.size
+        queries, scores, sums, *packed = (
+            routine.scratch(stem, FLOAT32, count)
+            for stem, count in (
+                ("queries", d.mul(height, depth)),
+                ("scores", d.mul(height, _pitch(keys))),
+                ("sums", d.mul(height, _pitch(width))),
+                ("keys", d.mul(_whole_panels(keys), depth)),
+                ("values", d.mul(keys, _whole_panels(width))),
+            )
+        )
+        self.queries = _Rows(queries, size(depth))
+        self.scores, self.sums = _Rows(scores, size(_pitch(keys))), _Rows(sums, size(_pitch(width)))
+        sizes, pitches = map(size, (keys, depth, width)), (self.scores.pitch, self.sums.pitch)
+        self.state = c.aggregate(None, *sizes, queries, scores, sums, *pitches, *packed)
+        self.item.products.update({0: self.scores.at, 1: self.sums.at})
+
+    def work(self) -> Dim:
+        """Reading a key or a value costs about as much as four more rows."""
+        batch, row, column = self.kernel.batch, self.kernel.row, self.second.column
+        lengths = d.add(self.first.depth.extent, column.extent)
+        products = d.prod([batch.extent, d.add(row.extent, 4), self.key.extent, lengths])
+        finish = cost_model.work([self.kernel.store], (batch, row, column))
+        return d.add(d.floordiv(products, 2), finish)
 
     def schedule(self) -> None:
-        kernel, scope = self.kernel, self.item.scope
-        loops = kernel.batch, kernel.row, kernel.products[-1].column
-        batches, rows, columns = (self.routine.size(counter.extent) for counter in loops)
-        most_columns = 0 if self.chained else _COLUMNS
-        tiling = c.call("ss_tile", THREAD, batches, rows, columns, self.most_rows, most_columns)
-        self.head.body.append(Let(_TILES, c.Declared("ss_tiling"), tiling))
-        edges = [(_TOP, _BOTTOM, _DOWN, _TILES.dot("rows"), rows)]
-        if not self.chained:
-            edges.append((_LEFT, _RIGHT, _ACROSS, _TILES.dot("columns"), columns))
-        for first, end, position, length, whole in edges:
-            scope.body.append(Let(first, "int64", position * length))
-            scope.body.append(Let(end, "int64", c.call("ss_min", first + length, whole)))
-        result = None
-        for number, product in enumerate(kernel.products):
-            result = self.multiply(product, result)
-            self.item.products[number] = result.at
-        assert result is not None
-        self.finish(result)
-        counts = batches, _TILES.dot("row_tiles"), _TILES.dot("column_tiles")
-        tiles = Parallel(tuple(zip((_BATCH, _DOWN, _ACROSS), counts, strict=True)), (*scope.body,))
-        self.routine.add_stage([*self.head.body, tiles], _work(kernel))
+        size, scope = self.routine.size, self.item.scope
+        batches, rows = size(self.kernel.batch.extent), size(self.kernel.row.extent)
+        # Threads can divide the keys only where the softmax tells how to join their shares.
+        worth_it = c.call("ss_together", THREAD, batches, size(self.work()))
+        height = c.choice(_STREAMS, _STREAMED_ROWS, c.call("ss_tile_height", THREAD, batches, rows))
+        head = [
+            Let(_STATE, c.Declared("ss_attention"), self.state, mutable=True),
+            Let(_STREAMS, INT32, rows <= _STREAMED_ROWS),
+            Let(TOGETHER, INT32, c.binary("&&", _STREAMS, worth_it) if self.softmax else c.ZERO),
+            Let(_HEIGHT, INT64, height),
+            Let(_PACKED, INT64, c.Number(-1), mutable=True),
+            *([Let(_MODERATE, INT32, c.ZERO, mutable=True)] if self.bias else []),
+        ]
+        share = c.call("ss_share", THREAD, TOGETHER, 0, size(self.key.extent))
+        scope.body += [
+            Let(_TOP, INT64, _DOWN * _HEIGHT),
+            Let(_BOTTOM, INT64, c.call("ss_min", _TOP + _HEIGHT, rows)),
+            Assign(_STATE.dot("rows"), _BOTTOM - _TOP),
+            Assign(_STATE.dot("seen"), share),
+        ]
+        self.score()
+        self.weigh()
+        self.finish()
+        counts = (_BATCH, batches), (_DOWN, c.call("ss_ceildiv", rows, _HEIGHT))
+        self.routine.add_stage([*head, Parallel(counts, (*scope.body,), TOGETHER)], self.work())
 
-    def matrix(
-        self, stem: str, dtype: str, rows: Span, height: Dim, columns: Span, width: Dim
-    ) -> Matrix:
-        name = self.routine.scratch(stem, dtype, d.mul(height, _pitch(width)))
-        return Matrix(name, self.routine.size(_pitch(width)), rows, columns)
+    @contextmanager
+    def only_if(self, condition: Code, outer: ItemScope) -> Iterator[ItemScope]:
+        inner = ItemScope(outer)
+        yield inner
+        outer.body.append(If(condition, tuple(inner.body)))
 
-    def width(self, column: Variable) -> Dim:
-        if self.chained or d.le(column.extent, _COLUMNS) is True:
-            return column.extent
-        return _COLUMNS
+    def fill(self, scope: ItemScope, to: _Rows, rows: Span, along: Variable, expr: Expr) -> None:
+        item = self.item
+        with item.loops(scope, [rows]) as row, item.vector_loop(row, item.whole(along)) as loop:
+            element = item.value(expr, loop)
+            loop.body.append(Assign(to.at(row.counter(rows.variable), loop.name), element))
 
-    def multiply(self, product: Product, previous: Matrix | None) -> Matrix:
-        item, width, microkernel = self.item, self.width(product.column), microkernel_for(product)
-        self.routine.support |= {"tiles.c", microkernel.source}
-        columns = (
-            item.whole(product.column) if self.chained else Span(product.column, _LEFT, _RIGHT)
-        )
-        result = self.matrix("tile", product.accumulator, self.rows, self.most_rows, columns, width)
-        in_place = isinstance(product.right, PackedMatrix) and _split(product.left, product.depth)
-        chunked = not in_place and not self.chained
-        whole, scope = item.whole(product.depth), ItemScope(item.scope)
-        depth = Span(product.depth, _NEAR, _FAR) if chunked else whole
-        most_depth = _COPIED_DEPTH if chunked else product.depth.extent
-        if chunked:
-            scope.body.append(
-                Let(_FAR, "int64", c.call("ss_min", _NEAR + _COPIED_DEPTH, whole.end))
-            )
-        a = c.aggregate("ss_left", *self.left(product, scope, depth, most_depth, previous))
-        b = c.aggregate("ss_right", *self.right(product, scope, depth, most_depth, columns))
-        sizes = (span.length for span in (self.rows, columns))
-        adds = _NEAR > 0 if chunked else 0
-        scope.body.append(
-            Do(c.call(microkernel.function, *sizes, a, b, result.name, result.pitch, adds))
-        )
-        if chunked:  # a depth of 0 still takes one trip, to write zeros
-            end = c.call("ss_max", whole.end, 1)
-            item.scope.body.append(For(_NEAR, c.ZERO, end, (*scope.body,), c.Number(_COPIED_DEPTH)))
-        else:
-            item.scope.body.append(Block(tuple(scope.body)))
-        return result
+    def score(self) -> None:
+        scope, keys = self.item.scope, (self.first.right, self.first.depth)
+        self.fill(scope, self.queries, self.rows, self.first.depth, self.first.left)
+        with self.only_if(_STREAMS, scope) as streamed:
+            self.pass_rows("ss_score_streamed", *keys, streamed)
+        with self.only_if(c.negation(_STREAMS), scope) as packed:
+            with self.only_if(c.unequal(_PACKED, _BATCH), packed) as packing:
+                self.pass_rows("ss_pack_keys", *keys, packing)
+                self.pass_rows("ss_pack_values", self.second.right, self.second.column, packing)
+                packing.body.append(Assign(_PACKED, _BATCH))
+                if self.bias:
+                    found = c.call("ss_moderate_keys", c.address(_STATE))
+                    packing.body.append(Assign(_MODERATE, found))
+            if self.bias:
+                self.skip_hidden_keys(self.bias, packed)
+            packed.body.append(_step("ss_score_packed"))
 
-    def left(
-        self, product: Product, scope: ItemScope, depth: Span, most: Dim, previous: Matrix | None
-    ) -> tuple[Code, int, Code]:
-        """The fields of an `ss_left`."""
-        item, left, rows = self.item, product.left, self.most_rows
-        if (runs := runs_of(product)) and runs.taps == 1:
-            table = list_runs(item, self.head, scope, runs, self.rows, rows, depth.first)
-            return table, 1, depth.length
-        # Each element of an earlier product is last read to compute the one that replaces it.
-        copy = previous or self.matrix("lefts", left.dtype, self.rows, rows, depth, most)
-        self.fill(scope, copy, self.rows, depth, left)
-        return list_rows(item, self.head, copy.name, copy.pitch, rows), 1, depth.length
+    def pass_rows(self, function: str, expr: Expr, along: Variable, scope: ItemScope) -> None:
+        """Call a function on the keys or the values: where they lie, or else on copies."""
+        item, size, (key, first, end) = self.item, self.routine.size, self.seen
+        if isinstance(expr, Load) and not expr.guard and cost_model.step_of(expr, along) == 1:
+            pitch = cost_model.step_of(expr, key)
+            if pitch is not None and not locals_in(pitch):
+                offset = item.index(expr.offset, expr, scope, {key: first, along: c.ZERO})
+                data = self.routine.buffer(expr.buffer) + offset
+                scope.body.append(
+                    _step(function, c.aggregate("ss_key_rows", data, size(pitch), first, end))
+                )
+                return
+        copy = self.routine.scratch("copy", FLOAT32, d.mul(_COPIED_KEYS, along.extent))
+        near, block = self.routine.fresh("near"), ItemScope(scope)
+        far = item.let("far", INT64, c.call("ss_min", near + _COPIED_KEYS, end), block)
+        self.fill(block, _Rows(copy, size(along.extent), near), Span(key, near, far), along, expr)
+        copied = c.aggregate("ss_key_rows", copy, size(along.extent), near, far)
+        body = (*block.body, _step(function, copied))
+        scope.body.append(For(near, first, end, body, c.Number(_COPIED_KEYS)))
 
-    def right(
-        self, product: Product, scope: ItemScope, depth: Span, most: Dim, columns: Span
-    ) -> tuple[Code, Code, Code]:
-        """The fields of an `ss_right`."""
-        right, size = product.right, self.routine.size
-        if isinstance(right, PackedMatrix):
-            panel = d.mul(product.depth.extent, PANEL)
-            matrix = d.prod([right.offset, d.ceildiv(product.column.extent, PANEL), panel])
-            data = self.routine.buffer(right.buffer) + self.item.index(matrix, right, scope)
-            skipped = columns.first * size(product.depth.extent) + depth.first * PANEL
-            return data + skipped, c.Number(PANEL), size(panel)
-        inner, width = ItemScope(scope), self.width(product.column)
-        copy = self.matrix("rights", right.dtype, depth, most, columns, width)
-        inner.body.append(
-            Do(c.call("ss_clear_edge", copy.name, copy.pitch, depth.length, columns.length))
-        )
-        if _prefers(right, product.depth, product.column):
-            flipped = self.matrix("flipped", right.dtype, columns, width, depth, most)
-            self.fill(inner, flipped, columns, depth, right)
-            self.transpose(inner, copy, flipped)
-        else:
-            self.fill(inner, copy, depth, columns, right)
-        if self.chained:  # the tiles of one batch share their right side
-            copied = self.routine.fresh("copied")
-            self.head.body.append(Let(copied, "int64", c.Number(-1), mutable=True))
-            scope.body.append(If(c.unequal(copied, _BATCH), (*inner.body, Assign(copied, _BATCH))))
-        else:
-            scope.body.append(Block(tuple(inner.body)))
-        return copy.name, copy.pitch, c.Number(PANEL)
+    def skip_hidden_keys(self, bias: Expr, scope: ItemScope) -> None:
+        """Narrow the keys to those that some row of the tile sees."""
+        item, keys = self.item, self.item.whole(self.key)
+        rows = self.rows if self.kernel.row in bias.free else self.rows._replace(end=_TOP + 1)
+        moderate = c.binary("&&", _MODERATE, c.call("ss_moderate_queries", c.address(_STATE)))
+        with self.only_if(c.chain("&&", [keys.end > PANEL, moderate]), scope) as scan:
+            scan.body.append(Assign(_STATE.dot("seen"), c.aggregate("ss_range", keys.end, 0)))
+            with item.loops(scan, [rows]) as row:
+                with item.vector_loop(row, keys) as loop:
+                    loop.body.append(Assign(self.scores.data[loop.name], item.value(bias, loop)))
+                row.body.append(_step("ss_include_visible", self.scores.data))
 
-    def transpose(self, scope: ItemScope, to: Matrix, source: Matrix) -> None:
-        shape = source.rows.length, source.columns.length
-        scope.body.append(Do(c.call("ss_transpose", *to[:2], *source[:2], *shape)))
+    def weigh(self) -> None:
+        """Each score is last read to compute the weight that replaces it."""
+        item, scope = self.item, self.item.scope
+        generated = self.softmax.scores if self.softmax else self.weights
+        first, end = (item.let("edge", INT64, edge, scope) for edge in self.seen[1:])
+        with item.loops(scope, [self.rows]) as row:
+            number = row.counter(self.kernel.row)
+            if not isinstance(generated, ProductElement):
+                item.prepare([generated], row, [self.key])
+                with item.vector_loop(row, Span(self.key, first, end)) as loop:
+                    place = self.scores.at(number, loop.name)
+                    loop.body.append(Assign(place, item.value(generated, loop)))
+            if self.softmax:
+                row.body.append(_step("ss_exponentiate", number - _TOP))
+        with self.only_if(_STREAMS, scope) as streamed:
+            streamed.body.append(_step("ss_clear_sums"))
+            self.pass_rows("ss_weigh_streamed", self.second.right, self.second.column, streamed)
+        scope.body.append(If(c.negation(_STREAMS), (_step("ss_weigh_packed"),)))
 
-    def fill(self, scope: ItemScope, matrix: Matrix, rows: Span, columns: Span, expr: Expr) -> None:
-        with self.item.loops(scope, [rows]) as row:
-            self.item.prepare([expr], row, [columns.variable])
-            with self.item.vector_loop(row, columns) as loop:
-                element = self.item.value(expr, loop)
-                loop.body.append(Assign(matrix.at(row.counters[rows.variable], loop.name), element))
+    def finish(self) -> None:
+        item, scope = self.item, self.item.scope
+        share = c.call("ss_share", THREAD, TOGETHER, 0, _BOTTOM - _TOP)
+        mine = item.let("part", c.Declared("ss_range"), share, scope)
+        merge = c.call("ss_merge_shares", THREAD, c.address(_STATE), mine)
+        scope.body.append(If(TOGETHER, (Do(merge),)))
+        rows = Span(self.kernel.row, _TOP + mine.dot("first"), _TOP + mine.dot("end"))
+        with item.loops(scope, [rows]) as row:
+            if self.softmax:
+                factor = self.factor(self.softmax, row)
+                item.products[1] = lambda i, j: self.sums.at(i, j) * factor
+            with item.vector_loop(row, item.whole(self.second.column)) as loop:
+                item.store(self.kernel.store, loop)
 
-    def finish(self, result: Matrix) -> None:
-        item, store, products = self.item, self.kernel.store, self.kernel.products
-        outer, inner = result.rows, result.columns
-        if _prefers(store, outer.variable, inner.variable):
-            outer, inner = inner, outer
-            dtype, height = products[-1].accumulator, self.width(outer.variable)
-            flipped = self.matrix("flipped", dtype, outer, height, inner, self.most_rows)
-            self.transpose(item.scope, flipped, result)
-            item.products[len(products) - 1] = lambda row, column: flipped.at(column, row)
-        with item.loops(item.scope, [outer]) as row, item.vector_loop(row, inner) as loop:
-            item.store(store, loop)
+    def factor(self, softmax: Softmax, row: ItemScope) -> Code:
+        """What a row's sums lack: their weights were exp(score - peak)."""
+        item, number = self.item, row.counter(self.kernel.row) - _TOP
+        peak = item.let("peak", FLOAT32, c.call("ss_peak", c.address(_STATE), number), row)
+        row.values[softmax.peak] = peak
+        lowered = c.call("ss_expf", peak - item.value(softmax.shift, row))
+        rescale = item.let("rescale", FLOAT32, lowered, row)
+        row.values[softmax.total] = _STATE.dot("totals")[number] * rescale
+        factor = item.let("factor", FLOAT32, rescale * item.value(softmax.factor, row), row)
+        counts = (
+            self.routine.size(self.key.extent) > 0
+        )  # a sum of nothing is 0, whatever its factor
+        if softmax.clears_nan:
+            counts = c.binary("&&", counts, c.equal(factor, factor))
+        return item.let("factor", FLOAT32, c.choice(counts, factor, 0), row)

@@ -110,7 +110,11 @@ class HostCode:
             *indented(f".{field} = {value}," for field, value in counts.items()),
             "};\n",
         ]
-        headers = _support("scalars.h"), index_functions(), _support("kernel.h"), _support("plan.h")
+        headers = (
+            _support("scalars.h"),
+            index_functions(),
+            *map(_support, ("kernel.h", "attention.h", "plan.h")),
+        )
         own_headers = [name for name in files if name.endswith(".h")]
         files = [name for name in files if name not in own_headers]
         return Sources(

@@ -54,7 +54,7 @@ class MatrixPacking:
 def pack_constants(kernel: Kernel) -> Kernel:
     return tuple(
         replace(stage, products=tuple(map(_packed, stage.products)))
-        if isinstance(stage, Contraction)
+        if isinstance(stage, Contraction) and len(stage.products) == 1
         else stage
         for stage in kernel
     )
