@@ -282,7 +282,7 @@ add("STFT", "n w 1", 1, None, 2)
 # Quantisation
 add("QuantizeLinear ms.QuantizeLinear", "a b", SCALE, ZERO)
 add("DequantizeLinear ms.DequantizeLinear", *CODES)
-add("DepthwiseInteger", "n t c:uint8", "t c:int16")
+add("DepthwiseInteger", "n k c:uint8", "k c:int16")
 add("Saturate", "a b", ZERO)
 add("MatMulInteger", "a k:uint8", "k b:uint8")
 add("ConvInteger", "n c w:uint8", "m c 2:uint8")
