@@ -32,15 +32,17 @@ class Sample:
 
     def graph(self, floats="float32"):
         builder = Builder()
-        w = Writer(builder, Origin("sample", str(self.op)))
-        operands = [_operand(w, f"x{i}", x, floats) for i, x in enumerate(self.operands)]
-        if callable(self.op):
-            results = [self.op(w, *operands)]
-        else:
-            results = w.results(self.results, self.op, *operands, **self.attrs)
-        for index, value in enumerate(results):
+        for index, value in enumerate(self.written(builder, floats)):
             builder.output(value, f"y{index}")
         return builder.graph
+
+    def written(self, builder, floats, stem="x"):
+        """Its results in a graph that may hold other samples too."""
+        w = Writer(builder, Origin("sample", str(self.op)))
+        operands = [_operand(w, f"{stem}{i}", x, floats) for i, x in enumerate(self.operands)]
+        if callable(self.op):
+            return [self.op(w, *operands)]
+        return w.results(self.results, self.op, *operands, **self.attrs)
 
     def takes(self, floats):
         """False if the op, or a constant of the sample, is float32 only."""

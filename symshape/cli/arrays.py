@@ -13,6 +13,10 @@ import numpy as np
 from symshape.base.errors import Error
 from symshape.cli import terminal
 from symshape.formats.atomic import replacing
+from symshape.ir.dtypes import DType, dtype_name
+from symshape.ir.types import Array
+from symshape.runtime.kernels.registry import widened
+from symshape.runtime.kernels.rounding import narrowed
 
 
 def read_arrays(path: Path, names: Collection[str]) -> dict[str, Any]:
@@ -44,9 +48,23 @@ def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     return arrays
 
 
+def _in_a_dtype_that_files_name(array: Array) -> Array:
+    if array.dtype == object:
+        return array.astype(str)
+    return widened(array) if dtype_name(array.dtype).is_extension else array
+
+
+def as_stored(array: Array, dtype: DType) -> Array:
+    """An input of a dtype that files cannot name, from the dtype that it is computed in."""
+    if not dtype.is_extension or dtype_name(array.dtype) != dtype.compute:
+        return array
+    with np.errstate(all="ignore"):
+        return narrowed(array, dtype)
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     # numpy.savez takes the names as keywords, so an output could not be called `file`.
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, array.astype(str) if array.dtype == object else array)
+                np.save(entry, _in_a_dtype_that_files_name(array))

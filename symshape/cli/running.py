@@ -17,7 +17,7 @@ from symshape.api.files import load
 from symshape.api.options import read_options
 from symshape.base.wording import counted, section
 from symshape.cli import terminal
-from symshape.cli.arrays import flattened, read_arrays, write_arrays
+from symshape.cli.arrays import as_stored, flattened, read_arrays, write_arrays
 from symshape.dsl.graph import unwrap
 from symshape.ir.dtypes import dtype_name
 from symshape.ir.graph import Graph
@@ -36,6 +36,9 @@ def prepared(
     options = read_options(source, **given)
     if feed is not None:
         arrays = read_arrays(feed, [value.name for value in source.inputs])
+        arrays |= {
+            x.name: as_stored(arrays[x.name], x.dtype) for x in source.inputs if x.name in arrays
+        }
         return options.infer(source), arrays, False
     # The sizes shape only the inputs, so one cached compilation serves them all.
     checker, general = Checker(source), generalize(source, options)

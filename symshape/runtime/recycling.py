@@ -6,6 +6,7 @@ from collections import deque
 
 import numpy as np
 
+from symshape.ir.dtypes import dtype_name
 from symshape.ir.types import Array
 
 CACHE_LINE = 64
@@ -40,6 +41,8 @@ class Recycler:
 
     def like(self, x: Array) -> Array:
         """An uninitialised array of the same shape and dtype."""
+        if dtype_name(x.dtype).is_extension:  # the array interface cannot name its dtype
+            return np.empty_like(x)
         return np.asarray(Lease(self._block(x.nbytes), x, self._idle))
 
     def _block(self, size: int) -> Array:

@@ -91,6 +91,17 @@ def test_run_writes_what_onnxruntime_computes(cli, tmp_path):
         assert_same(list(outputs.values()), oracle(onnx.load(BERT))(feed), 1e-4)
 
 
+def test_run_keeps_bfloat16_in_files_as_float32(cli, tmp_path):
+    model = written(tmp_path, "g (bfloat16[n] x) => (bfloat16[n] y) { y = Neg(x) }")
+    np.savez(tmp_path / "in.npz", x=np.float32([257, 3]))
+    flags = "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz", "--backend", "numpy"
+    (y,) = cli("run", model, *flags, "--json").json["outputs"]
+    assert (y["dtype"], y["min"]) == ("bfloat16", -256)
+    with np.load(tmp_path / "out.npz") as outputs:
+        assert_same([outputs["y"]], [np.float32([-256, -3])], 0)
+    assert cli("run", model, "--backend", "numpy").status == 0
+
+
 def test_run_makes_up_inputs_and_says_so(cli):
     flags = "--dim", "batch=3", "--dim", "past=0", "--backend", "numpy", "--profile"
     status, out, err = cli("run", LLAMA, *flags)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from symshape.base.errors import Error
+from symshape.ir.dtypes import dtype_name
 from symshape.runtime.cuda.device import each, find_cupy, to_device, to_host
 from symshape.runtime.inputs import gpu_of
 from symshape.runtime.module import Function, Log, Stores
@@ -72,8 +73,8 @@ def _adopt(cupy: Any, x: Any) -> Any:
 
 
 def _deliver(cupy: Any, export: Function, others: set[int], result: Any) -> Any:
-    """A result that shares memory with no input or other result. Strings stay on the host."""
-    if not isinstance(result, cupy.ndarray) and result.dtype.kind not in "biufc":
+    """A result that shares memory with no input or other result. Some dtypes stay on the host."""
+    if not isinstance(result, cupy.ndarray) and not dtype_name(result.dtype).is_builtin:
         return own(result, others)
     array = result.copy() if id(result) in others else result
     others.add(id(result))
