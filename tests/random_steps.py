@@ -304,11 +304,8 @@ def integers(g, x):
 
 
 def half(g, x):
-    """Either dtype holds these numbers exactly. onnxruntime only moves bfloat16s."""
-    whole = g.Clip(coarse(g, x), -44.0, 44.0)
-    if g.chance(0.3):
-        return g.Cast(g.Transpose(g.Cast(whole, to=TensorProto.BFLOAT16)), to=FLOAT), x.rank
-    narrow = g.Cast(whole, to=TensorProto.FLOAT16)
+    """float16 holds these numbers exactly. onnxruntime cannot show bfloat16s to NumPy."""
+    narrow = g.Cast(g.Clip(coarse(g, x), -44.0, 44.0), to=TensorProto.FLOAT16)
     narrow = g.apply("Add Mul Max", narrow, g.apply("Relu Neg", narrow))
     return g.Cast(g.apply("Abs Transpose", narrow), to=FLOAT), x.rank
 

@@ -135,7 +135,9 @@ def test_float16_is_stored_but_not_accumulated_in(cupy):
 def test_bfloat16_is_left_to_the_host(cupy, tmp_path):
     text = """g (float[n] x) => (bfloat16[n] y, float[n] z) {
         a = Abs(x)  b = Cast<to = 16>(a)  y = Add(b, b)  c = Cast<to = 1>(y)  z = Neg(c) }"""
-    y, z = ss.compile(ss.load(written(tmp_path, text)), "cuda")(np.float32([-257, 3]))
+    with pytest.warns(ss.Notice, match="on the host: Add, Cast"):
+        program = ss.compile(ss.load(written(tmp_path, text)), "cuda")
+    y, z = program(np.float32([-257, 3]))
     assert (y.dtype, y.astype(int).tolist(), z.tolist()) == ("bfloat16", [512, 6], [-512, -6])
 
 
