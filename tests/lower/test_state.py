@@ -2,13 +2,15 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from functools import cache
 
 import numpy as np
 import onnx
 import pytest
-from support import DATA, assert_same, oracle, read_model
+from support import DATA, ROOT, assert_same, oracle, read_model
 
 import symshape as ss
 
@@ -174,3 +176,11 @@ def test_what_a_stream_cannot_know_is_asked_for():
         program.start({"c": [1.0]})
     with pytest.raises(ss.Error, match="must have dtype float32"):
         program.start({"h": np.ones(2)})
+
+
+@pytest.mark.published
+def test_the_chat_example_remembers_the_question_before():
+    questions = ["What is the capital of France?", "And of Italy?", "--most=20"]
+    command = [sys.executable, ROOT / "examples" / "chat.py", *questions]
+    first, second = subprocess.check_output(command, text=True).splitlines()
+    assert "Paris" in first and "Rome" in second
