@@ -15,7 +15,7 @@ int main(void) {
         const struct { int64_t depth, block, bits, scales, zeros, rounds, rows, columns; } *n = part();
         const void *words = part(), *scales = part(), *zeros = part();
         const float *x = part();
-        const ss_blocks b = {words, {scales, n->scales}, {zeros, n->zeros}, n->depth, n->block, n->bits};
+        const ss_blocks b = {words, {scales, n->scales}, {zeros, n->zeros}, n->depth, n->block, n->bits, 0};
         const int64_t pitch = ss_ceildiv(n->columns, SS_PANEL) * SS_PANEL;
         void *rows = malloc(n->rows * 4 * ss_block_count(&b) * ss_block_padded(&b));
         float *c = malloc(n->rows * 4 * pitch);

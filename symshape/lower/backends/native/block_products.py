@@ -53,7 +53,8 @@ def _described(routine: NativeBuilder, matrix: BlockMatrix) -> Code:
         return c.aggregate(None, routine.buffer(numbers.buffer), stored_as)
 
     parts = routine.buffer(matrix.codes), per_block(matrix.scales), per_block(matrix.zeros)
-    return c.aggregate(None, *parts, matrix.blocks.depth, matrix.blocks.size, matrix.blocks.bits)
+    sizes = matrix.blocks.depth, matrix.blocks.size, matrix.blocks.bits
+    return c.aggregate(None, *parts, *sizes, c.call("ss_block_sweep", THREAD, _TILES))
 
 
 def schedule_block_product(
@@ -97,8 +98,8 @@ def schedule_block_product(
     tiling = c.call("ss_block_tiling", THREAD, height, blocks.columns, _ROWS, _COLUMNS)
     counts = (_DOWN, _TILES.dot("row_tiles")), (_ACROSS, _TILES.dot("column_tiles"))
     stage = (
-        Let(_MATRIX, c.Declared("ss_blocks"), _described(routine, matrix)),
         Let(_TILES, c.Declared("ss_tiling"), tiling),
+        Let(_MATRIX, c.Declared("ss_blocks"), _described(routine, matrix)),
         Let(_PREPARED, "int64", c.Number(-1), mutable=True),
         Parallel(counts, tuple(scope.body)),
     )

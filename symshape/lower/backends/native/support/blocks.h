@@ -11,6 +11,7 @@ typedef struct {
     const void *words; /* [panels, blocks, words in a block, SS_PANEL] */
     ss_per_block scales, zeros;
     int64_t depth, block, bits;
+    int64_t streamed; /* the column at which this thread expects to stop: see `ss_block_stream` */
 } ss_blocks;
 
 /* Some of a row of the left side, as multiples of `scale`. */
@@ -37,6 +38,11 @@ SS_INLINE ss_tiling ss_block_tiling(const ss_thread *t, int64_t rows, int64_t co
     return (ss_tiling){height, width, ss_ceildiv(rows, height), ss_ceildiv(columns, width)};
 }
 
+/* Where the tiles end that `ss_claim` gives this thread first, if they are one sweep of the matrix. */
+SS_INLINE int64_t ss_block_sweep(const ss_thread *t, ss_tiling tiles) {
+    return tiles.row_tiles > 1 ? 0 : ss_share(t, 1, 0, tiles.column_tiles).end * tiles.columns;
+}
+
 #define SS_BLOCK_UNROLLED _Pragma("GCC unroll 16")
 #define SS_BLOCK_VECTORS (SS_PANEL / SS_LANES)
 typedef float ss_block_floats __attribute__((vector_size(4 * SS_LANES)));
@@ -49,9 +55,27 @@ SS_INLINE int64_t ss_block_padded(const ss_blocks *b) {
 }
 
 /* The hardware's own prefetching stops at each page, and starts too late for short streams. */
-#define SS_BLOCK_AHEAD 2048
+#define SS_BLOCK_AHEAD 1024
+#define SS_BLOCK_WINDOW 32768
 SS_INLINE void ss_block_fetch(const void *at, int64_t ahead) {
     __builtin_prefetch((const void *)((uintptr_t)at + ahead));
+}
+
+/* The words of a panel, from a depth at which one starts. */
+SS_INLINE const ss_block_words *ss_block_words_at(const ss_blocks *b, int64_t panel, int64_t k) {
+    const int64_t codes = panel * ss_block_count(b) * ss_block_padded(b) + k;
+    return (const ss_block_words *)b->words + codes * b->bits / 32 * SS_BLOCK_VECTORS;
+}
+
+/* Call it for each line of words. Memory serves four streams faster than one, so while a window is
+   read, the quarters of the next are fetched side by side, as far as `end`. */
+SS_INLINE void ss_block_stream(const void *line, const void *end) {
+    const uintptr_t at = (uintptr_t)line, window = SS_BLOCK_WINDOW;
+    ss_block_fetch(line, SS_BLOCK_AHEAD);
+    if (at & 255) return;
+    uintptr_t next = (at & -window) + window + at % window / 4;
+    SS_BLOCK_UNROLLED for (int quarter = 0; quarter < 4; quarter++, next += window / 4)
+        if (next < (uintptr_t)end) __builtin_prefetch((const void *)next, 0, 2);
 }
 
 /* gcc widens a short vector in halves. */

@@ -26,23 +26,18 @@ SS_INLINE ss_block_floats centred_code(const int bits, const int field, ss_block
     return ss_block_fma(raised, 1.0f / (1 << low) - (ss_block_floats){0}, minus_zero);
 }
 
-/* The words of a panel, from a depth at which one starts. */
-SS_INLINE const ss_block_words *words_at(const ss_blocks *b, int64_t panel, int64_t k) {
-    const int64_t codes = panel * ss_block_count(b) * ss_block_padded(b) + k;
-    return (const ss_block_words *)b->words + codes * b->bits / 32 * SS_BLOCK_VECTORS;
-}
-
 SS_INLINE void stream_panel(const int bits, const ss_blocks *b, int64_t panel, const float *a, float *c) {
     enum { CHAINS = 4 / SS_BLOCK_VECTORS }; /* of additions, which then need not wait for each other */
     const int64_t blocks = ss_block_count(b), padded = ss_block_padded(b);
-    const ss_block_words *words = words_at(b, panel, 0);
+    const ss_block_words *words = ss_block_words_at(b, panel, 0);
+    const void *streamed = ss_block_words_at(b, b->streamed / SS_PANEL, 0);
     ss_block_floats totals[SS_BLOCK_VECTORS] = {0};
     for (int64_t block = panel * blocks; block < (panel + 1) * blocks; block++) {
         ss_block_floats minus_zero[SS_BLOCK_VECTORS], sums[SS_BLOCK_VECTORS][CHAINS] = {0};
         SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++)
             minus_zero[v] = -ss_block_zeros(b->zeros, block * SS_BLOCK_VECTORS + v, bits);
         for (const float *end = a + padded; a < end; a += 32 / bits, words += SS_BLOCK_VECTORS) {
-            ss_block_fetch(words, SS_BLOCK_AHEAD);
+            ss_block_stream(words, streamed);
             SS_BLOCK_UNROLLED for (int field = 0; field < 32 / bits; field++)
                 SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++) {
                     ss_block_floats *sum = &sums[v][field % CHAINS];
@@ -62,7 +57,7 @@ SS_INLINE void stream_panel(const int bits, const ss_blocks *b, int64_t panel, c
 SS_INLINE void decode_panel(const int bits, const ss_blocks *b, int64_t panel, int64_t k, int64_t end,
                             ss_block_floats *to) {
     const int64_t padded = ss_block_padded(b), first_block = panel * ss_block_count(b);
-    const ss_block_words *words = words_at(b, panel, k);
+    const ss_block_words *words = ss_block_words_at(b, panel, k);
     for (int64_t block = k / padded; k < end; block++) {
         ss_block_floats minus_zero[SS_BLOCK_VECTORS], scale[SS_BLOCK_VECTORS];
         SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++) {
@@ -70,7 +65,7 @@ SS_INLINE void decode_panel(const int bits, const ss_blocks *b, int64_t panel, i
             minus_zero[v] = -ss_block_zeros(b->zeros, at, bits), scale[v] = ss_block_parameters(b->scales, at);
         }
         for (; k < ss_min(end, (block + 1) * padded); k += 32 / bits, words += SS_BLOCK_VECTORS) {
-            ss_block_fetch(words, SS_BLOCK_AHEAD);
+            ss_block_fetch(words, 2 * SS_BLOCK_AHEAD);
             SS_BLOCK_UNROLLED for (int field = 0; field < 32 / bits; field++)
                 SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++)
                     *to++ = centred_code(bits, field, words[v], minus_zero[v]) * scale[v];

@@ -1,7 +1,8 @@
 /* Rows rounded to int8, times a matrix in blocks. Each run of a row has a scale of its own, and its
    sum with a column's codes is exact on every CPU. */
 
-#define ROUNDED_ROWS 4 /* of a register tile */
+#define ROUNDED_ROWS 4    /* of a register tile */
+#define ROUNDER 0x1.8p23f /* adding it leaves the nearest integer in the low bits */
 
 /* A run is all or part of one block. */
 SS_INLINE int64_t run_length(const ss_blocks *b) {
@@ -14,21 +15,16 @@ SS_INLINE int64_t runs_in_row(const ss_blocks *b) {
 
 /* Four steps meet one field of each byte of a word, so they go in that order. */
 SS_INLINE void round_run(const int bits, const float *x, ss_rounded *to) {
-    int32_t patterns[SS_BLOCK_RUN], largest = 0, sum = 0;
-    memcpy(patterns, x, sizeof patterns);
+    int32_t largest = 0, sum = 0;
     _Pragma("GCC unroll 1") for (int k = 0; k < SS_BLOCK_RUN; k++) {
-        const int32_t size = patterns[k] & INT32_MAX; /* as an integer, NaN is above inf */
+        const int32_t size = ss_bits(x[k]) & INT32_MAX; /* as an integer, NaN is above inf */
         largest = size > largest ? size : largest;
     }
-    float peak;
-    memcpy(&peak, &largest, sizeof peak);
-    const float divisor = largest ? peak : 1;
+    const float peak = ss_float(largest), divisor = largest ? peak : 1;
     int8_t steps[SS_BLOCK_RUN];
     _Pragma("GCC unroll 1") for (int k = 0; k < SS_BLOCK_RUN; k++) {
-        const float shifted = x[k] / divisor * 127 + 0x1.8p23f; /* its low bits are the integer */
-        int32_t step;
-        memcpy(&step, &shifted, sizeof step);
-        steps[k] = (int8_t)step, sum += step - 0x4b400000;
+        const int32_t step = ss_bits(x[k] / divisor * 127 + ROUNDER) - ss_bits(ROUNDER);
+        steps[k] = (int8_t)step, sum += step;
     }
     const int fields = 8 / bits;
     typedef int8_t stride __attribute__((vector_size(SS_BLOCK_STRIDE)));
@@ -106,17 +102,29 @@ SS_INLINE ss_block_floats dot_totals(ss_block_ints sums) {
     return __builtin_convertvector(sums, ss_block_floats);
 }
 
+typedef struct {
+    const ss_block_words *words, *streamed;
+    ss_per_block scales, zeros;
+    int64_t first_block, runs, run, runs_in_block;
+    const ss_rounded *a;
+    float *c;
+    int64_t pitch;
+} rounded_job;
+
 /* A run of each row times the `width` bits of each code that start at its bit `low`. */
 SS_INLINE void run_dots(const int rows, const int bits, const int low, const int width,
-                        const ss_block_words *words, const ss_rounded *a, int64_t runs, int64_t run,
+                        const ss_block_words *words, const ss_rounded *a, const rounded_job *j,
                         ss_block_ints sums[ROUNDED_ROWS][SS_BLOCK_VECTORS]) {
     const int fields = 8 / bits;
     SS_BLOCK_UNROLLED for (int i = 0; i < rows; i++)
         SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++) sums[i][v] = (ss_block_ints){0};
     SS_BLOCK_UNROLLED for (int quad = 0; quad < SS_BLOCK_RUN / 4; quad++) {
-        if (4 * quad == SS_BLOCK_STRIDE && run == SS_BLOCK_STRIDE) break;
+        if (4 * quad == SS_BLOCK_STRIDE && j->run == SS_BLOCK_STRIDE) break;
         const ss_block_words *line = words + quad / fields * SS_BLOCK_VECTORS;
-        if (!low && quad % fields == 0) ss_block_fetch(line, SS_BLOCK_AHEAD);
+        if (!low && quad % fields == 0) {
+            if (rows < ROUNDED_ROWS) ss_block_stream(line, j->streamed);
+            else ss_block_fetch(line, 2 * SS_BLOCK_AHEAD);
+        }
         ss_block_words codes[SS_BLOCK_VECTORS];
         SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++) {
             codes[v] = line[v] >> (quad % fields * bits + low) & 0x01010101u * ((1 << width) - 1);
@@ -124,21 +132,12 @@ SS_INLINE void run_dots(const int rows, const int bits, const int low, const int
         }
         SS_BLOCK_UNROLLED for (int i = 0; i < rows; i++) {
             int32_t steps;
-            memcpy(&steps, a[i * runs].steps + 4 * quad, sizeof steps);
+            memcpy(&steps, a[i * j->runs].steps + 4 * quad, sizeof steps);
             SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++)
                 sums[i][v] = add_dots(sums[i][v], codes[v], steps + (ss_block_ints){0});
         }
     }
 }
-
-typedef struct {
-    const ss_block_words *words;
-    ss_per_block scales, zeros;
-    int64_t first_block, runs, run, runs_in_block;
-    const ss_rounded *a;
-    float *c;
-    int64_t pitch;
-} rounded_job;
 
 SS_INLINE void rounded_tile(const int rows, const int bits, const rounded_job *job) {
     const rounded_job j = *job;
@@ -148,8 +147,8 @@ SS_INLINE void rounded_tile(const int rows, const int bits, const rounded_job *j
     int64_t block = j.first_block, left_in_block = j.runs_in_block;
     for (const ss_rounded *a = j.a, *end = a + j.runs; a < end; a++) {
         ss_block_ints sums[ROUNDED_ROWS][SS_BLOCK_VECTORS], high[ROUNDED_ROWS][SS_BLOCK_VECTORS];
-        if (width < bits) run_dots(rows, bits, width, width, words, a, j.runs, j.run, high);
-        run_dots(rows, bits, 0, width, words, a, j.runs, j.run, sums);
+        if (width < bits) run_dots(rows, bits, width, width, words, a, &j, high);
+        run_dots(rows, bits, 0, width, words, a, &j, sums);
         SS_BLOCK_UNROLLED for (int v = 0; v < SS_BLOCK_VECTORS; v++) {
             const int64_t at = block * SS_BLOCK_VECTORS + v;
             const ss_block_floats scale = ss_block_parameters(j.scales, at), none = {0};
@@ -181,10 +180,11 @@ void ss_multiply_rounded(const ss_blocks *b, const void *rows, int64_t count, in
                          int64_t columns, float *c, int64_t pitch) {
     const int64_t blocks = ss_block_count(b), padded = ss_block_padded(b), run = run_length(b);
     rounded_job j = {.scales = b->scales, .zeros = b->zeros, .runs = runs_in_row(b), .run = run,
-                     .runs_in_block = padded / run, .pitch = pitch};
+                     .runs_in_block = padded / run, .pitch = pitch,
+                     .streamed = ss_block_words_at(b, b->streamed / SS_PANEL, 0)};
     for (int64_t column = 0; column < columns; column += SS_PANEL) {
         j.first_block = (first + column) / SS_PANEL * blocks;
-        j.words = (const ss_block_words *)b->words + j.first_block * (padded * b->bits / 32) * SS_BLOCK_VECTORS;
+        j.words = ss_block_words_at(b, (first + column) / SS_PANEL, 0);
         for (int64_t i = 0, height = ROUNDED_ROWS; i < count; i += height) {
             while (height > count - i) height /= 2;
             j.a = (const ss_rounded *)rows + i * j.runs, j.c = c + i * pitch + column;
