@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -32,8 +32,7 @@ class OperandSize(NamedTuple):
     tensor: str = ""
     axis: int | None = None
 
-    def describe(self, sizes: Mapping[Symbol, int]) -> str:
-        value = d.show(d.substitute(self.dim, sizes))
+    def describe(self, value: str) -> str:
         formula = d.show(self.dim)
         text = value if value == formula else f"{value} ({formula})"
         if self.axis is None:
@@ -64,15 +63,19 @@ class Requirement:
 
     def violation(self, sizes: Mapping[Symbol, int] | None = None) -> ShapeError:
         """The error for sizes that break this requirement, or for a model that no sizes fit."""
-        sizes = sizes or {}
+        given = sizes or {}
+        return ShapeError(self.complaint(given, lambda dim: d.show(d.substitute(dim, given))))
+
+    def complaint(self, bound: Collection[Symbol], value: Callable[[Dim], str]) -> str:
+        """`value` shows what a dim comes to, where these symbols have sizes."""
         text = str(self.origin)
         if not isinstance(self.condition, int):
             text += f" requires {d.show(self.condition)}"
-            known = sorted(self.symbols() & sizes.keys(), key=str)
+            known = sorted(self.symbols().intersection(bound), key=str)
             if known:
-                text += ", but " + " and ".join(f"{d.show(s)} = {sizes[s]}" for s in known)
+                text += ", but " + " and ".join(f"{d.show(s)} = {value(s)}" for s in known)
         if self.reason:
             text += f": {self.reason}"
         if self.sizes:
-            text += "; got " + " and ".join(size.describe(sizes) for size in self.sizes)
-        return ShapeError(text + OWN_LIMIT * (self.kind == "exactness"))
+            text += "; got " + " and ".join(size.describe(value(size.dim)) for size in self.sizes)
+        return text + OWN_LIMIT * (self.kind == "exactness")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from symshape.base.errors import Error, ShapeError
-from symshape.ir.requirements import Requirement
 from symshape.runtime.inputs import Input
+
+if TYPE_CHECKING:
+    from symshape.ir.requirements import Requirement
 
 NO_NODE = -1  # the id of work that is the whole run's
 # How NumPy, and so a kernel, objects to data.

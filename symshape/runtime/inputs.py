@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from symshape.base.errors import Error, ShapeError
-from symshape.ir.dtypes import UNKNOWN_DTYPE, dtype_name
-from symshape.ir.types import OptionalType, SequenceType, TensorType, Type
-from symshape.symbolic import dims as d
+from symshape.ir.dtypes import UNKNOWN_DTYPE, DType, dtype_name
+
+if TYPE_CHECKING:
+    from symshape.symbolic.dims import Symbol
 
 _CUDA_MEMORY = (2, 13)  # DLPack's numbers for a device's own memory, and for managed memory
 Adopt: TypeAlias = Callable[[Any], Any] | None  # takes an array that is on a GPU
@@ -21,25 +22,55 @@ class OnDeviceError(Error):
 
 
 class Input(NamedTuple):
+    """It holds no formula, so that a built program can do without sympy."""
+
     name: str
-    type: Type
+    type: str
+    dtype: DType
+    rank: int | None
+    is_sequence: bool = False
+    is_optional: bool = False
+    symbols: tuple[Symbol, ...] = ()  # those in its shape
 
     def accept(self, value: Any, adopt: Adopt = None) -> Any:
-        return _accept(self.name, self.type, value, adopt)
+        if self.is_optional and value is None:
+            return None
+        if not self.is_sequence:
+            return self._tensor(value, adopt)
+        if not isinstance(value, list | tuple):
+            raise Error(f"the input {self.name!r} must be a list of arrays")
+        return [self._tensor(item, adopt) for item in value]
+
+    def _tensor(self, value: Any, adopt: Adopt) -> Any:
+        ready = type(value) is np.ndarray
+        array = value if ready else _as_array(self.name, self.dtype, value, adopt)
+        if self.dtype not in (UNKNOWN_DTYPE, dtype_name(array.dtype)):
+            raise self.wrong_dtype(array.dtype)
+        if self.rank not in (None, array.ndim):
+            raise self.mismatch(array.shape, {})
+        if self.dtype == "string":
+            return array.astype(object)
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
     def ready_form(self) -> tuple[np.dtype[Any], int] | None:
         """The dtype and rank of an array that `accept` would return as it is."""
-        type_ = self.type
-        if isinstance(type_, TensorType) and type_.shape is not None:
-            return (np.dtype(type_.dtype), type_.rank) if type_.dtype.is_number else None
-        return None
+        if self.is_sequence or self.is_optional or self.rank is None or not self.dtype.is_number:
+            return None
+        return self.dtype.storage, self.rank
 
-    def mismatch(self, shape: Sequence[int], sizes: Mapping[d.Symbol, int]) -> ShapeError:
-        declared = getattr(self.type, "shape", None) or ()
-        symbols = sorted({s for dim in declared for s in d.symbols_in(dim) if s in sizes}, key=str)
+    def wrong_dtype(self, found: object) -> Error:
+        return Error(f"the input {self.name!r} must have dtype {self.dtype}, not {found}")
+
+    def mismatch(self, shape: Sequence[object], sizes: Mapping[Symbol, object]) -> ShapeError:
         text = f"the input {self.name!r} must be {self.type}, but has shape {list(shape)}"
-        where = ", ".join(f"{d.show(symbol)} = {sizes[symbol]}" for symbol in symbols)
+        where = ", ".join(f"{s.name} = {sizes[s]}" for s in self.symbols if s in sizes)
         return ShapeError(f"{text}, where {where}" if where else text)
+
+    def no_first_size(self, axis: int) -> ShapeError:
+        return ShapeError(
+            f"no other input tells the size of axis {axis} of the state {self.name!r} "
+            f"({self.type}); give its first value to start()"
+        )
 
 
 def in_order(inputs: Sequence[Input], feed: Mapping[str, Any]) -> list[Any]:
@@ -51,9 +82,9 @@ def in_order(inputs: Sequence[Input], feed: Mapping[str, Any]) -> list[Any]:
     for name in feed:
         if name not in names:
             raise Error(f"there is no input {name!r}; the inputs are {names}")
-    for name, type_ in inputs:
-        if name not in feed and not isinstance(type_, OptionalType):
-            raise Error(f"the input {name!r} ({type_}) is missing")
+    for item in inputs:
+        if item.name not in feed and not item.is_optional:
+            raise Error(f"the input {item.name!r} ({item.type}) is missing")
     return [feed.get(name) for name in names]
 
 
@@ -78,27 +109,6 @@ def gpu_of(value: Any) -> int | None:
     except ValueError:  # a device that DLPack has no number for
         return None
     return int(number) if kind in _CUDA_MEMORY else None
-
-
-def _accept(name: str, type_: Type, value: Any, adopt: Adopt) -> Any:
-    if isinstance(type_, OptionalType):
-        return None if value is None else _accept(name, type_.element, value, adopt)
-    if isinstance(type_, SequenceType):
-        if not isinstance(value, list | tuple):
-            raise Error(f"the input {name!r} must be a list of arrays")
-        return [_tensor(name, type_, item, adopt) for item in value]
-    return _tensor(name, type_, value, adopt)
-
-
-def _tensor(name: str, type_: Any, value: Any, adopt: Adopt) -> Any:
-    array = value if type(value) is np.ndarray else _as_array(name, type_.dtype, value, adopt)
-    if type_.dtype not in (UNKNOWN_DTYPE, dtype_name(array.dtype)):
-        raise Error(f"the input {name!r} must have dtype {type_.dtype}, not {array.dtype}")
-    if type_.shape is not None and array.ndim != len(type_.shape):
-        raise ShapeError(f"the input {name!r} must be {type_}, but has shape {list(array.shape)}")
-    if type_.dtype == "string":
-        return array.astype(object)
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _as_array(name: str, dtype: str, value: Any, adopt: Adopt) -> Any:

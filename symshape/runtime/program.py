@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from symshape.runtime.info import KERNEL_FAULTS, NO_NODE, Timing
 from symshape.runtime.inputs import OnDeviceError, call_by_position, in_order
-from symshape.runtime.module import Log, Module, Stores
 from symshape.runtime.recycling import Lease
-from symshape.runtime.stream import Stream
+from symshape.runtime.stream import HeldState, Stream, first_state
+
+if TYPE_CHECKING:  # it imports sympy, which a built program does without
+    from symshape.runtime.module import Log, Module, Stores
 
 _OWNERS = (type(None), Lease)  # the base of an array that is no view of another
 
@@ -60,13 +62,16 @@ class Program:
 
     def start(self, state: Mapping[str, Any] | None = None) -> Stream:
         """A stream of calls that carries the program's state, from these first values if any."""
-        return Stream.start(self._module.info, self._advance, {} if state is None else state)
+        return self._stream(first_state(self._module.info, {} if state is None else state))
 
     def profile(self, inputs: Mapping[str, Any]) -> list[Timing]:
         """Run once, and list the kernels that ran. Those that had nothing to do are absent."""
         log: list[Timing] = []
         self._results(in_order(self._inputs, inputs), log, None)
         return log
+
+    def _stream(self, first: Mapping[int, Any]) -> Stream:
+        return Stream(self._module.info, HeldState(self._module.info, self._advance), first)
 
     def _advance(self, values: list[Any], stores: Stores) -> list[Any]:
         return self._results(values, None, stores)
@@ -100,5 +105,5 @@ class Program:
         return type(self), (self._module, self.backend, self.source)
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"{name}: {type_}" for name, type_ in self._inputs)
+        inputs = ", ".join(f"{item.name}: {item.type}" for item in self._inputs)
         return f"<Program ({inputs}) on {self.backend}, {len(self.kernels)} kernels>"

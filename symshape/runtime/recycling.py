@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from symshape.ir.dtypes import dtype_name
-from symshape.ir.types import Array
+
+if TYPE_CHECKING:
+    from symshape.ir.types import Array
 
 CACHE_LINE = 64
 LEAST_BYTES = 1 << 17  # the C library reuses smaller blocks itself

@@ -75,6 +75,8 @@ class CodePrinter:
                 return text, prefix if text.startswith("-") else atom
             case c.Literal(value, dtype):
                 return self._integer(int(bool(value) if dtype == "bool" else value), dtype)
+            case c.String(text):
+                return _string(text), atom
             case c.Element(array, index):
                 return f"{self.code(array, atom)}[{self.code(index)}]", atom
             case c.Call(function, arguments):
@@ -114,6 +116,13 @@ class CodePrinter:
         return f"{value}{_SUFFIXES.get(dtype, '')}", (
             Precedence.PREFIX if value < 0 else Precedence.ATOM
         )
+
+
+def _string(text: str) -> str:
+    """A `?` might start a trigraph. Octal escapes end after three digits, unlike hex ones."""
+    encoded = text.encode(errors="backslashreplace")
+    spelt = (chr(b) if 32 <= b < 127 and b not in b'"?\\' else f"\\{b:03o}" for b in encoded)
+    return f'"{"".join(spelt)}"'
 
 
 def _float(value: float, dtype: str) -> str:

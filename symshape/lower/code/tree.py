@@ -122,6 +122,11 @@ class Literal(Code):
 
 
 @dataclass(frozen=True, slots=True)
+class String(Code):
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Unary(Code):
     op: str
     operand: Code

@@ -16,12 +16,11 @@ from symshape.lower.plan.blocks import BlockBuilder
 from symshape.lower.plan.caches import Cache, find_caches
 from symshape.lower.plan.control import CONTROL_FLOW
 from symshape.lower.plan.demand import demand
-from symshape.lower.plan.inputs import bind_inputs
+from symshape.lower.plan.inputs import bind_inputs, describe_input
 from symshape.lower.plan.ir import Buffer, Plan, Procedure, is_plain
 from symshape.lower.plan.kernels import Compiled, Device, compile_kernels
 from symshape.lower.plan.state import describe_states
 from symshape.runtime.info import NO_NODE, KernelInfo, ProgramInfo
-from symshape.runtime.inputs import Input
 from symshape.runtime.kernels import KERNELS
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Symbol
@@ -32,11 +31,15 @@ def build_plan(
     device: Device,
     state: Mapping[str, str] | None = None,
     runs_if: Mapping[Node, Cond] | None = None,
+    standalone: bool = False,
 ) -> Plan:
-    """`state` has the output that feeds each such input. `runs_if` is what `demand` gives."""
+    """`state` has the output that feeds each such input. `runs_if` is what `demand` gives.
+
+    A `standalone` plan will run with no Python, so it is compiled even if it has no kernel.
+    """
     _check_kernels(graph)
     return _Planner(
-        graph, device, state or {}, demand(graph) if runs_if is None else runs_if
+        graph, device, state or {}, demand(graph) if runs_if is None else runs_if, standalone
     ).plan()
 
 
@@ -54,16 +57,21 @@ def _only_reshapes(fused: Node) -> bool:
 
 class _Planner:
     def __init__(
-        self, graph: Graph, device: Device, state: Mapping[str, str], runs_if: Mapping[Node, Cond]
+        self,
+        graph: Graph,
+        device: Device,
+        state: Mapping[str, str],
+        runs_if: Mapping[Node, Cond],
+        standalone: bool,
     ) -> None:
         self.graph, self.device, self.runs_if = graph, device, runs_if
         self.buffers: dict[Value, Buffer] = {}
-        inputs = [Input(value.name, value.declared or value.type) for value in graph.inputs]
+        inputs = list(map(describe_input, graph.inputs))
         self.info = ProgramInfo(inputs, [*graph.output_names], [*describe_states(graph, state)])
         self.caches: dict[Value, Cache] = {}  # by their values after the call
         self._compile(list(find_caches(graph, self.info.states)) if device.compiles_plan else [])
         # With no kernel to launch, there is no reason to leave Python.
-        self.is_compiled = device.compiles_plan and bool(self.compiled)
+        self.is_compiled = device.compiles_plan and (standalone or bool(self.compiled))
         self.checks = memoized(Graph.checks)
         self.packed = memoized(self._packed)
         self.for_python = set(graph.outputs)  # each of these needs an array of its own

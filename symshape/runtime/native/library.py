@@ -11,9 +11,9 @@ from pathlib import Path
 from symshape.base.errors import Error
 from symshape.runtime.native import cache
 from symshape.runtime.native.compiler import Compiler, find_compiler, scratch_folder
+from symshape.runtime.native.loader import open_library
 
 _MOST_UNITS = 16
-_IDLE_SPINS = "15000"
 _loaded: dict[str, ctypes.CDLL] = {}
 
 
@@ -22,11 +22,20 @@ class Sources:
     header: str = ""
     support: tuple[str, ...] = ()  # the same in every program, so each is built once
     kernels: tuple[str, ...] = ()
+    kernel_names: tuple[str, ...] = ()
     plan: str = ""
+
+    def kernel_table(self, storage: str = "extern") -> str:
+        """Declares the kernels, and lists them by the numbers that the plan calls them by."""
+        declared = "".join(f"{storage} ss_kernel {name};\n" for name in self.kernel_names)
+        listed = ", ".join(self.kernel_names or "0")
+        return f"{declared}ss_kernel *const ss_kernels[] = {{{listed}}};\n"
 
     def text(self) -> str:
         """One file that compiles alone."""
-        return "\n".join([self.header, *self.kernels, self.plan, *self.support])
+        return "\n".join(
+            [self.header, *self.kernels, self.kernel_table(), self.plan, *self.support]
+        )
 
 
 def _object(compiler: Compiler, source: str, target: Path, reused: bool) -> Path:
@@ -43,7 +52,7 @@ def _object(compiler: Compiler, source: str, target: Path, reused: bool) -> Path
 def _build(compiler: Compiler, sources: Sources, target: Path) -> None:
     workers = min(os.cpu_count() or 1, _MOST_UNITS)
     # Dealing the kernels out by length gives each unit about as much to do.
-    pieces = [*sorted(sources.kernels, key=len), sources.plan]
+    pieces = [*sorted(sources.kernels, key=len), sources.kernel_table() + sources.plan]
     count = max(1, min(workers, len(sources.kernels)))
     units = [*("\n".join(pieces[start::count]) for start in range(count)), *sources.support]
 
@@ -53,18 +62,6 @@ def _build(compiler: Compiler, sources: Sources, target: Path) -> None:
 
     with ThreadPoolExecutor(workers) as pool:
         compiler.link(list(pool.map(build, range(len(units)))), target)
-
-
-def _opened(path: Path) -> ctypes.CDLL:
-    """libgomp reads its settings as it loads. By default an idle thread spins for milliseconds, and
-    on a busy machine it does so on the core that the other thread is waiting for."""
-    if os.environ.keys() & {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}:
-        return ctypes.CDLL(str(path))
-    os.putenv("GOMP_SPINCOUNT", _IDLE_SPINS)
-    try:
-        return ctypes.CDLL(str(path))
-    finally:
-        os.unsetenv("GOMP_SPINCOUNT")
 
 
 def load(sources: Sources) -> ctypes.CDLL:
@@ -82,7 +79,7 @@ def load(sources: Sources) -> ctypes.CDLL:
             else:
                 _build(compiler, sources, target)
                 cache.write(key, [target.read_bytes()])
-            library = _opened(target)
+            library = open_library(str(target))
     except OSError as error:
         raise Error(f"cannot build native code in the temporary folder: {error}") from None
     if not _loaded and hasattr(os, "register_at_fork"):

@@ -65,7 +65,7 @@ class NativeModule:
         loaded = Loaded(code, self.info, self.symbols, dtypes, self.caches, functions, Recycler())
         plain, idle = self.call_outs.kernels(), list[Frame]()
         inputs, read, shaped = self.info.inputs, self.read_inputs, self.shaped_inputs
-        axes = sum(len(getattr(inputs[i].type, "shape", ())) for i in shaped)
+        axes = sum(inputs[i].rank or 0 for i in shaped)
         pack_inputs, pack_shapes = (
             struct.Struct(f"{len(inputs)}P").pack,
             struct.Struct(f"{axes}q").pack,

@@ -49,26 +49,30 @@ def _element_bytes(buffer: Buffer) -> int:
 
 
 class HostCode:
-    def __init__(self, plan: Plan) -> None:
+    """`others` are procedures for a host to enter. `entries` has their numbers."""
+
+    def __init__(self, plan: Plan, others: Iterable[ir.Instructions] = ()) -> None:
         self._plan, self._memory = plan, plan_memory(plan)
-        self._kernels, self._numbers = names_of(plan.routines()), BufferNumbers(plan)
-        self._symbols, self._renderer = Symbols(), CRenderer()
-        self._size = WideArithmetic(self._symbols)
-        self._python = CallOutPrinter(plan, self._numbers, self._symbols, self._procedure)
+        self._kernels, self.numbers = names_of(plan.routines()), BufferNumbers(plan)
+        self._kernel_numbers = {name: n for n, name in enumerate(distinct(self._kernels))}
+        self.symbols, self._renderer = Symbols(), CRenderer()
+        self._size = WideArithmetic(self.symbols)
+        self._python = CallOutPrinter(plan, self.numbers, self.symbols, self._procedure)
         self._definitions: list[str] = []
         self._procedures: list[str] = []
-        self._caches: list[list[CacheBuffers]] = []
+        self.caches: list[list[CacheBuffers]] = []
         self._segments = self._most_sizes = self._most_details = 0
         # Where each input's dims start in the list that a call is given.
         self._first_axes, axes = dict[int, int](), 0
         for check in (i for i in plan.main.body if isinstance(i, ir.CheckInput)):
             self._first_axes[check.input], axes = axes, axes + len(check.shape)
         self._procedure(plan.main.body if plan.is_compiled else ())
+        self.entries = [self._procedure(body) for body in others]
         self.sources = self._sources()
 
     def module(self, threads: int | None) -> NativeModule:
         """This reads the weights, and packs them."""
-        numbers, provided = self._numbers, self._memory.provided
+        numbers, provided = self.numbers, self._memory.provided
         inputs, constants = self._plan.main.parameters, numbers.constants
         return NativeModule(
             self._python.finish(),
@@ -80,8 +84,8 @@ class HostCode:
             read_inputs=[numbers[x] for x in inputs if x in numbers.compiled and not x.strides],
             shaped_inputs=list(self._first_axes),
             outputs=[numbers[x] for x in self._plan.main.results],
-            symbols=list(self._symbols),
-            caches=self._caches,
+            symbols=list(self.symbols),
+            caches=self.caches,
         )
 
     def _provisions(self) -> Iterator[ir.Allocate]:
@@ -93,17 +97,15 @@ class HostCode:
         files = sorted({name for r in routines.values() for name in cast(NativeRoutine, r).support})
         counts = {
             "input_count": len(self._plan.main.parameters),
-            "constant_count": len(self._numbers.constants),
-            "buffer_count": len(self._numbers),
-            "symbol_count": len(self._symbols),
+            "constant_count": len(self.numbers.constants),
+            "buffer_count": len(self.numbers),
+            "symbol_count": len(self.symbols),
             "slot_count": self._memory.slot_count,
             "most_sizes": self._most_sizes,
             "most_details": self._most_details,
             "procedures": "procedures",
         }
         plan = [
-            *(f"ss_kernel {name};" for name in routines),
-            "",
             *self._definitions,
             f"static ss_procedure *const procedures[] = {{{', '.join(self._procedures)}}};",
             "const ss_plan ss_the_plan = {",
@@ -121,6 +123,7 @@ class HostCode:
             header="\n".join([*headers, *map(_support, own_headers)]),
             support=("\n".join(map(_support, _RUNTIME)), *map(_support, files)),
             kernels=tuple(self._renderer.kernel(*named) for named in routines.items()),
+            kernel_names=tuple(routines),
             plan="\n".join(plan),
         )
 
@@ -171,7 +174,7 @@ class HostCode:
         return tuple(statements)
 
     def _statement(self, instruction: Instruction) -> Statement:
-        size, place, shapes = self._size, self._symbols.place, CALL.arrow("shapes")
+        size, place, shapes = self._size, self.symbols.place, CALL.arrow("shapes")
         match instruction:
             case ir.BindInput(symbol, index, axis, slope, rest):
                 found = shapes[self._first_axes[index] + axis]
@@ -192,9 +195,9 @@ class HostCode:
             case ir.WriteSize(buffer, value):
                 return Assign(self._element(buffer), size.narrow(value))
             case ir.Reserve(capacity, caches, kept, length):
-                ids = self._numbers
-                self._caches.append([CacheBuffers(ids[a], ids[b], i) for a, b, i in caches])
-                lengths, group = map(size.narrow, (kept, length)), len(self._caches) - 1
+                ids = self.numbers
+                self.caches.append([CacheBuffers(ids[a], ids[b], i) for a, b, i in caches])
+                lengths, group = map(size.narrow, (kept, length)), len(self.caches) - 1
                 return _unless_it_fails("ss_reserve", group, *lengths, c.address(place(capacity)))
             case ir.Branch(condition, then, otherwise):
                 return If(size(condition), self._block(then), self._block(otherwise))
@@ -203,11 +206,11 @@ class HostCode:
         raise TypeError(instruction)
 
     def _element(self, buffer: Buffer) -> Code:
-        data = CALL.arrow("buffers")[self._numbers[buffer]]
+        data = CALL.arrow("buffers")[self.numbers[buffer]]
         return c.Convert(c.Pointer(buffer.type.dtype), data)[0]
 
     def _segment(self, steps: Sequence[ir.Work]) -> Statement:
-        name, sizes, code = f"segment{self._segments}", SegmentSizes(self._symbols), self._renderer
+        name, sizes, code = f"segment{self._segments}", SegmentSizes(self.symbols), self._renderer
         self._segments += 1
         rows = [f"{code.code(row)}," for step in steps for row in self._rows(step, sizes)]
         provided = (
@@ -230,18 +233,18 @@ class HostCode:
             buffers: Sequence[Buffer],
             dims: Iterable[Dim],
             amounts: Iterable[Dim] = (),
-            kernel: Code = c.ZERO,
+            kernel: int = -1,
         ) -> Code:
             positions = [
                 *(sizes.position(x, saturates=True) for x in amounts),
                 *map(sizes.position, dims),
             ]
             listed = c.aggregate(
-                "ss_arguments", *map(self._numbers.__getitem__, buffers), *positions
+                "ss_arguments", *map(self.numbers.__getitem__, buffers), *positions
             )
             head = work.node, sizes.position(work.condition), self._memory.slots.get(buffers[0], -1)
             return c.aggregate(
-                None, Name(action), *head, len(buffers), len(positions), listed, kernel
+                None, Name(action), *head, kernel, len(buffers), len(positions), listed
             )
 
         match work:
@@ -259,7 +262,8 @@ class HostCode:
             case ir.Launch(arguments=arguments):
                 for routine in cast(tuple[NativeRoutine, ...], work.routines):
                     buffers = [arguments[parameter] for parameter in routine.buffers]
-                    amounts, kernel = (routine.work, routine.scratch), Name(self._kernels[routine])
+                    amounts = routine.work, routine.scratch
+                    kernel = self._kernel_numbers[self._kernels[routine]]
                     yield row("SS_LAUNCH", buffers, routine.sizes, amounts, kernel)
             case _:
                 raise TypeError(work)

@@ -33,18 +33,25 @@ void ss_close(ss_call *call);
 /* Runs the plan. `shapes` has the dims of one input after another. The results are in the arrays
    that the host provides, by writing their addresses into the call's `buffers`. */
 int ss_run(ss_call *call, void *const *inputs, const int64_t *shapes, ss_host *host, int options);
-/* Runs a body of the call-out that the host is answering. */
+/* Takes a call's inputs as `ss_run` does, and runs nothing. */
+void ss_begin(ss_call *call, void *const *inputs, const int64_t *shapes, int options);
+/* Runs another procedure: a body of the call-out that the host is answering, or one of the host's. */
 int ss_enter(ss_call *call, int procedure, ss_host *host);
 void ss_release_threads(void);
 
 #define SS_UNBOUND INT64_MIN /* a symbol that has no size yet */
 
 typedef struct { uint8_t *data; int64_t bytes; void *allocation; } ss_block;
+/* Whether the block holds so many bytes now. What it held may be lost. */
+int ss_grow(ss_block *block, int64_t bytes);
+
 struct ss_call {
     /* The host reads and writes these. */
     void **buffers;
     int64_t *symbols, *details;
     int64_t buffer_count, detail_count;
+    ss_kernel *const *kernels; /* the plan's, or the same kernels built for another CPU */
+    void *owner;
     /* The rest is the plan's own. */
     const int64_t *shapes;
     int64_t *sizes;
@@ -68,18 +75,18 @@ typedef const int32_t ss_arguments[];
 /* A size here, the condition too, is a position in the list that the segment works out first. */
 typedef struct {
     int32_t action, node, condition, slot; /* the slot is that of its first buffer */
-    int32_t buffer_count, size_count;
+    int32_t kernel, buffer_count, size_count;
     const int32_t *arguments;
-    ss_kernel *kernel;
 } ss_step;
 
 typedef int ss_procedure(ss_call *call);
 typedef struct {
     int32_t input_count, constant_count; /* buffers are numbered in this order, then the rest */
     int32_t buffer_count, symbol_count, slot_count, most_sizes, most_details;
-    ss_procedure *const *procedures; /* the plan, then the bodies of its call-outs */
+    ss_procedure *const *procedures; /* the plan, then the others */
 } ss_plan;
 extern const ss_plan ss_the_plan;
+extern ss_kernel *const ss_kernels[];
 
 /* It runs once a call, so it is not worth the compiler's time. */
 #ifdef __clang__

@@ -74,7 +74,7 @@ static int launch(ss_call *call, ss_team *team, const ss_step *step) {
     int64_t sizes[step->size_count];
     for (int k = 0; k < step->buffer_count; k++) buffers[k] = call->buffers[step->arguments[k]];
     for (int k = 0; k < step->size_count; k++) sizes[k] = size_of(call, step, k);
-    const posting job = {step->kernel, buffers, sizes + 2, call->scratch.data, scratch};
+    const posting job = {call->kernels[step->kernel], buffers, sizes + 2, call->scratch.data, scratch};
     const int64_t start = call->options & SS_TIMED ? now() : 0;
     run_kernel(team, &job, work >= WORTH_SHARING);
     if (team->faulty) return fail(call, SS_BAD_INDEX, step->node, team->bad_index, team->axis_size);
@@ -168,9 +168,13 @@ int ss_enter(ss_call *call, int procedure, ss_host *host) {
     return !status && call->overflowed ? SS_TOO_LARGE : status;
 }
 
-int ss_run(ss_call *call, void *const *inputs, const int64_t *shapes, ss_host *host, int options) {
+void ss_begin(ss_call *call, void *const *inputs, const int64_t *shapes, int options) {
     for (int k = 0; k < ss_the_plan.input_count; k++) call->buffers[k] = inputs[k];
     for (int k = 0; k < ss_the_plan.symbol_count; k++) call->symbols[k] = SS_UNBOUND;
     call->shapes = shapes, call->options = options, call->overflowed = 0;
+}
+
+int ss_run(ss_call *call, void *const *inputs, const int64_t *shapes, ss_host *host, int options) {
+    ss_begin(call, inputs, shapes, options);
     return ss_enter(call, 0, host);
 }
