@@ -79,11 +79,20 @@ class Epilogues:
         best: list[Node] = []
         for members in self._runs(product, claimed, rows=False):
             ops = [node.op for node in members]
+            if best and self._only_widens(best[-1].output, members[-1].output):
+                continue
             # Readers can do a transpose for free, unless axes are merged after it.
             merges = ops[-1] == "Reshape" and "Transpose" in ops[len(best) :]
             if merges or self.roles[members[-1]] is Role.MAP or members[-1].output in self.outputs:
                 best = members
         return best
+
+    def _only_widens(self, codes: Value, result: Value) -> bool:
+        """Whether to store the codes, since the one reader of the result can work it out."""
+        if not codes.dtype.is_integer or codes.dtype.bits >= result.dtype.bits:
+            return False
+        roles = [self.roles[reader] for reader in self.readers.get(result, ())]
+        return result not in self.outputs and roles in ([Role.MAP], [Role.REDUCE])
 
     def _attention(self, product: Node, claimed: Container[Node]) -> list[Node] | None:
         """A product, work on whole rows of it, and a second product with those rows on its left."""

@@ -5,63 +5,44 @@ It runs before `fold`, which would turn the weights into floats.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
-
-from symshape.base.errors import Error
 from symshape.ir.dtypes import FLOAT32
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import Trait, has_trait
-from symshape.ir.types import Array
-from symshape.lower.passes.uniform import W, constant_of, made_by
-from symshape.rewrite.decompositions.codes import BYTES
+from symshape.lower.passes.coded import DEQUANTIZE, QUANTIZE, Coded, coded, dequantised
+from symshape.lower.passes.dce import dce
+from symshape.lower.passes.requantising import merge_scales
+from symshape.lower.passes.uniform import W, made_by
+from symshape.rewrite.decompositions import expand
 from symshape.rewrite.rewriter import Replacement, rewrite
 from symshape.symbolic import dims as d
 
-_DEQUANTIZE = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
-_QUANTIZE = ("QuantizeLinear", "com.microsoft.QuantizeLinear")
 _DEEPEST = 2**31 // 255**2  # a longer sum of products of bytes may not fit in int32
-# Within these, no product of two scales and a sum overflows or is subnormal.
-_LEAST_SCALE, _GREATEST_SCALE = 2.0**-60, 2.0**40
-
-
-class Coded(NamedTuple):
-    """Bytes, and the constants that give their values. `axis` is None for one of each."""
-
-    codes: Value
-    scale: Array
-    zero: Array
-    axis: int | None
-
-    def transposed(self, w: W, order: Sequence[int]) -> Coded:
-        axis = None if self.axis is None else list(order).index(self.axis)
-        return self._replace(codes=w.Transpose(self.codes, perm=tuple(order)), axis=axis)
-
-    def dequantised(self, w: W) -> Value:
-        parameters = w.constant(self.scale), w.constant(self.zero)
-        return w.DequantizeLinear(self.codes, *parameters, axis=self.axis or 0)
 
 
 def integers(graph: Graph) -> Graph:
-    if not any(node.op in _DEQUANTIZE for node in graph.walk()):
+    if any(map(_is_between_codes, graph.walk())):
+        graph = rewrite(graph, lambda w, node: expand(w, node) if _is_between_codes(node) else None)
+    if not any(node.op in DEQUANTIZE for node in graph.walk()):
         return graph
-    return rewrite(graph, _rewrite)
+    return merge_scales(dce(rewrite(graph, _rewrite)))
+
+
+def _is_between_codes(node: Node) -> bool:
+    return node.op.startswith("com.microsoft.QLinear")
 
 
 def _rewrite(w: W, node: Node) -> Replacement:
     if node.binds or len(node.outputs) != 1 or node.output.shape is None:
         return None
-    if node.op in _QUANTIZE:
+    if node.op in QUANTIZE:
         return _same_codes(w, node)
-    if (x := _dequantised(w, node.operand(0))) is None:
+    if (x := dequantised(w, node.operand(0))) is None:
         return None
     if node.op == "Transpose":
         return x.transposed(w, node.attrs["perm"] or range(len(x.codes.dims))[::-1]).dequantised(w)
     if has_trait(node, Trait.VIEW | Trait.GATHER) and x.axis is None:
         return x._replace(codes=_applied(w, node, x.codes)).dequantised(w)
-    if node.op in _PRODUCTS and (weights := _dequantised(w, node.operand(1))) and x.axis is None:
+    if node.op in _PRODUCTS and (weights := dequantised(w, node.operand(1))) and x.axis is None:
         return _PRODUCTS[node.op](w, node, x, weights)
     return None
 
@@ -70,41 +51,13 @@ def _applied(w: W, node: Node, codes: Value) -> Value:
     return w.results(1, node.op, codes, *node.inputs[1:], **node.attrs)[0]
 
 
-def _coded(node: Node, codes: Value, floats: Value) -> Coded | None:
-    """The parameters of a QuantizeLinear or a DequantizeLinear, if they are ordinary."""
-    if node.binds or node.attrs.get("block_size") or node.attrs.get("precision"):
-        return None
-    given = [constant_of(value) for value in node.inputs[1:] if value is not None]
-    try:
-        arrays = [tensor.array for tensor in given if tensor is not None]
-    except Error:  # a file is absent, which matters only to a run
-        return None
-    if len(arrays) < len(given) or codes.shape is None or codes.dtype not in BYTES:
-        return None
-    scale, zero = (*arrays, np.zeros(arrays[0].shape, codes.dtype))[:2]
-    if {floats.dtype, scale.dtype.name} != {FLOAT32} or zero.dtype.name != codes.dtype:
-        return None
-    if not ((scale >= _LEAST_SCALE) & (scale <= _GREATEST_SCALE)).all():
-        return None
-    if scale.size == zero.size == 1:
-        return Coded(codes, scale.reshape(()), zero.reshape(()), None)
-    axis = node.attrs["axis"] % max(len(codes.dims), 1)
-    fits = scale.shape == zero.shape == codes.dims[axis : axis + 1]
-    return Coded(codes, scale, zero, axis) if fits else None
-
-
-def _dequantised(w: W, value: Value | None) -> Coded | None:
-    node = made_by(w, value, *_DEQUANTIZE)
-    return _coded(node, node.inputs[0], node.output) if node and node.inputs[0] else None
-
-
 def _same_codes(w: W, node: Node) -> Replacement:
     """Quantising as before gives the same codes, and the greatest value has the greatest code."""
     (floats, *_), pool = node.inputs, made_by(w, node.operand(0), "MaxPool")
     if pool and (pool.binds or len(pool.outputs) > 1):
         return None
-    before = _dequantised(w, pool.operand(0) if pool else floats)
-    after = floats and _coded(node, node.output, floats)
+    before = dequantised(w, pool.operand(0) if pool else floats)
+    after = floats and coded(node, node.output, floats)
     if not before or not after or before.axis is not None or after.axis is not None:
         return None
     if (before.scale, before.zero, before.codes.dtype) != (*after[1:3], after.codes.dtype):
@@ -148,7 +101,8 @@ def _gemm(w: W, node: Node, x: Coded, weights: Coded) -> Replacement:
     weights = weights.transposed(w, (1, 0)) if node.attrs["transB"] else weights
     if (y := _matmul(w, node, x, weights)) is None:
         return None
-    y, bias, beta = w.Mul(y, node.attrs["alpha"]), node.operand(2), node.attrs["beta"]
+    bias, alpha, beta = node.operand(2), node.attrs["alpha"], node.attrs["beta"]
+    y = y if alpha == 1 else w.Mul(y, alpha)
     return y if bias is None or beta == 0 else w.Add(y, w.Mul(bias, beta))
 
 
