@@ -68,7 +68,7 @@ def test_weights_of_the_wrong_size_are_refused():
     codes, scales, _ = case.weights()[0]
     x = model.input(np.float32, "n", 40)
     y = model.add("ms.MatMulNBits", x, codes, scales[1:], **case.attributes)
-    with pytest.raises(ss.Error, match="MatMulNBits"):
+    with pytest.raises(ss.Error, match="MatMulNBits"), pytest.warns(ss.Notice, match="NumPy"):
         ss.compile(model.graph([y]), "native")(normal(1, 40))
 
 
@@ -147,3 +147,38 @@ def test_gathered_rows_are_those_of_onnxruntime():
     assert_same(program(inside), oracle(model.proto(outputs))({ids: inside}))
     for indices in inside, inside[:, :0], np.int32([[9, 1, -10, 2**31 - 1]]):
         assert_same(program(indices), reference(indices))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_narrow_activations_are_rounded_once(dtype):
+    model, cases = Model(), [Case(70, 21, 4, 32, "float"), Case(70, 21, 8, 16, "packed", level=4)]
+    x, bias, weights = model.input(dtype, "n", 70), normal(21, dtype=dtype), []
+    for case in cases:
+        operands, matrix = case.weights(dtype)
+        model.add("ms.MatMulNBits", x, *operands, None, bias, **case.attributes)
+        weights.append(matrix)
+    program = ss.compile(model.graph(["y0", "y1"]), "native")
+    assert is_native(program)
+    for x in normal(1, 70, dtype=dtype), normal(6, 70, dtype=dtype):
+        for case, found, matrix in zip(cases, program(x), weights, strict=True):
+            assert found.dtype == dtype
+            rounding = float(ml_dtypes.finfo(dtype).eps)
+            case.assert_near(found.astype(float), x, matrix, bias.astype(float), rounding)
+
+
+def test_a_vector_and_views_on_either_side():
+    model, case = Model(), Case(24, 8, 4, 16)
+
+    def product(x):
+        return model.add("ms.MatMulNBits", x, *case.weights()[0], **case.attributes)
+
+    vector, columns = model.input(np.float32, 24), model.input(np.float32, 24, "n")
+    heads = model.add("Reshape", product(model.add("Transpose", columns)), [0, 2, 4])
+    padded = model.add("Pad", model.add("Transpose", columns), [1, 0, 0, 0])
+    outputs = model.add("Softmax", product(vector)), model.add("Transpose", heads, perm=[1, 0, 2])
+    graph = model.graph([*outputs, product(padded)])
+    program, reference = ss.compile(graph, "native"), ss.compile(graph, "numpy")
+    assert is_native(program)
+    for count in 0, 1, 5:
+        feed = normal(24), normal(24, count)
+        assert_same(program(*feed), reference(*feed), 1e-4)

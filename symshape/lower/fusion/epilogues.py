@@ -96,6 +96,8 @@ class Epilogues:
 
     def _attention(self, product: Node, claimed: Container[Node]) -> list[Node] | None:
         """A product, work on whole rows of it, and a second product with those rows on its left."""
+        if not _multiplies_activations(product):
+            return None
         for members in self._runs(product, claimed, rows=True):
             weights = members[-1].output
             second, *others = self.readers.get(weights) or [product]
@@ -103,9 +105,7 @@ class Epilogues:
                 continue
             if self.roles[second] is not Role.PRODUCT or second.inputs[1] is weights:
                 continue
-            if product.op != "MatMul" or second.op != "MatMul":
-                continue
-            if not (_multiplies_activations(product) and _multiplies_activations(second)):
+            if not _multiplies_activations(second):
                 continue
             same_rows = second.output.dims[:-1] == weights.dims[:-1]
             whole = weights.dims[-2:] == product.output.dims[-2:]
@@ -116,7 +116,8 @@ class Epilogues:
 
 def _multiplies_activations(node: Node) -> bool:
     """Weights are better packed once, for a product of their own."""
-    return node.output.dtype.is_float and data_operands(node)[1].tensor.constant is None
+    in_floats = node.op == "MatMul" and node.output.dtype.is_float
+    return in_floats and data_operands(node)[1].tensor.constant is None
 
 
 def _keeps_elements(node: Node, own: Sequence[Value], columns: d.Dim | None) -> bool:
