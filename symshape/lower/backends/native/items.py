@@ -172,6 +172,10 @@ class ItemScheduler(Scheduler[ItemScope]):
             case e.Apply(op="Widen", operands=(e.Load() as load,)):
                 if loop := self._converting_runs(load, scope):
                     return self._widened_run(load, loop)
+            case e.Apply(op="Widen", operands=(e.Apply(op="Narrow", operands=(x,)) as half,)):
+                if x.dtype == FLOAT32:
+                    self.routine.support.add("narrow.h")
+                    return c.call(f"ss_nearest_{half.dtype}", self.value(x, scope))
         return super().computed(expr, scope)
 
     def _converting_runs(self, access: e.Access, scope: ItemScope) -> VectorLoop | None:

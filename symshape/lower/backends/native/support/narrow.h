@@ -34,6 +34,21 @@ SS_INLINE uint16_t ss_to_float16(float x) {
     return ss_pick_bits(size < 143 << 23, finite, beyond) | (bits >> 16 & 0x8000);
 }
 
+/* There and back, in fewer steps. */
+SS_INLINE float ss_nearest_bfloat16(float x) {
+    const uint32_t bits = ss_bits(x);
+    return ss_pick(x != x, x, ss_float((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000));
+}
+
+SS_INLINE float ss_nearest_float16(float x) {
+    int32_t exponent = ss_bits(x) & 0x7f800000;
+    exponent = exponent < 113 << 23 ? 113 << 23 : exponent;
+    exponent = exponent > 143 << 23 ? 143 << 23 : exponent;
+    const float rounder = ss_float(exponent + (13 << 23)); /* its last place is the result's */
+    const float overflowing = (fabsf(x) + rounder - rounder) * 0x1p112f;
+    return copysignf(overflowing * 0x1p-112f, x);
+}
+
 /* The odd one of the two nearest floats, where digits are lost: so a second rounding is correct. */
 SS_INLINE float ss_sticky(double x) {
     const float near = (float)x;
