@@ -10,12 +10,14 @@ from symshape.lower.backends.native.routine import THREAD
 from symshape.lower.code import tree as c
 from symshape.lower.code.scalar_ops import identity, operation
 from symshape.lower.code.tree import Code, Name
-from symshape.lower.loops.expressions import Expr, Load, Reduce, reductions_in, walk
+from symshape.lower.loops.expressions import Apply, Expr, Load, Reduce, reductions_in, walk
+from symshape.lower.loops.indices import Variable
 from symshape.lower.statements import cost_model
-from symshape.lower.statements.ir import Assign, Barrier, Do, For, If, Let, LocalArray
+from symshape.lower.statements.ir import Assign, Barrier, Do, For, If, Let, LocalArray, Mode
 from symshape.symbolic import dims as d
 
 _BLOCK = 1024  # terms of a float32 sum that are added as floats
+_TERMS, _MOST_TERMS = Name("SS_TERMS"), 64  # that partial sums take at a time
 _LEAST_KEPT_COST = 6
 _EXTREMES = {"Max": "ss_greatest", "Min": "ss_least"}
 
@@ -32,7 +34,9 @@ class Item(ItemScheduler):
     def reduce(self, reduction: Reduce, scope: ItemScope) -> Code:
         term, total = reduction.term, self.routine.fresh("total")
         self.prepare([term], scope, reduction.loops)
-        dtype = "float64" if _is_float_sum(reduction) else reduction.dtype
+        count = d.prod(counter.extent for counter in reduction.loops)
+        one_block = len(reduction.loops) == 1 and d.le(count, _BLOCK) is True
+        dtype = "float64" if _is_float_sum(reduction) and not one_block else reduction.dtype
         scope.body.append(Let(total, dtype, identity(reduction.op, reduction.dtype), mutable=True))
         *outer, inner = self._spans(reduction, scope)
         wanted_outside = self.worth_keeping
@@ -66,25 +70,59 @@ class Item(ItemScheduler):
         row.body.append(Assign(total, c.call(_EXTREMES[reduction.op], seen)))
 
     def _sum_in_blocks(self, term: Expr, scope: ItemScope, span: Span, total: Name) -> None:
-        """The terms are stored, as a compiler may not reorder a sum of floats to vectorise it."""
         start, blocks = self.routine.fresh("start"), ItemScope(scope, rows=scope.rows)
         end = self.let("end", "int64", c.call("ss_min", span.end, start + _BLOCK), blocks)
-        variable = span.variable
-        if isinstance(term, Load) and not term.guard and cost_model.step_of(term, variable) == 1:
-            offset = self.index(term.offset, term, blocks, {variable: start})
-            terms = self.routine.buffer(term.buffer) + offset
+        block = Span(span.variable, start, end)
+        if (
+            isinstance(term, Load)
+            and not term.guard
+            and cost_model.step_of(term, span.variable) == 1
+        ):
+            offset = self.index(term.offset, term, blocks, {span.variable: start})
+            found = c.call("ss_sum", self.routine.buffer(term.buffer) + offset, block.length)
+        elif self._is_cheap(term, blocks, span.variable):
+            found = self._sum_in_registers(term, blocks, block)
         else:
-            with self.vector_loop(blocks, Span(variable, start, end)) as loop:
-                element = self.value(term, loop)
-                if term in loop.kept:
-                    terms = loop.kept[term] + start
-                else:
-                    terms = self.routine.fresh("terms")
-                    blocks.body.append(LocalArray(terms, "float32", _BLOCK))
-                    loop.body.append(Assign(terms[loop.name - start], element))
-        blocks.body.append(Assign(total, total + c.call("ss_sum", terms, end - start)))
+            found = c.call("ss_sum", self._terms(term, blocks, block, _BLOCK), block.length)
+        blocks.body.append(Assign(total, total + found))
         scope.finish_staging()
         scope.body.append(For(start, span.first, span.end, tuple(blocks.body), c.Number(_BLOCK)))
+
+    def _terms(self, term: Expr, scope: ItemScope, span: Span, most: int) -> Code:
+        """They are stored, as a compiler may not reorder a sum of floats to vectorise it."""
+        with self.vector_loop(scope, span) as loop:
+            element = self.value(term, loop)
+            if term in loop.kept:
+                return loop.kept[term] + span.first
+            terms = self.routine.fresh("terms")
+            scope.body.append(LocalArray(terms, "float32", most))
+            loop.body.append(Assign(terms[loop.name - span.first], element))
+            return terms
+
+    def _is_cheap(self, term: Expr, scope: ItemScope, variable: Variable) -> bool:
+        """Whether storing the terms would cost about as much as their plain arithmetic does."""
+        parts = [x for x in walk([term], lambda x: variable in x.free) if variable in x.free]
+        return all(
+            (isinstance(x, Load) and not x.guard and cost_model.step_of(x, variable) == 1)
+            or (isinstance(x, Apply) and x.op in ("Add", "Sub", "Mul"))
+            for x in parts
+        ) and {*self.worth_keeping, *scope.rows}.isdisjoint(parts)
+
+    def _sum_in_registers(self, term: Expr, scope: ItemScope, span: Span) -> Code:
+        """A compiler unrolls the loop over a fixed few terms, and then does not store them."""
+        sums, few, base, k = map(self.routine.fresh, ("sums", "few", "base", "k"))
+        rest = self.let("rest", "int64", span.end - (span.length & _TERMS - 1), scope)
+        scope.body.append(Let(sums, c.Declared("ss_sums"), Name("SS_NO_SUMS"), mutable=True))
+        each = ItemScope(scope, {span.variable: base + k})
+        element = self.value(term, each)
+        step = (
+            LocalArray(few, "float32", _MOST_TERMS),
+            For(k, c.ZERO, _TERMS, (*each.body, Assign(few[k], element)), mode=Mode.VECTOR),
+            Do(c.call("ss_accumulate", c.address(sums), few)),
+        )
+        scope.body.append(For(base, span.first, rest, step, _TERMS))
+        last = Span(span.variable, rest, span.end)
+        return c.call("ss_total", sums, self._terms(term, scope, last, _MOST_TERMS), last.length)
 
     def at_every_lane(self, expr: Expr, scope: ItemScope) -> Code:
         if not isinstance(expr, Reduce):

@@ -68,14 +68,22 @@ SS_INLINE int32_t ss_holds(int64_t value, int64_t slope, int64_t from, int64_t *
     return value >= 0;
 }
 
-/* The sum of one block of a row. Blocks are added as doubles, so the error does not grow. */
-SS_INLINE float ss_sum(const float *x, int64_t n) {
-    ss_vector a = {0}, b = {0}, c = {0}, d = {0};
+/* Partial sums in registers, which take SS_TERMS terms at a time. */
+#define SS_TERMS (4 * SS_LANES)
+typedef struct { ss_vector a, b, c, d; } ss_sums;
+SS_INLINE void ss_accumulate(ss_sums *sums, const float *terms) {
+    const ss_vector *v = (const ss_vector *)terms;
+    sums->a += v[0], sums->b += v[1], sums->c += v[2], sums->d += v[3];
+}
+
+/* Their total, with the rest of a block of a row. Blocks are added as doubles, so the error does
+   not grow. */
+SS_INLINE float ss_total(ss_sums sums, const float *x, int64_t n) {
     const ss_vector *v = (const ss_vector *)x;
     int64_t left = n / SS_LANES;
-    for (; left >= 4; left -= 4, v += 4) a += v[0], b += v[1], c += v[2], d += v[3];
-    for (; left > 0; left--) a += *v++;
-    a = (a + b) + (c + d);
+    for (; left >= 4; left -= 4, v += 4) ss_accumulate(&sums, (const float *)v);
+    for (; left > 0; left--) sums.a += *v++;
+    const ss_vector a = (sums.a + sums.b) + (sums.c + sums.d);
     typedef float quad __attribute__((vector_size(16)));
     quad quads[SS_LANES / 4], q = {0};
     memcpy(quads, &a, sizeof a);
@@ -84,6 +92,8 @@ SS_INLINE float ss_sum(const float *x, int64_t n) {
     for (int k = 0; k < (n & (SS_LANES - 1)); k++) total += ((const float *)v)[k];
     return total;
 }
+#define SS_NO_SUMS ((ss_sums){{0}, {0}, {0}, {0}})
+SS_INLINE float ss_sum(const float *x, int64_t n) { return ss_total(SS_NO_SUMS, x, n); }
 
 /* Matrix products: see multiply.c. */
 #define SS_PANEL 16
