@@ -15,6 +15,7 @@ from symshape.lower.backends.native.nests import schedule_nest
 from symshape.lower.backends.native.packing import pack_constants
 from symshape.lower.backends.native.routine import NativeBuilder
 from symshape.lower.backends.native.widening import HALVES, widen
+from symshape.lower.backends.native.winograd_tiles import is_winograd, schedule_winograd
 from symshape.lower.backends.protocol import Options
 from symshape.lower.fusion.roles import Target, primitive_ops
 from symshape.lower.loops.blocks import BLOCK_PRODUCT, BlockMatrix, is_block_product
@@ -63,6 +64,8 @@ class NativeBackend:
                 schedule_block_product(routine, stage, matrix)
             elif len(stage.products) > 1:
                 schedule_attention(routine, stage)
+            elif is_winograd(stage.products[0]):
+                schedule_winograd(routine, stage)
             elif is_depthwise(stage.products[0]):
                 schedule_depthwise(routine, stage)
             else:

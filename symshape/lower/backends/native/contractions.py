@@ -10,7 +10,13 @@ from symshape.lower.backends.native.microkernels import PANEL, microkernel_for
 from symshape.lower.backends.native.packing import MatrixPacking
 from symshape.lower.backends.native.reductions import Item
 from symshape.lower.backends.native.routine import THREAD, NativeBuilder
-from symshape.lower.backends.native.runs import innermost, lines, list_rows, list_runs, runs_of
+from symshape.lower.backends.native.runs import (
+    innermost,
+    lines,
+    list_rows,
+    list_runs,
+    runs_of,
+)
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
 from symshape.lower.loops.expressions import Expr, PackedMatrix
@@ -23,7 +29,8 @@ from symshape.symbolic.dims import Dim
 
 # A tile, with the operands that it copies, stays in the second-level cache.
 _ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256
-_NARROWEST = 32  # `ss_tile` does not divide so few columns
+_MOST_RUNS = 8192
+_STRIP, _NARROWEST = 6, 32  # `ss_tile` gives multiples of these rows and columns
 _TILES, _BATCH, _DOWN, _ACROSS = map(Name, ("tiles", "batch", "down", "across"))
 _TOP, _BOTTOM, _LEFT, _WIDTH = map(Name, ("top", "bottom", "left", "width"))
 _NEAR, _FAR = Name("near"), Name("far")
@@ -64,6 +71,11 @@ def _work(kernel: Contraction) -> Dim:
     return work
 
 
+def in_strips(rows: int) -> int:
+    """About so many rows, as a number that `ss_tile` does not round up."""
+    return _STRIP * max(rows // _STRIP, 2)
+
+
 def schedule_contraction(routine: NativeBuilder, kernel: Contraction) -> None:
     Tiles(routine, kernel).schedule()
 
@@ -74,7 +86,8 @@ class Tiles:
         (product,) = kernel.products
         self.runs = runs_of(product)
         self.taps = self.runs.taps if self.runs else 1
-        self.most_rows, self.most_columns = _ROWS, _COLUMNS
+        self.most_rows = min(_ROWS, in_strips(_MOST_RUNS // self.taps))
+        self.most_columns = _COLUMNS
         self.item = Item(routine, [kernel.products[-1].left])
         self.item.scope.counters[kernel.batch] = _BATCH
         self.rows = Span(kernel.row, _TOP, _BOTTOM)
@@ -102,6 +115,10 @@ class Tiles:
         tiles = Parallel(tuple(zip((_BATCH, _DOWN, _ACROSS), counts, strict=True)), (*scope.body,))
         self.routine.add_stage([*self.head.body, tiles], _work(kernel))
 
+    def position(self) -> Code:
+        """A number that tells the rows of this tile from those of any other."""
+        return _BATCH * _TILES.dot("row_tiles") + _DOWN
+
     def column_span(self, column: Variable) -> Span:
         """The more that the C compiler knows of a tile's width, the fewer tails its loops get."""
         if not self.most_columns or d.le(column.extent, _NARROWEST) is True:
@@ -120,9 +137,9 @@ class Tiles:
         return Matrix(name, self.routine.size(_pitch(width)), rows, columns)
 
     def width(self, column: Variable) -> Dim:
-        if d.le(column.extent, _COLUMNS) is True:
+        if not self.most_columns or d.le(column.extent, self.most_columns) is True:
             return column.extent
-        return _COLUMNS
+        return self.most_columns
 
     def multiply(self, product: Product) -> Matrix:
         item, width, microkernel = self.item, self.width(product.column), microkernel_for(product)
@@ -141,9 +158,8 @@ class Tiles:
         a = c.aggregate("ss_left", *self.left(product, scope, depth, most_depth))
         b = c.aggregate("ss_right", *self.right(product, scope, depth, most_depth, columns))
         sizes, adds = (self.rows.length, columns.length), _NEAR > 0 if chunked else 0
-        scope.body.append(
-            Do(c.call(microkernel.function, *sizes, a, b, result.name, result.pitch, adds))
-        )
+        arguments = *sizes, a, b, result.name, result.pitch, adds
+        scope.body.append(Do(c.call(microkernel.function, *arguments)))
         if chunked:  # a depth of 0 still takes one trip, to write zeros
             end = c.call("ss_max", whole.end, 1)
             item.scope.body.append(For(_NEAR, c.ZERO, end, (*scope.body,), c.Number(_COPIED_DEPTH)))

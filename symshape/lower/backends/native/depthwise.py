@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from symshape.base.errors import LimitError
-from symshape.lower.backends.native.contractions import Matrix, Tiles
+from symshape.lower.backends.native.contractions import Matrix, Tiles, in_strips
 from symshape.lower.backends.native.microkernels import DEPTHWISE_KERNELS
 from symshape.lower.backends.native.routine import NativeBuilder
 from symshape.lower.backends.native.runs import channel_runs, list_runs
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code
 from symshape.lower.loops.expressions import Load
-from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.kernels import Contraction, Product
 from symshape.lower.statements.ir import Do
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Dim
 
 _TILE_ELEMENTS = 4096  # the sums stay in the first-level cache
 
@@ -36,10 +34,7 @@ class _DepthwiseTiles(Tiles):
         self.runs, self.most_columns = channel_runs(product), 0
         extents = product.column.extent, product.depth.extent
         widest = max(n if isinstance(n, int) else 64 for n in extents)
-        self.most_rows = 6 * max(_TILE_ELEMENTS // (6 * max(widest, 16)), 2)
-
-    def width(self, column: Variable) -> Dim:
-        return column.extent
+        self.most_rows = in_strips(_TILE_ELEMENTS // max(widest, 16))
 
     def multiply(self, product: Product) -> Matrix:
         if (runs := self.runs) is None:

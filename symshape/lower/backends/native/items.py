@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -222,6 +223,11 @@ class ItemScheduler(Scheduler[ItemScope]):
     def operation(self, op: str, source: DType, result: DType, operands: list[Code]) -> Code:
         """A chain of `?:` tends to become branches before the compiler tries to vectorise it."""
         code = super().operation(op, source, result, operands)
+        bound = operands[-1]
+        is_number = isinstance(bound, c.Literal) and not math.isnan(bound.value)
+        if result == "float32" and op in ("Max", "Min") and is_number:  # a NaN fails the one test
+            x = operands[0]
+            return c.call("ss_pick", x <= bound if op == "Max" else x >= bound, bound, x)
         if op in ("Widen", "Narrow"):
             self.routine.support.add("narrow.h")
         if result == "float32" and op in ("Where", "Max", "Min") and isinstance(code, c.Choice):

@@ -10,6 +10,7 @@ from symshape.lower.backends.native.block_packing import pack_blocks
 from symshape.lower.backends.native.microkernels import PANEL, Microkernel, microkernel_for
 from symshape.lower.backends.native.runs import runs_of
 from symshape.lower.backends.native.widening import stored_form
+from symshape.lower.backends.native.winograd import WINOGRAD, squares_of
 from symshape.lower.loops.blocks import BlockMatrix
 from symshape.lower.loops.expressions import Load, PackedMatrix
 from symshape.lower.loops.indices import stride
@@ -53,14 +54,14 @@ class MatrixPacking:
 
 def pack_constants(kernel: Kernel) -> Kernel:
     return tuple(
-        replace(stage, products=tuple(map(_packed, stage.products)))
+        replace(stage, products=tuple(_packed(each, stage) for each in stage.products))
         if isinstance(stage, Contraction) and len(stage.products) == 1
         else stage
         for stage in kernel
     )
 
 
-def _packed(product: Product) -> Product:
+def _packed(product: Product, stage: Contraction) -> Product:
     right, depth, columns = stored_form(product.right), product.depth.extent, product.column.extent
     if isinstance(right, BlockMatrix):
         return replace(product, right=pack_blocks(right))
@@ -78,6 +79,8 @@ def _packed(product: Product) -> Product:
     taps = runs.taps if (runs := runs_of(product)) else 1
     dtype = right.buffer.narrowest or right.dtype
     microkernel = microkernel_for(replace(product, right=replace(right, dtype=dtype)))
+    if dtype == "float32" and len(stage.products) == 1 and squares_of(product, stage.row):
+        microkernel = WINOGRAD
     packing = MatrixPacking(microkernel, dtype, taps, depth // taps, columns, steps != (columns, 1))
     buffer = right.buffer._replace(dtype=packing.dtype, packing=packing)
     matrix = PackedMatrix(dtype, buffer, which)

@@ -103,7 +103,7 @@ def substituted(root: Root, counter: Variable, value: Dim) -> Root:
     return root.rewritten(Rewrite(lambda dim: indices.replace(facts, dim, {counter: value})))
 
 
-def _split(root: Root, counter: Variable) -> tuple[Variable, Variable, Root] | None:
+def split_loop(root: Root, counter: Variable) -> tuple[Variable, Variable, Root] | None:
     """Two loops in place of one, so that an expression's indices divide only the outer one."""
     found = divisors(root, counter)
     length = next((n for n in found if all(d.divide_exactly(m, n) for m in found)), None)
@@ -115,7 +115,7 @@ def _split(root: Root, counter: Variable) -> tuple[Variable, Variable, Root] | N
 
 def innermost(root: Expr, counter: Variable) -> tuple[Expr, Variable]:
     """An expression as `lines` gives it, and the variable that runs along a line."""
-    split = _split(root, counter)
+    split = split_loop(root, counter)
     return (root, counter) if split is None else (split[2], split[1])
 
 
@@ -132,7 +132,7 @@ class Line(Generic[Root]):
 @contextmanager
 def lines(item: Item, scope: ItemScope, span: Span, root: Root) -> Iterator[Line[Root]]:
     """Cut a loop into parts within which an expression's indices need no division."""
-    if (split := _split(root, span.variable)) is None:
+    if (split := split_loop(root, span.variable)) is None:
         yield Line(scope, span, c.ZERO, root)
         return
     line, place, root = split

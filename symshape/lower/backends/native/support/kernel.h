@@ -121,6 +121,13 @@ SS_INLINE ss_range ss_where(ss_range r, int64_t value, int64_t slope) {
 void ss_list_runs(uint64_t *table, int64_t taps, ss_range all, ss_range inside, uint64_t first,
                   uint64_t step, uint64_t padding);
 
+/* The same. `then` is the address of the next right side, which is fetched meanwhile. */
+void ss_multiply_before(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch,
+                        int add, uintptr_t then);
+/* See winograd.c. `a` has 16 runs for each square, and `c` gets four rows for each. */
+void ss_winograd_inputs(int64_t squares, ss_left a, float *planes);
+void ss_winograd(int64_t squares, int64_t columns, ss_left a, ss_right b, const float *planes,
+                 float *sums, float *c, int64_t pitch);
 /* Element (i, j) of `c` is the sum over the taps t of element j of run t, times weights[t*step + j]. */
 void ss_depthwise(int64_t rows, ss_left a, const float *weights, int64_t step, float *c,
                   int64_t pitch);

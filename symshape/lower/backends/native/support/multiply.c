@@ -8,6 +8,8 @@
 #define WEIGHT float
 #define LOAD_WEIGHTS(from) (*(const ss_vector *)(from))
 #endif
+#define JOINED(a, b) a##b
+#define BEFORE(function) JOINED(function, _before)
 #define WEIGHT_BYTES ((int64_t)sizeof(WEIGHT))
 
 #define ROWS 6                        /* of a register tile, at most */
@@ -18,15 +20,16 @@
 typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
 
 typedef struct {
-    const uint64_t *rows;
     int64_t row_step, taps, first, run; /* of each of some taps, `run` elements from `first` on */
     const WEIGHT *b;
     int64_t b_step, panel;
-    float *c;
     int64_t pitch;
     int add;
-    uintptr_t ahead, ahead_step; /* the panels that come next, fetched a little at each step */
+    uintptr_t ahead_step;
 } job;
+
+/* `ahead` is in the panels that come next, which are fetched a little at each step. */
+#define STRIP const job *j, const uint64_t *table, float *c, uintptr_t ahead
 
 /* Left alone, gcc interleaves the unrolled steps and copies sums between x86's few registers. */
 #if defined(__FMA__)
@@ -48,18 +51,17 @@ SS_INLINE void step(const int rows, const int width, in_register sums[ROWS][8],
 }
 
 /* A register tile, `width` vectors wide. */
-SS_INLINE void tile(const int rows, const int width, const job *j) {
+SS_INLINE void tile(const int rows, const int width, STRIP) {
     const float *a[ROWS];
     const WEIGHT *b = j->b;
     in_register sums[ROWS][8];
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (in_register){0};
     const int64_t b_step = j->b_step, panel = j->panel, ahead_step = j->ahead_step;
-    uintptr_t ahead = j->ahead;
     int64_t tap = 0;
     do {
         UNROLLED for (int i = 0; i < rows; i++) {
-            a[i] = SS_RUN(float, j->rows[i * j->row_step + tap]);
+            a[i] = SS_RUN(float, table[i * j->row_step + tap]);
             OPAQUE(a[i]);
         }
         int64_t k = j->first;
@@ -73,7 +75,6 @@ SS_INLINE void tile(const int rows, const int width, const job *j) {
         _Pragma("GCC unroll 1") for (; k < end; k++, b += b_step)
             step(rows, width, sums, a, k, b, panel);
     } while (++tap < j->taps);
-    float *const c = j->c;
     const int64_t pitch = j->pitch;
     if (j->add)
         UNROLLED for (int i = 0; i < rows; i++)
@@ -82,7 +83,8 @@ SS_INLINE void tile(const int rows, const int width, const job *j) {
         UNROLLED for (int v = 0; v < width; v++) ((ss_vector *)(c + i * pitch))[v] = sums[i][v];
 }
 
-#define TILE(rows, width) static void tile_##rows##_##width(const job *j) { tile(rows, width, j); }
+#define TILE(rows, width) \
+    static void tile_##rows##_##width(STRIP) { tile(rows, width, j, table, c, ahead); }
 #define FEW(each, width) each(1, width) each(2, width) each(3, width)
 #define ALL(each, width) FEW(each, width) each(4, width) each(5, width) each(6, width)
 #if SS_LANES == 16
@@ -94,7 +96,7 @@ SS_INLINE void tile(const int rows, const int width, const job *j) {
 #endif
 TILES(TILE)
 #define ENTRY(rows, width) [rows][width] = tile_##rows##_##width,
-static void (*const tiles[ROWS + 1][9])(const job *) = {TILES(ENTRY)};
+static void (*const tiles[ROWS + 1][9])(STRIP) = {TILES(ENTRY)};
 
 /* How many of the remaining vectors the next tiles take. A few rows leave registers for more. */
 SS_INLINE int64_t width_for(int64_t rows, int64_t vectors) {
@@ -111,43 +113,46 @@ SS_INLINE strips strips_of(int64_t rows, const int64_t most) {
 }
 
 /* One block of the depth. `then` is where the right side goes on after it. */
-static void block(int64_t rows, int64_t columns, job j, uintptr_t then) {
-    const uint64_t *const table = j.rows;
+static void block(int64_t rows, int64_t columns, job j, const uint64_t *table, float *c,
+                  uintptr_t then) {
     const WEIGHT *const b = j.b;
-    float *const c = j.c;
     const int64_t vectors = ss_ceildiv(columns, SS_LANES);
     strips s = strips_of(rows, ROWS);
     j.ahead_step = ss_ceildiv(4 * WEIGHT_BYTES * j.b_step, s.count);
+    const uintptr_t fetched = j.taps * (j.run / 4) * j.ahead_step; /* by one strip */
     for (int64_t v = 0, width; v < vectors; v += width) {
         width = width_for(rows, vectors - v);
         if (width == 3) s = strips_of(rows, 4);
-        j.b = b + v / VECTORS * j.panel, j.rows = table, j.c = c + v * SS_LANES;
-        j.ahead = v + width < vectors ? (uintptr_t)(j.b + width / VECTORS * j.panel) : then;
-        for (int64_t strip = 0; strip < s.count; strip++) {
+        j.b = b + v / VECTORS * j.panel;
+        uintptr_t ahead = v + width < vectors ? (uintptr_t)(j.b + width / VECTORS * j.panel) : then;
+        for (int64_t strip = 0, i = 0; strip < s.count; strip++, ahead += fetched) {
             const int64_t height = s.height + (strip < s.taller);
-            tiles[height][width](&j);
-            j.rows += height * j.row_step, j.c += height * j.pitch;
-            j.ahead += j.taps * (j.run / 4) * j.ahead_step;
+            tiles[height][width](&j, table + i * j.row_step, c + i * j.pitch + v * SS_LANES, ahead);
+            i += height;
         }
     }
 }
 
-void MULTIPLY(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch, int add) {
+void BEFORE(MULTIPLY)(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch,
+                      int add, uintptr_t then) {
     /* A block is some whole taps, or else a part of one. */
     const int64_t blocks = ss_max(ss_ceildiv(a.taps * a.run, DEPTH), 1);
     const int64_t taps = blocks == 1 ? a.taps : ss_ceildiv(a.taps, blocks);
     const int64_t run = a.run <= DEPTH ? DEPTH : (ss_ceildiv(a.run, ss_ceildiv(a.run, DEPTH)) + 3) & -4;
-    const uintptr_t beyond = (uintptr_t)b.data + WEIGHT_BYTES * ss_ceildiv(columns, SS_PANEL) * b.panel;
-    job j = {.row_step = a.taps, .b = b.data, .b_step = b.step, .panel = b.panel, .c = c,
-             .pitch = pitch, .add = add};
+    job j = {.row_step = a.taps, .b = b.data, .b_step = b.step, .panel = b.panel, .pitch = pitch, .add = add};
     for (int64_t tap = 0; tap < a.taps; tap += j.taps) {
-        j.rows = a.rows + tap, j.taps = a.run > DEPTH ? 1 : ss_min(taps, a.taps - tap), j.first = 0;
+        j.taps = a.run > DEPTH ? 1 : ss_min(taps, a.taps - tap), j.first = 0;
         do {
             j.run = ss_min(run, a.run - j.first);
             const WEIGHT *const next = j.b + j.taps * j.run * b.step;
             const int last = tap + j.taps == a.taps && j.first + j.run == a.run;
-            block(rows, columns, j, last ? beyond : (uintptr_t)next);
+            block(rows, columns, j, a.rows + tap, c, last ? then : (uintptr_t)next);
             j.b = next, j.add = 1;
         } while ((j.first += run) < a.run);
     }
+}
+
+void MULTIPLY(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch, int add) {
+    const uintptr_t beyond = (uintptr_t)b.data + WEIGHT_BYTES * ss_ceildiv(columns, SS_PANEL) * b.panel;
+    BEFORE(MULTIPLY)(rows, columns, a, b, c, pitch, add, beyond);
 }
