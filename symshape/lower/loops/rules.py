@@ -317,7 +317,7 @@ def _reduce(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
 def _combined(
     e: Elements,
     op: str,
-    dtype: str,
+    dtype: DType,
     term: Callable[[Sequence[Dim]], Expr],
     extents: Sequence[Dim],
     outer: Sequence[Dim],

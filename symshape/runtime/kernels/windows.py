@@ -6,6 +6,7 @@ import numpy as np
 
 from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import kernel as register
+from symshape.runtime.kernels.registry import rounds_once
 
 Ints = tuple[int, ...]
 
@@ -30,6 +31,7 @@ def patches(
 
 
 @register("Depthwise")
+@rounds_once
 def depthwise(patches: Array, weights: Array) -> Array:
     result: Array = np.einsum("...tc,tc->...c", patches, weights)
     return result
