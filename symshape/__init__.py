@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from symshape.api.custom import register_op
     from symshape.api.files import load, save
     from symshape.api.jit import jit, trace
+    from symshape.api.passes import rewrite
+    from symshape.api.proving import prove
     from symshape.api.prune import prune
     from symshape.api.session import InferenceSession
     from symshape.dsl.functions.arithmetic import (
@@ -163,6 +165,7 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "prove",
     "prune",
     "reciprocal",
     "register_op",
@@ -170,6 +173,7 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "rewrite",
     "rms_norm",
     "roll",
     "round",
@@ -225,6 +229,8 @@ _HOMES = {
     "symshape.api.custom": "register_op",
     "symshape.api.files": "load save",
     "symshape.api.jit": "jit trace",
+    "symshape.api.passes": "rewrite",
+    "symshape.api.proving": "prove",
     "symshape.api.prune": "prune",
     "symshape.api.session": "InferenceSession",
     "symshape.dsl.differentiation": "grad vjp",
@@ -236,6 +242,9 @@ _HOMES = {
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
 if not TYPE_CHECKING:  # a type checker should still catch a misspelt name
+    # The function takes the name of the subpackage, which an import binds only the first time.
+    importlib.import_module("symshape.rewrite")
+    del globals()["rewrite"]
 
     def __getattr__(name: str) -> object:
         if name in _HOME_OF:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from symshape.api.files import Model, as_graph
+from symshape.api.passes import GivenPass, run_given
 from symshape.dsl.graph import Graph
+from symshape.infer import infer
 from symshape.lower.backends.registry import compile_graph
 from symshape.runtime.program import Program
 
@@ -16,9 +18,12 @@ def compile(
     threads: int | None = None,
     *,
     state: Mapping[str, str] | str | None = None,
+    passes: Sequence[GivenPass] = (),
 ) -> Program:
     """Compile a graph, or a model that `load` takes, once for every size.
 
     `state` names the output that feeds each such input in a stream; "auto" goes by usual names.
+    `passes` are functions from graph to graph, which run before the back end's own.
     """
-    return compile_graph(as_graph(graph), backend, threads, typed=False, state=state)
+    source = run_given(infer(as_graph(graph)), passes) if passes else as_graph(graph)
+    return compile_graph(source, backend, threads, typed=bool(passes), state=state)

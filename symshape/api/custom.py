@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from symshape.base.errors import Error, LimitError, ShapeError
+from symshape.dsl import calls
+from symshape.dsl.custom import array_function, pull_back
 from symshape.infer.context import RULES, Results, Rule, RuleContext
 from symshape.infer.custom import RuleNode, apply_rule
 from symshape.infer.elements import contents
@@ -18,6 +20,7 @@ from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import REQUIRED, Attribute, open_op
 from symshape.ir.types import Array, Tensor, TensorType
 from symshape.rewrite.decompositions import COMPOSITES
+from symshape.rewrite.gradients import RULES as GRADIENTS
 from symshape.runtime.kernels import KERNELS
 from symshape.runtime.kernels.registry import NumpyKernel, attribute_name
 from symshape.symbolic import dims as d
@@ -28,13 +31,16 @@ _BUILT_IN = frozenset(op for op in OPS if "." not in op)
 Function = Callable[..., Any]
 
 
-def register_op(name: str, *, shape: Function, kernel: Function | None = None) -> None:
-    """Teach symshape the op `"domain.Op"`, in place of any earlier one of that name.
+def register_op(
+    name: str, *, shape: Function, kernel: Function | None = None, gradient: Function | None = None
+) -> Function:
+    """Teach symshape the op `"domain.Op"`, and give the function that calls it from array code.
 
     `shape(node, *operands, **attributes)` gives the shapes of its results, and
     `kernel(*arrays, **attributes)` computes them. Each gets the attributes that it names as
     keyword-only parameters, or all of them if it has `**`. Without a kernel, a model that has the
-    op is analysed but cannot run.
+    op is analysed but cannot run. `gradient(result_grad, result, *operands, **attributes)` is array
+    code that gives the gradient of each operand. An earlier op of that name is replaced.
     """
     if not isinstance(name, str) or not name:
         raise Error(f'the name of an op is a string such as "my.domain.Op", not {name!r}')
@@ -43,8 +49,8 @@ def register_op(name: str, *, shape: Function, kernel: Function | None = None) -
     for other in OPS:
         if other != name and attribute_name(other) == attribute_name(name):
             raise Error(f"the name {name!r} is too like that of the op {other!r}")
-    if not callable(shape) or not (kernel is None or callable(kernel)):
-        raise Error("shape and kernel must be functions")
+    if not callable(shape) or not all(f is None or callable(f) for f in (kernel, gradient)):
+        raise Error("shape, kernel and gradient must be functions")
     keywords = [*_keywords(shape), *(_keywords(kernel) if kernel else ())]
     needed = (p.name for p in keywords if p.kind is p.KEYWORD_ONLY and p.default is p.empty)
     OPS[name] = open_op(name, dict.fromkeys(needed, Attribute("any", REQUIRED)))
@@ -53,6 +59,21 @@ def register_op(name: str, *, shape: Function, kernel: Function | None = None) -
     KERNELS.pop(name, None)
     if kernel is not None:
         KERNELS[name] = NumpyKernel(partial(_run, shape, kernel), counts_results=False)
+    GRADIENTS.pop(name, None)
+    if gradient is not None:
+        GRADIENTS[name] = partial(pull_back, partial(_with_attributes, gradient))
+    return array_function(name, partial(_count_results, shape))
+
+
+def _count_results(
+    rule: Function, types: Sequence[TensorType | None], attrs: Mapping[str, Any]
+) -> int:
+    """A trial of the rule. Any fault in it is reported when the node is added."""
+    node = RuleNode(lambda *_: None, lambda *_: d.symbol("size"), calls.writer().facts.decide)
+    try:
+        return len(apply_rule(_with_attributes(rule, attrs), node, types))
+    except Exception:
+        return 1
 
 
 def _keywords(function: Function) -> list[inspect.Parameter]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
 from symshape.api.checking import advising
 from symshape.api.files import load
 from symshape.api.options import inferred
+from symshape.api.passes import run_given
 from symshape.base.errors import Error
-from symshape.infer.verify import verify
 from symshape.ir.structure import check_structure
 from symshape.ir.text import print_graph
 from symshape.lower.backends import registry
@@ -39,11 +40,9 @@ def lowered(
         graph = inferred(source, **sizes)
     if passes is None:
         graph = registry.lowered(graph, chosen)
-    for name in (passes or "").replace(",", " ").split():
-        # The numpy back end runs any kernel, though it makes none.
-        before = graph
-        graph = registry.lowered(graph, NATIVE if chosen is NUMPY else chosen, [name])
-        verify(graph, before)
+    else:  # the numpy back end runs any kernel, though it makes none
+        names = re.sub(r"\s*:\s*", ":", passes).replace(",", " ").split()
+        graph = run_given(graph, names, NATIVE if chosen is NUMPY else chosen)
     if emit == "ir":
         check_structure(graph)
         return print_graph(graph)

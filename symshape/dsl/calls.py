@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import functools
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, NoReturn, ParamSpec, TypeVar, cast
+
+import numpy as np
+import sympy
 
 from symshape.base.errors import Error, ShapeError
 from symshape.dsl.branching import line_of
@@ -16,6 +22,7 @@ from symshape.dsl.value import Value
 from symshape.ir import graph as ir
 from symshape.ir.requirements import OperandSize, Origin, Requirement
 from symshape.rewrite.writer import Writer
+from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim
 
 P = ParamSpec("P")
@@ -41,7 +48,7 @@ def _callers_line() -> str:
     return line_of(frame)
 
 
-def traced(body: Callable[P, R]) -> Callable[P, R]:
+def as_one_call(body: Callable[P, R]) -> Callable[P, R]:
     """Run `body` as one call by the user: its nodes and its errors all name that call's line."""
 
     @functools.wraps(body)
@@ -51,21 +58,23 @@ def traced(body: Callable[P, R]) -> Callable[P, R]:
         drafts = [value._draft for value in _values((*args, *kwargs.values()))]
         draft = min(drafts, key=lambda draft: draft.loose, default=None) or Draft(loose=True)
         origin = Origin("", body.__name__, _callers_line())
-        token = _WRITER.set(Writer(draft, origin))
         try:
-            with draft.all_or_nothing():
+            with writing(Writer(draft, origin)), draft.all_or_nothing():
                 results = body(*args, **kwargs)
         except Error as error:
             text = str(error)
             named = text if text.startswith(str(origin)) else f"{origin}: {text}"
             raise type(error)(named) from None
-        finally:
-            _WRITER.reset(token)
         for value in _values([results]):
             draft.name(value._ir, origin.op)
         return results
 
-    OPERATIONS[body.__name__] = call
+    return call
+
+
+def traced(body: Callable[P, R]) -> Callable[P, R]:
+    """One call by the user, which operators can find by its name."""
+    call = OPERATIONS[body.__name__] = as_one_call(body)
     return call
 
 
@@ -73,6 +82,43 @@ def function(body: Callable[P, R]) -> Callable[P, R]:
     """A traced function that `symshape` exports."""
     call = FUNCTIONS[body.__name__] = traced(body)
     return call
+
+
+@contextmanager
+def writing(w: Writer[Draft]) -> Iterator[None]:
+    """Array functions add to this writer's graph, and their nodes stem from its origin."""
+    token = _WRITER.set(w)
+    try:
+        yield
+    finally:
+        _WRITER.reset(token)
+
+
+@contextmanager
+def users_code(subject: str) -> Iterator[None]:
+    """Report what a user's function raises as that function's fault, with its line."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, Error) and str(error).startswith("the pass"):
+            raise
+        lines = [
+            f" at {Path(frame.f_code.co_filename).name}:{line}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if not frame.f_globals["__name__"].startswith(("symshape.", "importlib", "contextlib"))
+        ]
+        place = lines[0] if lines else ""
+        kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
+        raise Error(f"{subject} failed{place}: {kind}{error}") from error
+
+
+def plain_operand(operand: Any) -> Any:
+    """A user's operand as `results` takes it."""
+    if isinstance(operand, np.ndarray | np.generic):
+        return OPERATIONS["asarray"](operand)
+    if isinstance(operand, list | tuple):
+        return list(map(d.normalize, operand))
+    return d.normalize(operand) if isinstance(operand, sympy.Basic) else operand
 
 
 def writer() -> Writer[Draft]:

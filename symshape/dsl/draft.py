@@ -6,12 +6,26 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from symshape.base.errors import Error
 from symshape.infer import Builder
 from symshape.ir import graph as ir
 from symshape.symbolic import dims as d
+
+
+class Uses:
+    """The node that makes each value and those that read it, in a graph and its bodies."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        self.last = graph.nodes[-1:]
+        self.producers = {value: node for node in graph.walk() for value in node.outputs}
+        self.users: dict[ir.Value, list[ir.Node]] = {}
+        for node in graph.walk():
+            returned = (value for body in node.bodies.values() for value in body.outputs)
+            for value in dict.fromkeys((*filter(None, node.inputs), *returned)):
+                self.users.setdefault(value, []).append(node)
 
 
 class Draft(Builder):
@@ -20,9 +34,13 @@ class Draft(Builder):
     `ss.arange(n)` has no operand to name a graph, so it is `loose` until it meets one.
     """
 
-    def __init__(self, name: str = "main", *, loose: bool = False) -> None:
-        super().__init__(name)
+    def __init__(
+        self, name: str = "main", outer: Builder | None = None, *, loose: bool = False
+    ) -> None:
+        super().__init__(name, outer)
+        self._uses: Uses | None = None
         self.loose = loose
+        self.handles: WeakValueDictionary[ir.Value, Any] = WeakValueDictionary()  # users' own
         self._adopted: dict[ir.Value, ir.Value] = {}
         self._named: Counter[str] = Counter()
 
@@ -32,6 +50,17 @@ class Draft(Builder):
             self._named[stem] += 1
             value.name = f"{stem}_{self._named[stem]}"
         return value
+
+    def producer(self, value: ir.Value) -> ir.Node | None:
+        return self._current_uses().producers.get(value)
+
+    def users(self, value: ir.Value) -> list[ir.Node]:
+        return self._current_uses().users.get(value, [])
+
+    def _current_uses(self) -> Uses:
+        if self._uses is None or self._uses.last != self.graph.nodes[-1:]:
+            self._uses = Uses(self.graph)
+        return self._uses
 
     @classmethod
     def continuing(cls, typed: ir.Graph) -> Self:
@@ -59,7 +88,7 @@ class Draft(Builder):
 
     def adopt(self, source: Draft, value: ir.Value) -> ir.Value:
         """This draft's copy of a value from a loose one."""
-        if source is self:
+        if source is self or (self.outer is not None and source.root is self.root):
             return value
         if not source.loose:
             raise Error("the values belong to different graphs")

@@ -11,6 +11,7 @@ from symshape.base.errors import Error, LimitError, ShapeError
 from symshape.dsl.arguments import DTypeLike, as_dtype, as_shape
 from symshape.dsl.draft import Draft
 from symshape.dsl.functions.create import asarray
+from symshape.dsl.node import Node
 from symshape.dsl.sizes import Sizes
 from symshape.dsl.value import Operand, Value
 from symshape.infer import infer
@@ -61,6 +62,12 @@ class Graph:
         draft = self._typed
         named = zip(draft.graph.output_names, draft.graph.outputs, strict=True)
         return MappingProxyType({name: Value(draft, x) for name, x in named})
+
+    @property
+    def nodes(self) -> list[Node[Value]]:
+        """The nodes in the order in which they run. Each has its own `bodies`."""
+        draft = self._typed
+        return [Node(draft, node, Value) for node in draft.graph.nodes]
 
     def input(self, name: str, shape: Sequence[Dim], dtype: DTypeLike = "float32") -> Value:
         """Add an input. Its sizes are integers, symbols from `dims` or formulas in them."""

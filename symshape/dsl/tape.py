@@ -73,6 +73,6 @@ def _apply_rule(step: Step) -> None:
 
 def accumulate(step: Step, value: Value, part: Value) -> None:
     """Add a part to a value's gradient, which always has that value's own type."""
-    same = len(part.dims) == len(value.dims) and all(map(step.facts.equal, part.dims, value.dims))
+    same = step.same_shape(part, value)
     part = step.cast(part if same else step.reshape(part, value.dims), value.dtype)
     step.totals[value] = step.Add(step.totals[value], part) if value in step.totals else part

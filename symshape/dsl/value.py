@@ -11,11 +11,12 @@ import sympy
 from symshape.base.errors import Error, ShapeError
 from symshape.dsl.arguments import DTypeLike, ShapeLike
 from symshape.dsl.draft import Draft
+from symshape.dsl.node import Node
 from symshape.dsl.registry import OPERATIONS
 from symshape.dsl.sizes import Sizes, view
 from symshape.ir import graph as ir
 from symshape.ir.dtypes import DType
-from symshape.ir.types import Array, Shape, TensorType
+from symshape.ir.types import Array, Shape, Tensor, TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -60,11 +61,19 @@ class _DTypeName(str):
 class Value:
     """A tensor of a graph: a dtype and a symbolic shape, with NumPy's operators and indexing."""
 
-    __slots__ = ("_draft", "_ir")
+    __slots__ = ("__weakref__", "_draft", "_ir")
     __array_ufunc__ = None  # so that `array + value` comes here
 
-    def __init__(self, draft: Draft, value: ir.Value) -> None:
-        self._draft, self._ir = draft, value
+    _draft: Draft
+    _ir: ir.Value
+
+    def __new__(cls, draft: Draft, value: ir.Value) -> Value:
+        """One handle for each value, so that `is` tells whether two are the same."""
+        handle: Value | None = draft.handles.get(value)
+        if handle is None:
+            handle = draft.handles[value] = super().__new__(cls)
+            handle._draft, handle._ir = draft, value
+        return handle
 
     @property
     def _shape(self) -> Shape:
@@ -101,6 +110,35 @@ class Value:
     def size(self) -> Dim:
         """The number of elements."""
         return cast(Dim, view(self._size, self._draft))
+
+    @property
+    def name(self) -> str:
+        """Its name in the graph, which need not be unique."""
+        return self._ir.name
+
+    @property
+    def producer(self) -> Node[Value] | None:
+        """The node that computes it, or None for an input."""
+        node = self._draft.producer(self._ir)
+        return None if node is None else Node(self._draft, node, Value)
+
+    @property
+    def users(self) -> list[Node[Value]]:
+        """The nodes that read it."""
+        return [Node(self._draft, node, Value) for node in self._draft.users(self._ir)]
+
+    @property
+    def constant(self) -> Array | None:
+        """Its elements as a read-only array, if they are the same in every run and are known."""
+        type_ = self._draft.type_of(self._ir)
+        if not isinstance(type_, TensorType):
+            return None
+        if type_.constant is not None:
+            return type_.constant.array
+        known = type_.contents
+        if known is None or not all(isinstance(x, int | float) for x in known.flat):
+            return None
+        return Tensor.of(known.tolist(), type_.dtype).array.reshape(known.shape)
 
     @property
     def T(self) -> Value:

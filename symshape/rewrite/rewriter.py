@@ -54,7 +54,9 @@ class Rewriter(Builder):
             return node
         bodies = node.bodies
         if not has_trait(node, Trait.KERNEL):
-            bodies = {key: Rewriter(body, self._change, self).run() for key, body in bodies.items()}
+            bodies = {
+                key: type(self)(body, self._change, self).run() for key, body in bodies.items()
+            }
         return replace(node, inputs=inputs, bodies=bodies)
 
     def inline(self, body: Graph) -> list[Value]:

@@ -9,7 +9,7 @@ import symshape as ss
 from symshape.dsl.functions import FUNCTIONS
 
 TOOLS = """Analysis Error Graph InferenceSession Notice Program ShapeError Value
-analyze compile dims grad jit load prune register_op save trace vjp"""
+analyze compile dims grad jit load prove prune register_op rewrite save trace vjp"""
 ARRAY_FUNCTIONS = """
 abs acos acosh add all any arange argmax argmin argsort asarray asin asinh astype atan atan2 atanh
 avg_pool bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
@@ -43,7 +43,7 @@ def test_the_names():
         "logsumexp(x, axis=None, keepdims=False)",
         "group_norm(x, groups, scale=None, bias=None, epsilon=1e-05, channels_last=False)",
         'grid_sample(x, grid, mode="bilinear", padding_mode="zeros", align_corners=True)',
-        'compile(graph, backend="auto", threads=None, *, state=None)',
+        'compile(graph, backend="auto", threads=None, *, state=None, passes=())',
     ],
 )
 def test_signature(call):

@@ -8,6 +8,7 @@ import symshape as ss
 from symshape import onnx_backend
 from symshape.infer.context import RULES
 from symshape.ir.ops import OPS
+from symshape.rewrite.gradients import RULES as GRADIENTS
 from symshape.runtime.kernels import KERNELS
 
 
@@ -16,7 +17,7 @@ def _forget_registered_ops():
     before = set(OPS)
     yield
     for name in OPS.keys() - before:
-        for registry in (OPS, RULES, KERNELS):
+        for registry in (OPS, RULES, KERNELS, GRADIENTS):
             registry.pop(name, None)
 
 
@@ -169,3 +170,35 @@ def test_a_later_registration_replaces_an_earlier_one(load):
 def test_refused_names(name):
     with pytest.raises(ss.Error):
         ss.register_op(name, shape=pool_shape)
+
+
+def test_array_code_calls_it_and_takes_its_gradient(backend):
+    def pool_shape(node, x, *, width):
+        node.require(x.shape[1] % width == 0, "the width must divide a row")
+        return x.shape[0], x.shape[1] // width
+
+    pool = ss.register_op(
+        "my.Squares",
+        shape=pool_shape,
+        kernel=lambda x, *, width: (x * x).reshape(len(x), x.shape[1] // width, width).sum(2),
+        gradient=lambda g, y, x, *, width: 2 * x * ss.repeat(g, width, axis=1),
+    )
+    graph = ss.trace(lambda x: ss.sum(ss.sin(pool(x, width=3))), [*ss.dims("n"), 6])
+    program = ss.compile(ss.grad(graph), backend)
+    for rows in (0, 1, 3):
+        x = np.linspace(0, 1, 6 * rows, dtype="float32").reshape(rows, 6)
+        want = 2 * x * np.cos((x * x).reshape(rows, 2, 3).sum(2)).repeat(3, 1)
+        np.testing.assert_allclose(program(x), want, 1e-5, 1e-6)
+
+
+def test_several_results_and_a_gradient_of_the_wrong_shape():
+    both = ss.register_op(
+        "my.Both",
+        shape=lambda node, x: [x, x],
+        kernel=lambda x: (x, -x),
+        gradient=lambda grads, results, x: (grads[0] - grads[1])[:, None],
+    )
+    graph = ss.trace(lambda x: ss.sum(both(x)[1]), ss.dims("n"))
+    assert ss.compile(graph, "numpy")(np.ones(2, "float32")) == -2
+    with pytest.raises(ss.Error, match=r"the gradient of my.Both at test_custom.py.*\[n, 1\]"):
+        ss.grad(graph)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from filecheck.matcher import Matcher
 from filecheck.options import parse_argv_options
-from lowering import lowered, numpy_program
 from support import assert_same
 
 import symshape as ss
@@ -17,6 +16,7 @@ from symshape.dsl.graph import unwrap
 from symshape.infer import infer
 from symshape.lower.pipeline import PASSES
 from symshape.symbolic import dims as d
+from symshape.testing import check_passes
 
 FILES = sorted(Path(__file__).parent.glob("*.ssir"))
 STAGES = sorted(Path(__file__).parent.glob("stages/*.ssir"))  # each has an EMIT line
@@ -41,8 +41,8 @@ def feeds_for(graph):
 
 
 @each_file
-def test_the_check_lines_match(path, tmp_path):
-    assert_checks_match(path, ["--passes", ",".join(passes_of(path))], tmp_path)
+def test_the_check_lines_match_and_each_pass_keeps_the_values(path):
+    check_passes(path)
 
 
 @pytest.mark.parametrize("path", STAGES, ids=lambda path: path.stem)
@@ -61,25 +61,6 @@ def assert_checks_match(path, flags, tmp_path):
         assert main(["lower", str(path), *flags]) == 0
     options = parse_argv_options(["filecheck", str(path), "--input-file", str(lowered)])
     assert Matcher.from_opts(options).run() == 0
-
-
-@each_file
-def test_values_and_refusals_are_the_same_after_each_pass(path):
-    graph = infer(unwrap(ss.load(path)))
-    original, feeds, runs = numpy_program(graph), list(feeds_for(graph)), 0
-    for name in passes_of(path):
-        graph = lowered(graph, [name])
-        program = numpy_program(graph)
-        for feed in feeds:
-            try:
-                want = original.run(feed)
-            except ss.ShapeError:
-                with pytest.raises(ss.ShapeError):
-                    program.run(feed)
-                continue
-            assert_same(program.run(feed), want)
-            runs += 1
-    assert runs
 
 
 def test_every_pass_has_a_file():

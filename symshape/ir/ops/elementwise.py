@@ -8,6 +8,7 @@ from symshape.ir.ops.registry import choice, required
 from symshape.ir.ops.traits import Trait
 
 ONE_WAY = Trait.ELEMENTWISE | Trait.ONE_WAY
+COMMUTES = Trait.ELEMENTWISE | Trait.COMMUTATIVE
 define = partial(registry.define, traits=Trait.ELEMENTWISE)
 as_stored = partial(registry.define, traits=Trait.ELEMENTWISE | Trait.AS_STORED)
 
@@ -28,15 +29,17 @@ define("BitwiseNot", "x:I -> y:I", PROPAGATES)
 as_stored("Cast", "x -> y:to", PROPAGATES, to=required("dtype"), saturate=1, round_mode="up")
 as_stored("BitCast", "x -> y:to", PROPAGATES, to=required("dtype"))
 
-define("Add Sub Mul Div", "a b -> y", PROPAGATES)
+define("Add Mul", "a b -> y", PROPAGATES, traits=COMMUTES)
+define("Sub Div", "a b -> y", PROPAGATES)
 define("Mod", "a b -> y", PROPAGATES, fmod=0)
 define("Pow", "base exponent:U -> y", PROPAGATES)
 define("PRelu", "x slope -> y", PROPAGATES, traits=ONE_WAY)
-define("And Or Xor", "a:bool b:bool -> y:bool", PROPAGATES)
-define("BitwiseAnd BitwiseOr BitwiseXor", "a:I b:I -> y:I", PROPAGATES)
+define("And Or Xor", "a:bool b:bool -> y:bool", PROPAGATES, traits=COMMUTES)
+define("BitwiseAnd BitwiseOr BitwiseXor", "a:I b:I -> y:I", PROPAGATES, traits=COMMUTES)
 define("BitShift", "a:I b:I -> y:I", PROPAGATES, direction=required("str", "LEFT", "RIGHT"))
-define("Equal Less LessOrEqual Greater GreaterOrEqual", "a b -> y:bool", PROPAGATES)
-define("Min Max Sum Mean", "xs* -> y", PROPAGATES)
+define("Equal", "a b -> y:bool", PROPAGATES, traits=COMMUTES)
+define("Less LessOrEqual Greater GreaterOrEqual", "a b -> y:bool", PROPAGATES)
+define("Min Max Sum Mean", "xs* -> y", PROPAGATES, traits=COMMUTES)
 as_stored("Where", "condition:bool a b -> y", PROPAGATES)
 # Ours: `round(x) + zero`, held to the range of the dtype. NaN gives its least value.
 define("Saturate", "x:float32 zero:I -> y:I", PROPAGATES)

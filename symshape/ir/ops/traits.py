@@ -9,6 +9,7 @@ class Trait(Flag):
     NONE = 0
     ELEMENTWISE = auto()  # each result element depends on the same, broadcast, position
     ONE_WAY = auto()  # an elementwise op whose other operands broadcast onto the first
+    COMMUTATIVE = auto()  # the order of its operands does not matter
     VIEW = auto()  # each result element is one of the first operand's, found by index arithmetic
     KEEPS_ORDER = auto()  # a view that changes the shape alone
     PERMUTES_AXES = auto()  # a view that changes the order of the axes alone

@@ -80,6 +80,9 @@ class Step(Writer[Builder]):
         if any(value in self.totals for value in self.node.outputs[1:]):
             self.refuse("through its later results")
 
+    def same_shape(self, a: Value, b: Value) -> bool:
+        return len(a.dims) == len(b.dims) and all(map(self.facts.equal, a.dims, b.dims))
+
     def zeros(self, like: Value) -> Value:
         return self.fill(like.dims, 0, like.dtype)
 

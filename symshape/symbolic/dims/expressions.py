@@ -11,6 +11,7 @@ from sympy import Symbol as Symbol
 
 from symshape.base import limits
 from symshape.base.errors import LimitError
+from symshape.symbolic.dims.symbols import Symbol as SizeSymbol
 
 Dim: TypeAlias = int | sympy.Expr
 Cond: TypeAlias = Dim  # a bool or a `Condition`; the same functions walk both
@@ -32,6 +33,11 @@ class DimCall(sympy.Function):
     compute: ClassVar[Callable[..., int]]
 
     @classmethod
+    def _imp_(cls, *args: int) -> int:
+        """What `sympy.lambdify` calls."""
+        return cls.compute(*args)
+
+    @classmethod
     def eval(cls, *args: sympy.Expr) -> sympy.Integer | None:
         if all(arg.is_Integer for arg in args):
             return sympy.Integer(int(cls.compute(*map(int, args))))
@@ -40,7 +46,7 @@ class DimCall(sympy.Function):
 
 @memoized
 def symbol(name: str) -> Symbol:
-    return sympy.Symbol(name, integer=True, nonnegative=True)
+    return SizeSymbol(name, integer=True, nonnegative=True)
 
 
 @memoized
