@@ -12,7 +12,7 @@ from symshape.infer.forward import Replay
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Origin, Requirement
-from symshape.ir.types import symbols_of
+from symshape.ir.types import Tensor, symbols_of
 from symshape.rewrite.writer import Writer
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
@@ -33,6 +33,11 @@ class Rewriter(Builder):
         if outer is None:
             self.symbols.reserve(s for value in source.inputs for s in symbols_of(value.type))
             self.symbols.reserve(b.symbol for node in source.walk() for b in node.binds)
+
+    def constant(self, value: Value) -> Tensor | None:
+        """A value that has been folded keeps its old type, which does not know the elements."""
+        node = self.producers.get(value)
+        return node.attrs["value"] if node and node.op == "Constant" else super().constant(value)
 
     def require(self, requirement: Requirement) -> None:
         """What a replacement requires follows from what the node it replaces required."""

@@ -142,6 +142,18 @@ def test_a_qdq_graph_has_one_kernel_for_each_layer_and_keeps_its_weights_narrow(
         check(g.feed(n=n, h=h))
 
 
+def test_large_weights_are_summed_once_and_stay_bytes():
+    """They are past the size up to which `fold` widens a constant."""
+    g = Model()
+    x, floats = g.input(F, "m", 700), weights(600, 700).astype(F) / 256
+    trained = g.rounded(floats, 1 / 256, S8(0))
+    stored = g.DequantizeLinear(weights(700, 600), F(1 / 4096), S8(3))
+    results = [g.Gemm(g.rounded(x, 1 / 32, U8(128)), trained, transB=1), g.MatMul(x, stored)]
+    check = g.checker(results)
+    assert len(check.program.kernels) == 3
+    check(g.feed(m=3))
+
+
 def test_quantised_embeddings():
     g = Model()
     ids, tables = g.input(np.int32, "b", "n"), [codes(rows, 8) for rows in (9, 6, 2)]
@@ -154,7 +166,8 @@ def test_quantised_embeddings():
 def test_parameters_that_do_not_fit_are_refused():
     g = Model()
     y = g.MatMulInteger(g.input(U8, "m", 4), weights(4, 6), g.input(U8, "z"))
-    program = ss.compile(g.graph([y]), "native")
+    with pytest.warns(UserWarning, match="NumPy"):
+        program = ss.compile(g.graph([y]), "native")
     assert program.run(g.feed(m=3, z=3))[0].shape == (3, 6)
     with pytest.raises(ss.Error, match="MatMulInteger"):
         program.run(g.feed(m=3, z=2))

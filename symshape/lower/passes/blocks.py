@@ -75,10 +75,10 @@ def blocks(graph: Graph) -> Graph:
 
 
 def _is_narrow(node: Node) -> bool:
-    """Whether it dequantises bytes in blocks, or integers of fewer bits."""
+    """Whether it dequantises integers of 8 bits or fewer."""
     if node.op != "DequantizeLinear" or (x := node.inputs[0]) is None or not x.dtype.is_integer:
         return False
-    return x.dtype.bits < 8 or (x.dtype.bits == 8 and node.attrs["block_size"] > 0)
+    return x.dtype.bits <= 8
 
 
 def _expand_gemm(w: W, node: Node) -> Replacement:
@@ -112,7 +112,8 @@ def _dequantized(w: W, matrix: Value | None, axis: int) -> _Weights | None:
         return None
     along, size = node.attrs["axis"] % 2, node.attrs["block_size"]
     blocked = along if size else 1 - along  # a scale for each slice makes the slice a block
-    return _constant_weights(x, scales, node.operand(2), axis, size) if blocked == axis else None
+    fits = blocked == axis or (not size and scales.tensor.size == 1)
+    return _constant_weights(x, scales, node.operand(2), axis, size) if fits else None
 
 
 def _constant_weights(
@@ -125,15 +126,15 @@ def _constant_weights(
     whole = x.shape[axis] + -x.shape[axis] % 8
     size, shape = min(block_size or whole, whole), list(x.shape)
     shape[axis] = -(-shape[axis] // size)
-    wanted = tuple(shape) if block_size else (shape[1 - axis],)
-    numbers = [_reshaped(tensor, shape) for tensor in given if tensor and tensor.shape == wanted]
+    wanted = [tuple(shape)] if block_size else [(shape[1 - axis],), (1,), ()]
+    numbers = [_reshaped(tensor, shape) for tensor in given if tensor and tensor.shape in wanted]
     if len(numbers) < len(given) or size < _SMALLEST_BLOCK:
         return None
     return _Weights(x, numbers[0], numbers[1] if zeros else None, axis, size)
 
 
 def _reshaped(tensor: Tensor, shape: list[int]) -> Tensor:
-    return Tensor(tensor.dtype, shape, lambda: tensor.read().reshape(shape))
+    return Tensor(tensor.dtype, shape, lambda: np.resize(tensor.read(), shape))
 
 
 def _product(w: W, node: Node) -> Replacement:

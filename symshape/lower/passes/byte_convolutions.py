@@ -47,7 +47,7 @@ def conv_integer(
     else:
         signed = grouped(w, recoded(w, weights, INT8), groups)
         sums = correlate(w, x, signed, axes, padding, w.MatMulInteger)
-        if not is_middle(w_zero, weights.dtype):
+        if not is_middle(w, w_zero, weights.dtype):
             each = w.reshape(recoded(w, zero, INT8), (zero.tensor.size,))
             sums = less_product(w, sums, each, _window_sums(w, x, signed, axes, padding))
     owed = centred_sums(w, weights, zero, range(1, len(weights.dims)))

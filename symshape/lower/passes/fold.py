@@ -13,7 +13,7 @@ from symshape.ir.graph import Dims, Graph, Node, Value
 from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import Array, Tensor
 from symshape.lower.passes.identities import simplify
-from symshape.lower.passes.uniform import W, constant_of, evaluate, is_plain, made_by
+from symshape.lower.passes.uniform import W, evaluate, is_plain
 from symshape.rewrite.rewriter import Replacement, rewrite
 
 _LEAST_WEIGHT_BYTES = 4096
@@ -78,17 +78,11 @@ def _bytes(value: Value) -> int:
     return int(math.prod(value.dims)) * value.dtype.bits // 8
 
 
-def _constant(w: W, value: Value) -> Tensor | None:
-    """A value that this pass has folded keeps its old type, which does not know the elements."""
-    folded = made_by(w, value, "Constant")
-    return folded.attrs["value"] if folded else constant_of(value)
-
-
 def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
     given = [value for value in node.inputs if value is not None]
     if not given or has_trait(node, Trait.BROADCAST):
         return None
-    if any(_constant(w, value) is None or not value.dtype.is_number for value in given):
+    if any(w.builder.constant(value) is None or not value.dtype.is_number for value in given):
         return None
     if not all(isinstance(dim, int) for value in node.outputs for dim in value.dims):
         return None
@@ -102,7 +96,7 @@ def _from_constants(w: W, node: Node, keep_weights: bool) -> Replacement:
     )
     if written > read + limits.FOLDED_BYTES and not widens:
         return None
-    tensors = [_constant(w, value) if value else None for value in node.inputs]
+    tensors = [w.builder.constant(value) if value else None for value in node.inputs]
 
     def compute() -> list[Array] | None:
         return evaluate(node, [tensor.read() if tensor else None for tensor in tensors])

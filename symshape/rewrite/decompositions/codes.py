@@ -91,10 +91,10 @@ def centred(w: W, codes: Value, zero: Value) -> Value:
     return w.cast(w.Sub(w.cast(codes, INT32), w.cast(zero, INT32)), FLOAT32)
 
 
-def is_middle(zero: Value | None, dtype: DType) -> bool:
+def is_middle(w: W, zero: Value | None, dtype: DType) -> bool:
     """Whether a zero point is known to be 0 for the codes as signed bytes."""
     middle = 0 if dtype == INT8 else SIGN_BIT
-    if zero is not None and (constant := zero.tensor.constant) is not None:
+    if zero is not None and (constant := w.builder.constant(zero)) is not None:
         with suppress(Error):  # its file is absent, which matters only to a run
             return bool((constant.read() == middle).all())
     return zero is None and middle == 0
@@ -102,7 +102,7 @@ def is_middle(zero: Value | None, dtype: DType) -> bool:
 
 def code_sums(w: W, codes: Value, axes: Sequence[int]) -> Value:
     """Those of a weight are taken here, since `fold` would not widen a large one."""
-    if (weight := codes.tensor.constant) is None:
+    if (weight := w.builder.constant(codes)) is None:
         return total(w, w.cast(codes, INT32), axes)
     shape = map(int, reduced(weight.shape, axes, keepdims=1))
     return w.Constant(

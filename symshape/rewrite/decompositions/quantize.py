@@ -74,12 +74,12 @@ def byte_product(
     p = zero_point(w, a_zero, a.dtype, (*a.dims[:-1], 1), -2)
     q = zero_point(w, b_zero, b.dtype, (*b.dims[:-2], 1, b.dims[-1]))
     sides = [(a, p, a_zero, len(a.dims) - 1), (b, q, b_zero, len(b.dims) - 2)]
-    order = -1 if a.tensor.constant is not None and b.tensor.constant is None else 1
+    order = -1 if w.builder.constant(a) and not w.builder.constant(b) else 1
     (x, x_zero, _, x_depth), (weights, zero, given_zero, depth) = sides[::order]
     x = recoded(w, x, UINT8)
     sums = w.MatMulInteger(*(x, recoded(w, weights, INT8))[::order])
     sums = less_product(w, sums, recoded(w, x_zero, UINT8), centred_sums(w, weights, zero, [depth]))
-    if not is_middle(given_zero, weights.dtype):
+    if not is_middle(w, given_zero, weights.dtype):
         sums = less_product(w, sums, recoded(w, zero, INT8), code_sums(w, x, [x_depth]))
     return w.reshape(sums, shape)
 
