@@ -47,10 +47,12 @@ class Use(NamedTuple):
     route: tuple[Node | int, ...] = ()  # what changed the index on the way
     divisions: int = 0  # how often the index was moved and then split along other axes
     moved: bool = False  # since the last such split
+    stored: bool = False  # whether it is read where it lies, so that not even a view may join
 
     def has_room_for(self, node: Node) -> bool:
         divides = self.moved and _regroups(node)
-        return _has_room(self.group) and self.divisions + divides <= _MOST_DIVISIONS
+        fits = self.divisions + divides <= _MOST_DIVISIONS
+        return _has_room(self.group) and fits and not self.stored
 
 
 class Grouping:
@@ -121,8 +123,10 @@ class Grouping:
         if len(places) != 1 or self.roles[node] is Role.SCATTER:
             return False
         group, worst = next(iter(places))[0], max(use.access for use in uses)
-        if group is None or not _has_room(group) or worst is ReadPattern.REPEATED:
+        if group is None or not _has_room(group):
             return False
+        if worst is ReadPattern.REPEATED:
+            return self._is_regathered(node)
         if has_trait(node, Trait.CONTRACTION):  # one that has no microkernel is a loop in a loop
             return group.kind == "loops" and worst is ReadPattern.ALIGNED and not group.reductions
         if self.roles[node] is not Role.REDUCE:
@@ -138,6 +142,13 @@ class Grouping:
         group.rows = group.rows or (shape, axes)
         return group.rows == (shape, axes)
 
+    def _is_regathered(self, node: Node) -> bool:
+        """A gather of whole rows that one more such gather reads, as in a Resize, adds no work."""
+        readers = self._epilogues.readers.get(node.output, ())
+        if len(readers) != 1 or readers[0].inputs[1:] == (node.output,):
+            return False
+        return _gathers_rows(node) and _gathers_rows(readers[0])
+
     def _join(self, node: Node, uses: Iterable[Use]) -> None:
         for use in uses:
             assert use.group is not None
@@ -149,9 +160,9 @@ class Grouping:
 
     def _onward(self, node: Node, use: Use, position: int, operand: Value) -> Use:
         """How the kernel reads an operand of a node that it reads as `use` says."""
-        _, access, route, divisions, moved = use
-        if node.op == "Patches" and position == 0:  # they are read where they lie
-            return Use(None)
+        _, access, route, divisions, moved, _ = use
+        if node.op == "Patches" and position == 0:
+            return Use(use.group, stored=True)
         if moved and _regroups(node):
             return use._replace(divisions=divisions + 1, moved=False)
         if has_trait(node, Trait.KEEPS_ORDER):
@@ -232,6 +243,13 @@ class Grouping:
 
 def _has_room(group: Group | None) -> bool:
     return group is not None and len(group.nodes) < _MOST_NODES
+
+
+def _gathers_rows(node: Node) -> bool:
+    if node.op != "Gather":
+        return False
+    x, positions = data_operands(node)
+    return len(positions.dims) == 1 and (node.attrs["axis"] + 1) % len(x.dims) != 0
 
 
 def _regroups(node: Node) -> bool:
