@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import nvrtc
 import pytest
+from quantised_models import Model
 from support import assert_same
 from written import written
 
@@ -200,3 +201,12 @@ def test_the_emulator_catches_a_missing_barrier(emulated, monkeypatch, barrier):
     program, reference = both(lambda x: ss.logsumexp(x, axis=1), [n, m])
     x = floats(2, 1000)
     assert not np.allclose(program(x), reference(x), 1e-4)
+
+
+def test_quantising_rounds_and_saturates(cupy):
+    g = Model()
+    x = g.input(np.float32, "n")
+    graph = g.graph([g.rounded(x, 0.5, np.int8(-9)), *g.DynamicQuantizeLinear(x, results=3)])
+    program, reference = ss.compile(graph, "cuda"), ss.compile(graph, "numpy")
+    for values in (floats(301) * 50, np.float32([np.nan, np.inf, -np.inf, 0.25, 0.75])):
+        assert_same(program.run({x: values}), reference.run({x: values}))
