@@ -182,6 +182,8 @@ through(
     lambda w, past, new: w.Append(past, [0, 0], new, length=[d.add(past.dims[2], new.dims[2])]),
     *("2 c p k", "2 c m k"),
 )
+through("Checked", lambda w, x: w.Checked(x, w.Less(x, 1), fault="BAD_SHAPE"), "a b")
+add("Bind", ":int64", lows=[0], highs=[1])
 add("DepthToSpace", "n 4*c a b", blocksize=2)
 add("SpaceToDepth", "n c 2*a 2*b", blocksize=2)
 add("ReverseSequence", "b a", np.array([2, 1]))
@@ -255,7 +257,7 @@ add("MaxPool AveragePool", "n c w", kernel_shape=[2], strides=[2], ceil_mode=1)
 add("GlobalAveragePool GlobalMaxPool GlobalLpPool", IMAGE)
 add("MaxUnpool", "n c b", "n c b:int64", kernel_shape=[2], strides=[2])
 add("MaxRoiPool", IMAGE, "k 5", pooled_shape=[2, 2])
-add("RoiAlign", IMAGE, "k 4", "k:int64")
+add("RoiAlign RoiAlignChannelsLast", IMAGE, "k 4", "k:int64")
 for _padding in ("zeros", "border", "reflection"):
     add("GridSample", "n c a b", "n k p 2", padding_mode=_padding)
 add("GridSample", "n c a b k", "n 1 2 p 3", mode="nearest", align_corners=1)

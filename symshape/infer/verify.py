@@ -83,6 +83,8 @@ class _TypeChecker:
             *(requirement.condition for requirement in graph.requirements),
         ]
         self.symbols = {*graph.input_symbols(), *(binding.symbol for binding in binds)}
+        # What relates these to other sizes is checked on the data, before they are bound.
+        self.symbols -= {b.symbol for node in graph.nodes if node.op == "Bind" for b in node.binds}
         self.runner = _RuleRunner()
 
     def check_nodes(self, outer_symbols: Iterable[Symbol] = ()) -> None:

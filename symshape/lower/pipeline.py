@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from symshape.base.errors import Error
 from symshape.ir.graph import Graph
+from symshape.lower.lowerings import lower_ops
 from symshape.lower.passes.blocks import blocks
 from symshape.lower.passes.cse import cse
 from symshape.lower.passes.dce import dce
@@ -22,6 +23,7 @@ Pass: TypeAlias = Callable[[Graph], Graph]
 PASSES: dict[str, Pass] = {
     "blocks": blocks,
     "integers": integers,
+    "lower-ops": lower_ops,
     "decompose": decompose,
     "fold": fold,
     "cse": cse,
@@ -32,7 +34,9 @@ PASSES: dict[str, Pass] = {
 # The reference back end keeps ops whole, so that it shares no formula with the others.
 REFERENCE = ("fold", "cse", "prune-empty", "dce")
 # Pruning comes first too, while each op still has its own rule for empty operands.
-COMPILED = ("fold", "prune-empty", "decompose", "products", *REFERENCE, "fuse")
+EARLY = ("fold", "prune-empty")
+LATE = ("decompose", "products", *REFERENCE, "fuse")
+COMPILED = (*EARLY, *LATE)
 
 
 def run_passes(graph: Graph, names: Iterable[str], passes: Mapping[str, Pass] = PASSES) -> Graph:

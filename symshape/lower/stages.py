@@ -18,6 +18,8 @@ from symshape.lower.statements.printer import StatementPrinter
 def _loops(plan: Plan) -> Iterator[str]:
     names = names_of(plan.routines())
     for kernel, routines in {launch.kernel: launch.routines for launch in plan.launches()}.items():
+        if not kernel:  # an algorithm has no loops of ours
+            continue
         name = ", then ".join(names[routine] for routine in routines)
         yield "\n".join([f"kernel {name}:", *indented(kernel_lines(kernel)), ""])
 

@@ -72,6 +72,11 @@ class Rewriter(Builder):
             self.producers.update(dict.fromkeys(node.outputs, node))
         return body.outputs
 
+    def learn_sizes(self, node: Node) -> None:
+        """For a replacement that has bound the node's symbols, and goes on to use them."""
+        self._replay.after(node)
+        self.facts = self._replay.facts
+
     def rewrite(self, node: Node) -> None:
         nodes = self.graph.nodes
         start = len(nodes)
@@ -81,7 +86,9 @@ class Rewriter(Builder):
             nodes.append(node)
         else:
             results = [replacement] if isinstance(replacement, Value) else list(replacement)
-            if node.binds:  # the node goes, but a run still needs its symbols
+            # The node goes, but a run still needs its symbols.
+            bound = {binding.symbol for added in nodes[start:] for binding in added.binds}
+            if node.binds and node.binds[0].symbol not in bound:
                 self._rebind(node, results)
             self._adopt(node, results, start)
         for added in nodes[start:]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from symshape.base.errors import Error, ShapeError
+from symshape.base.faults import Fault
 from symshape.runtime.inputs import Input
 
 if TYPE_CHECKING:
@@ -68,6 +69,5 @@ class ProgramInfo:
         kind = ShapeError if isinstance(fault, ValueError) else Error
         return kind(f"{culprit} failed: {str(fault).strip() or type(fault).__name__}")
 
-    def bad_index(self, node: int, index: int, size: int) -> Error:
-        fault = IndexError(f"index {index} is out of range for an axis of size {size}")
-        return self.failure(node, fault)
+    def bad_data(self, node: int, found: int, size: int, fault: int) -> Error:
+        return self.failure(node, Fault(fault).error(found, size))

@@ -43,11 +43,20 @@ def reduce(
         listed = list(range(x.rank))
     gone = {context.axis(axis, x.rank) for axis in listed}
     shape = reduced(x.dims, gone, keepdims)
-    if context.op not in _ON_SIZES or (result := _exact_elements(x)) is None:
+    if context.op in ("ReduceMin", "ReduceMax") and _are_positive_numbers(x):
+        result = x.contents  # torchvision finds the largest image so, in floats
+    else:
+        result = _exact_elements(x)
+    if context.op not in _ON_SIZES or result is None:
         return shape
     for axis in gone:
         result = _step(context, _ON_SIZES[context.op], x.dtype).reduce(result, axis, keepdims=True)
     return contents.known(x.dtype, np.ravel(result), shape)
+
+
+def _are_positive_numbers(x: TensorType) -> bool:
+    known = [] if x.contents is None else list(x.contents.flat)
+    return bool(known) and all(isinstance(e, float) and e > 0 for e in known)
 
 
 def _exact_elements(x: TensorType) -> Array | None:

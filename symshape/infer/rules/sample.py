@@ -46,3 +46,14 @@ def roi_align(
         context, batch_indices, "batch_indices", *shape[:1], reason="each region names one image"
     )
     return shape
+
+
+@rule("RoiAlignChannelsLast")
+def roi_align_channels_last(
+    context: RuleContext, x: TensorType, *regions: TensorType, **attrs: Any
+) -> Results:
+    batch, height, width, channels = context.ranked(x, "the image", 4)
+    image = TensorType(x.dtype, (batch, channels, height, width))
+    shape = roi_align(context, image, *regions, **attrs)
+    assert isinstance(shape, tuple)
+    return (shape[0], *shape[2:], channels)

@@ -13,7 +13,7 @@ define(
 )
 define("AffineGrid", "theta:F size:int64 -> grid:F", PROPAGATES, align_corners=0)
 define(
-    "RoiAlign",
+    "RoiAlign RoiAlignChannelsLast",  # the second is ours
     "x:F rois:F batch_indices:int64 -> y:F",
     computes("0 from an image without pixels; a region of an absent image is an error."),
     coordinate_transformation_mode=choice("half_pixel", "output_half_pixel"),

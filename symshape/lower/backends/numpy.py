@@ -26,6 +26,9 @@ class NumpyBackend:
     def schedule(self, kernel: Kernel) -> None:
         return None
 
+    def algorithm_for(self, node: Node) -> None:
+        return None
+
     def has_library_for(self, node: Node) -> bool:
         return False
 

@@ -55,9 +55,16 @@ def _extreme(beats: CodeRule, bools: CodeRule) -> ScalarOp:
     )
 
 
-def _by_positive(divide: CodeRule) -> CodeRule:
-    """A divisor is known to be positive, but a load whose guard fails gives 0."""
-    return lambda a, b: choice(b > 0, divide(a, b), 0)
+def _never_trapping(divide: CodeRule, by_minus_one: CodeRule) -> CodeRule:
+    """A divisor of 0 is reported elsewhere. The least integer over -1 would trap too."""
+    return lambda a, b: choice(
+        b > 0, divide(a, b), choice(c.equal(b, 0), 0, choice(b + 1, divide(a, b), by_minus_one(a)))
+    )
+
+
+def _modulo(a: Code, b: Code) -> Code:
+    """The remainder with the divisor's sign."""
+    return a % b + choice(unequal(a % b, 0) & unequal(a % b < 0, b < 0), b, 0)
 
 
 def _sign(_: Math, x: Code) -> Code:
@@ -74,9 +81,11 @@ SCALAR_OPS: dict[str, ScalarOp] = {
     "Add": _numeric(operator.add, operator.or_),
     "Sub": _numeric(operator.sub),
     "Mul": _numeric(operator.mul, operator.and_),
-    "Div": ScalarOp(lambda _, a, b: a / b, _by_positive(operator.truediv), cost=_SLOW),
-    "Mod": ScalarOp(None, _by_positive(lambda a, b: a % b + choice(a % b < 0, b, 0)), cost=_SERIES),
-    "Fmod": _function("fmod", integers=_by_positive(operator.mod)),
+    "Div": ScalarOp(
+        lambda _, a, b: a / b, _never_trapping(operator.truediv, operator.neg), cost=_SLOW
+    ),
+    "Mod": ScalarOp(None, _never_trapping(_modulo, lambda _: c.ZERO), cost=_SERIES),
+    "Fmod": _function("fmod", integers=_never_trapping(operator.mod, lambda _: c.ZERO)),
     "Neg": _numeric(operator.neg),
     "Abs": _function("fabs", 1, lambda x: choice(x < 0, -x, x)),
     "Sign": ScalarOp(_sign, lambda x: (x > 0) - (x < 0)),

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from symshape.base.faults import Fault
 from symshape.ir.dtypes import BOOL, INT64
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Shape
 from symshape.lower.loops import indices
 from symshape.lower.loops.expressions import (
+    After,
     Check,
     Constant,
     Expr,
@@ -144,6 +146,11 @@ class Elements:
         symbol = next(same, indices.lookup(len(self.checks)))
         self.checks[symbol] = check
         return symbol
+
+    def unless(self, bad: Expr, fault: Fault, value: Expr, guard: Guard) -> Expr:
+        """A value, with the fault reported if a bool is true. As an index, 1 is out of range."""
+        check = Check(INT64, bad, 1, fault, guard=guard, lookups=self.lookups(*guard))
+        return After(value.dtype, value, (check,))
 
     def variables_in(self, dims: Iterable[Dim]) -> set[Local]:
         used = {symbol for dim in dims for symbol in locals_in(dim)}

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 from weakref import WeakValueDictionary
 
+from symshape.base.faults import Fault
 from symshape.ir.dtypes import DType
 from symshape.ir.types import Tensor
 from symshape.lower.loops.indices import Local, Lookup, Variable, locals_in
@@ -182,6 +183,7 @@ class Check(Indexed):
 
     position: Expr
     size: Dim
+    fault: Fault = Fault.BAD_INDEX
 
     @property
     def children(self) -> tuple[Expr, ...]:

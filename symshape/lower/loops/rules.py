@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from symshape.base.faults import Fault
 from symshape.ir.dtypes import BOOL, INT32, INT64, DType
 from symshape.ir.graph import Node
 from symshape.ir.operands import elements as known_elements
@@ -100,17 +101,33 @@ def _division_op(node: Node) -> str:
     return "Fmod" if node.attrs.get("fmod") else node.op
 
 
-def _divides_safely(node: Node) -> bool:
-    """Integer division can trap, so the divisor must be known not to."""
-    divisor = data_operands(node)[1]
-    known = integers(divisor) if divisor.dtype.is_integer else None
-    safe = divisor.dtype.is_float or (known is not None and len(known) == 1 and known[0] > 0)
-    return safe and formula(_division_op(node), divisor.dtype) is not None
+def may_fail(node: Node) -> bool:
+    """Whether its element rule checks data."""
+    indexes = has_trait(node, Trait.GATHER | Trait.SCATTER)
+    return indexes or node.op == "Checked" or _may_divide_by_zero(node)
 
 
-@element("Div Mod", when=_divides_safely)
+def _may_divide_by_zero(node: Node) -> bool:
+    if node.op not in ("Div", "Mod") or not node.output.dtype.is_integer:
+        return False
+    known = integers(data_operands(node)[1])
+    return known is None or 0 in known
+
+
+@element("Div Mod", when=lambda node: formula(_division_op(node), node.output.dtype) is not None)
 def _division(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
-    return apply(_division_op(node), node.output.dtype, *_aligned(e, node, index, guard))
+    a, b = _aligned(e, node, index, guard)
+    result = apply(_division_op(node), node.output.dtype, a, b)
+    if not _may_divide_by_zero(node):
+        return result
+    zero = apply("Equal", BOOL, b, Constant(b.dtype, 0))
+    return e.unless(zero, Fault.DIVISION_BY_ZERO, result, guard)
+
+
+@element("Checked")
+def _checked(e: Elements, node: Node, index: Index, guard: Guard) -> Expr:
+    x, valid = _aligned(e, node, index, guard)
+    return e.unless(apply("Not", BOOL, valid), Fault[node.attrs["fault"]], x, guard)
 
 
 @element("Fill")

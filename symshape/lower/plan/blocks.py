@@ -28,8 +28,11 @@ class BlockBuilder:
         self.owned.append(buffer := Buffer(name, type_))
         return buffer
 
-    def copy(self, node: int, target: Buffer, source: Buffer, shape: Shape) -> None:
-        self.add(Allocate(node, True, target, shape), Copy(node, True, target, source, shape))
+    def copy(
+        self, node: int, target: Buffer, source: Buffer, shape: Shape, moves: bool = False
+    ) -> None:
+        copy = Copy(node, True, target, source, shape, moves=moves)
+        self.add(Allocate(node, True, target, shape), copy)
 
     def finish(self, kept: Container[Buffer] = ()) -> Instructions:
         """The instructions, with each buffer of the block's own freed after its last use."""

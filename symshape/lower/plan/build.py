@@ -11,10 +11,11 @@ from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
 from symshape.ir.types import TensorType
 from symshape.lower.loops.expressions import Packing
+from symshape.lower.loops.rules import may_fail
 from symshape.lower.plan import ir
 from symshape.lower.plan.blocks import BlockBuilder
 from symshape.lower.plan.caches import Cache, find_caches
-from symshape.lower.plan.control import CONTROL_FLOW
+from symshape.lower.plan.control import CONTROL_FLOW, take_counted
 from symshape.lower.plan.demand import demand
 from symshape.lower.plan.inputs import bind_inputs, describe_input
 from symshape.lower.plan.ir import Buffer, Plan, Procedure, is_plain
@@ -50,7 +51,7 @@ def _check_kernels(graph: Graph) -> None:
 
 
 def _only_reshapes(fused: Node) -> bool:
-    nodes = fused.bodies["body"].nodes
+    nodes = fused.bodies["body"].nodes if fused.bodies else [fused]
     reshapes = all(node.op in ("Reshape", "Sizes") for node in nodes)
     return reshapes and len(fused.outputs) == len(fused.reads()) == 1
 
@@ -156,13 +157,12 @@ class _Planner:
 
     def _id(self, node: Node, backend: str) -> int:
         """List a node as users see it. A fused one shows the ops of theirs that it computes."""
-        op, culprits = node.op, [node.origin]
+        op, culprits = node.op if backend == "numpy" else node.origin.op, [node.origin]
         if has_trait(node, Trait.KERNEL):
             members = node.bodies["body"].nodes
             ops = (n.origin.op for n in members if n.op not in ("Constant", "Sizes"))
             op = "+".join(dict.fromkeys(ops)) or node.origin.op
-            indexing = (n for n in members if has_trait(n, Trait.GATHER | Trait.SCATTER))
-            culprits = list(dict.fromkeys(n.origin for n in indexing)) or culprits
+            culprits = list(dict.fromkeys(n.origin for n in members if may_fail(n))) or culprits
         self.info.kernels.append(KernelInfo(op, node.origin.name, backend))
         self.info.culprits.append(" or ".join(map(str, culprits)))
         return len(self.info.kernels) - 1
@@ -170,7 +170,11 @@ class _Planner:
     def _launch(self, block: BlockBuilder, node: Node, compiled: Compiled) -> None:
         id_ = self._id(node, self.device.name)
         condition = d.all_of([self.runs_if[node], compiled.filled])
-        results = [] if node.output in self.caches else self.define(block, node.outputs)
+        results = (
+            []
+            if node.output in self.caches
+            else self.define(block, compiled.counted or node.outputs)
+        )
         contiguous = self.strides.keys().isdisjoint(node.reads())
         if _only_reshapes(node) and contiguous and node.output not in self.for_python:
             results[0].base = self.buffers[node.reads()[0]]
@@ -183,6 +187,8 @@ class _Planner:
             packing = parameter.packing
             arguments[parameter] = self.packed(buffer, packing) if packing else buffer
         block.add(ir.Launch(id_, condition, compiled.kernel, compiled.routines, arguments))
+        if compiled.counted:
+            take_counted(self, block, node, id_, condition, *results)
 
     def _packed(self, buffer: Buffer, packing: Packing) -> Buffer:
         assert buffer.constant is not None

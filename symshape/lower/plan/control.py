@@ -1,18 +1,20 @@
-"""If and Loop as instructions of a compiled plan. Values pass between blocks by copies."""
+"""Control flow, and sizes that data decides, as instructions of a compiled plan."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from symshape.ir.graph import Binding, Graph, Node, Value
 from symshape.ir.types import Shape, TensorType
 from symshape.lower.plan.blocks import BlockBuilder, Register
 from symshape.lower.plan.ir import (
+    Alias,
     Allocate,
     Branch,
     Buffer,
     Copy,
+    Instructions,
     ReadSize,
     Repeat,
     SetSize,
@@ -20,11 +22,13 @@ from symshape.lower.plan.ir import (
     is_plain,
 )
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Symbol
+from symshape.symbolic.dims import Cond, Dim, Symbol
 
 
 class Planner(Protocol):
     buffers: dict[Value, Buffer]
+    for_python: set[Value]
+    runs_if: Mapping[Node, Cond]
 
     def define(self, block: BlockBuilder, values: Sequence[Value]) -> list[Buffer]: ...
 
@@ -66,6 +70,12 @@ def _bind(
         )
 
 
+def _is_spent(block: BlockBuilder, results: Sequence[Buffer], number: int) -> bool:
+    """Whether one of a block's results may give its memory away. The others can still read it."""
+    result = results[number]
+    return result in block.owned and result.base is None and result not in results[:number]
+
+
 def _can_branch(node: Node) -> bool:
     outputs = [body.outputs for body in node.bodies.values() if not _cannot_run(body)]
     alike = all(_are_alike(*values) for values in zip(node.outputs, *outputs, strict=True))
@@ -84,8 +94,8 @@ def _branch(planner: Planner, block: BlockBuilder, node: Node, id_: int) -> None
             continue
         given = planner.add_graph(inside, body)
         shapes = [value.dims for value in body.outputs]
-        for result, source, shape in zip(results, given, shapes, strict=True):
-            inside.copy(id_, result, source, shape)
+        for i, result in enumerate(results):
+            inside.copy(id_, result, given[i], shapes[i], _is_spent(inside, given, i))
         _bind(inside, node.binds, results, shapes)
     block.add(Branch(d.ne(test, 0), *(branch.finish() for branch in branches)))
 
@@ -94,68 +104,192 @@ def _register(id_: int, name: str) -> Symbol:
     return Register(f"{name}_{id_}", integer=True, nonnegative=True)
 
 
+def _stacks_fixed_parts(node: Node, count: int) -> bool:
+    """Whether the last so many results stack parts that have one shape in all trips."""
+    body = node.bodies["body"]
+    parts, stacks = (xs[len(xs) - count :] for xs in (body.outputs, node.outputs))
+    own = {b.symbol for binds in (body.binds, *(n.binds for n in body.nodes)) for b in binds}
+    return all(is_plain(value.type) for value in (*parts, *stacks)) and all(
+        own.isdisjoint(d.symbols_in(dim)) for part in parts for dim in part.dims
+    )
+
+
+def _stacked_shapes(node: Node, parts: Sequence[Value], trips: Dim) -> list[Shape]:
+    dims = iter(node.attrs["stacked_dims"] or ())
+    return [(trips, *(next(dims) for _ in part.dims)) for part in parts]
+
+
+class _Carried:
+    """The values that pass from one trip to the next."""
+
+    def __init__(self, id_: int, buffers: Sequence[Buffer]) -> None:
+        self._id, self.buffers = id_, buffers
+        # Their types hold only while a trip runs, so registers keep their shapes.
+        self.shapes = [
+            tuple(_register(id_, f"carried{i}_axis{axis}") for axis in range(len(x.dims)))
+            for i, x in enumerate(buffers)
+        ]
+
+    def take(
+        self, block: BlockBuilder, values: Sequence[Value], given: Sequence[Buffer], ends: bool
+    ) -> None:
+        """`ends` says that the block is a trip, which has no more use for its own buffers."""
+        sources = list(given[: len(values)])
+        for i, (value, source) in enumerate(zip(values, given, strict=False)):
+            if source is not self.buffers[i] and set(self.buffers) & set(source.with_bases()):
+                sources[i] = block.buffer(value.name, value.type)  # or another would spoil it
+                block.copy(self._id, sources[i], source, value.dims)
+        for i, (value, source) in enumerate(zip(values, sources, strict=True)):
+            if source is not self.buffers[i]:
+                moves = ends and _is_spent(block, sources, i)
+                block.copy(self._id, self.buffers[i], source, value.dims, moves)
+                block.add(*map(SetSize, self.shapes[i], value.dims))
+
+
 def _can_repeat(node: Node) -> bool:
     body, initial = node.bodies["body"], node.inputs[2:]
     if _cannot_run(body) or not all(map(_is_scalar, (*node.inputs[:2], body.outputs[0]))):
         return False
     carried = zip(initial, body.inputs[2:], body.outputs[1:], node.outputs, strict=False)
-    parts, stacks = body.outputs[1 + len(initial) :], node.outputs[len(initial) :]
-    own = {b.symbol for binds in (body.binds, *(n.binds for n in body.nodes)) for b in binds}
-    return (
-        all(_are_alike(*values) for values in carried)
-        and all(is_plain(value.type) for value in (*parts, *stacks))
-        and all(own.isdisjoint(d.symbols_in(dim)) for part in parts for dim in part.dims)
-    )
+    stacks = len(body.outputs) - 1 - len(initial)
+    return all(_are_alike(*values) for values in carried) and _stacks_fixed_parts(node, stacks)
 
 
 def _repeat(planner: Planner, block: BlockBuilder, node: Node, id_: int) -> None:
     body, (most, start) = node.bodies["body"], map(node.operand, (0, 1))
     initial = [value for value in node.inputs[2:] if value is not None]
     trip, limit, going = (_register(id_, name) for name in ("trip", "limit", "going"))
-    counter, truth, *carried = inputs = planner.define(block, body.inputs)
-    # A carried value's type holds only while a trip runs, so registers keep its shape.
-    shapes = [
-        tuple(_register(id_, f"carried{i}_axis{axis}") for axis in range(len(value.dims)))
-        for i, value in enumerate(initial)
-    ]
-
-    def carry(to: BlockBuilder, values: Sequence[Value], sources: Sequence[Buffer]) -> None:
-        for target, value, source, shape in zip(carried, values, sources, shapes, strict=True):
-            if source is not target:
-                to.copy(id_, target, source, value.dims)
-                to.add(*map(SetSize, shape, value.dims))
-
-    carry(block, initial, [planner.buffers[value] for value in initial])
-    block.add(SetSize(trip, 0), Allocate(id_, True, truth, ()), WriteSize(truth, 1))
-    block.add(ReadSize(going, planner.buffers[start]) if start else SetSize(going, 1))
-    block.add(*([ReadSize(limit, planner.buffers[most])] if most else []))
-    parts = body.outputs[1 + len(carried) :]
+    counter, truth, *buffers = inputs = planner.define(block, body.inputs)
+    carried, count = _Carried(id_, buffers), len(initial)
+    carried.take(block, initial, [planner.buffers[value] for value in initial], ends=False)
+    parts = body.outputs[1 + count :]
     stacks = [block.buffer(part.name, TensorType(part.dtype, None)) for part in parts]
     block.add(*(Allocate(id_, True, stack, (0,)) for stack in stacks))
+    block.add(Allocate(id_, True, counter, ()), Allocate(id_, True, truth, ()))
+    block.add(SetSize(trip, 0), WriteSize(truth, 1))
+    block.add(ReadSize(going, planner.buffers[start]) if start else SetSize(going, 1))
+    block.add(*([ReadSize(limit, planner.buffers[most])] if most else []))
 
-    inside = BlockBuilder()
-    inside.add(Allocate(id_, True, counter, ()), WriteSize(counter, trip))
-    _bind(inside, body.binds, inputs, [(), (), *shapes])
+    inside = BlockBuilder([WriteSize(counter, trip)])
+    _bind(inside, body.binds, inputs, [(), (), *carried.shapes])
     goes_on, *given = planner.add_graph(inside, body)
     inside.add(ReadSize(going, goes_on))
-    for stack, part, source in zip(stacks, parts, given[len(carried) :], strict=True):
+    for stack, part, source in zip(stacks, parts, given[count:], strict=True):
         inside.add(Copy(id_, True, stack, source, part.dims, parts=trip))
-    following = body.outputs[1 : 1 + len(carried)]
-    for i, (value, source) in enumerate(zip(following, given, strict=False)):
-        if source is not carried[i] and not set(carried).isdisjoint(source.with_bases()):
-            given[i] = inside.buffer(value.name, value.type)  # or an earlier copy would spoil it
-            inside.copy(id_, given[i], source, value.dims)
-    carry(inside, following, given[: len(carried)])
+    carried.take(inside, body.outputs[1 : 1 + count], given, ends=True)
     inside.add(SetSize(trip, d.add(trip, 1)))
     continues = d.all_of([d.ne(going, 0), most is None or d.lt(trip, limit)])
     block.add(Repeat(continues, inside.finish()))
 
-    dims = iter(node.attrs["stacked_dims"] or ())
-    ends = [*shapes, *((trip, *(next(dims) for _ in part.dims)) for part in parts)]
+    shapes = [*carried.shapes, *_stacked_shapes(node, parts, trip)]
     results = planner.define(block, node.outputs)
-    for result, source, shape in zip(results, [*carried, *stacks], ends, strict=False):
-        block.copy(id_, result, source, shape)
-    _bind(block, node.binds, results, ends)
+    for result, source, shape in zip(results, [*buffers, *stacks], shapes, strict=False):
+        block.copy(id_, result, source, shape, moves=True)
+    _bind(block, node.binds, results, shapes)
 
 
-CONTROL_FLOW = {"If": ControlFlow(_can_branch, _branch), "Loop": ControlFlow(_can_repeat, _repeat)}
+def _can_scan(node: Node) -> bool:
+    body, count = node.bodies["body"], len(node.inputs) - node.attrs["num_scan_inputs"]
+    axes = *(node.attrs["scan_input_axes"] or ()), *(node.attrs["scan_output_axes"] or ())
+    carried = zip(node.inputs[:count], body.inputs, body.outputs, node.outputs, strict=False)
+    return (
+        not (_cannot_run(body) or any(axes))
+        and all(x and is_plain(x.type) for x in (*node.inputs, *body.inputs))
+        and all(_are_alike(*values) for values in carried)
+        and _stacks_fixed_parts(node, len(node.outputs) - count)
+    )
+
+
+def _scan(planner: Planner, block: BlockBuilder, node: Node, id_: int) -> None:
+    """A trip reads its slices where they are. The stacks have their full sizes from the start."""
+    body, count = node.bodies["body"], len(node.inputs) - node.attrs["num_scan_inputs"]
+    operands = [value for value in node.inputs if value is not None]
+    trip, trips, inside = _register(id_, "trip"), operands[count].dims[0], BlockBuilder()
+
+    def row(whole: Buffer, part: Value, side: str, number: int) -> Buffer:
+        backwards = (directions := node.attrs[f"scan_{side}_directions"]) and directions[number]
+        position = d.sub(d.sub(trips, 1), trip) if backwards else trip
+        alias = Buffer(part.name, part.type, base=whole, offset=d.mul(position, part.tensor.size))
+        inside.add(Alias(id_, True, alias))
+        return alias
+
+    carried = _Carried(id_, planner.define(block, body.inputs[:count]))
+    carried.take(block, operands[:count], [planner.buffers[x] for x in operands], ends=False)
+    results, parts = planner.define(block, node.outputs), body.outputs[count:]
+    shapes = [*carried.shapes, *_stacked_shapes(node, parts, trips)]
+    block.add(
+        *(Allocate(id_, True, *pair) for pair in list(zip(results, shapes, strict=True))[count:])
+    )
+    block.add(SetSize(trip, 0))
+
+    _bind(inside, body.binds, carried.buffers, carried.shapes)
+    for number, (whole, part) in enumerate(zip(operands[count:], body.inputs[count:], strict=True)):
+        _give(planner, inside, id_, part, row(planner.buffers[whole], part, "input", number))
+    given = planner.add_graph(inside, body)
+    for number, part in enumerate(parts):
+        target = row(results[count + number], part, "output", number)
+        inside.add(Copy(id_, True, target, given[count + number], part.dims))
+    carried.take(inside, body.outputs[:count], given, ends=True)
+    inside.add(SetSize(trip, d.add(trip, 1)))
+    block.add(Repeat(d.lt(trip, trips), inside.finish()))
+
+    for result, source, shape in zip(results, carried.buffers, shapes, strict=False):
+        block.copy(id_, result, source, shape, moves=True)
+    _bind(block, node.binds, results, shapes)
+
+
+def _give(
+    planner: Planner,
+    block: BlockBuilder,
+    id_: int,
+    value: Value,
+    source: Buffer,
+    shape: Shape | None = None,
+) -> None:
+    """Let a value be what a buffer holds. Python needs an array of its own."""
+    planner.buffers[value] = source
+    if value in planner.for_python:
+        block.copy(id_, planner.define(block, [value])[0], source, shape or value.dims)
+
+
+def _read_if(condition: Cond, sizes: Iterable[tuple[Symbol, Buffer]]) -> Instructions:
+    """The sizes of a node that is skipped are 0."""
+    reads = tuple(ReadSize(*pair) for pair in sizes)
+    zeros = tuple(SetSize(read.symbol, 0) for read in reads)
+    return reads if condition is True else (Branch(condition, reads, zeros),)
+
+
+def take_counted(
+    planner: Planner, block: BlockBuilder, node: Node, id_: int, ran: Cond, *written: Buffer
+) -> None:
+    """Bind the size that an algorithm has found, and take its result from the start of the room."""
+    (room, count), (binding,), y = written, node.binds, node.output
+    block.add(*_read_if(ran, [(binding.symbol, count)]))
+    shape = tuple(binding.symbol if i == binding.axis else dim for i, dim in enumerate(y.dims))
+    block.add(Alias(id_, True, found := Buffer(y.name, y.type, base=room)))
+    _give(planner, block, id_, y, found, shape)
+
+
+def _read_sizes(planner: Planner, block: BlockBuilder, node: Node, id_: int) -> None:
+    stated = [planner.buffers[x] for x in node.reads()]
+    sizes = ((b.symbol, stated[b.axis - 1]) for b in node.binds if b.axis)
+    block.add(*_read_if(planner.runs_if[node], sizes))
+    (result,) = planner.define(block, node.outputs)
+    if node.output in planner.for_python:
+        block.add(Allocate(id_, True, result, result.dims))
+
+
+def _name_sizes(planner: Planner, block: BlockBuilder, node: Node, id_: int) -> None:
+    (x,), sources = node.reads(), [planner.buffers[node.reads()[0]]]
+    _bind(block, node.binds, sources, [x.dims])
+    block.copy(id_, planner.define(block, node.outputs)[0], sources[0], x.dims)
+
+
+CONTROL_FLOW = {
+    "If": ControlFlow(_can_branch, _branch),
+    "Loop": ControlFlow(_can_repeat, _repeat),
+    "Scan": ControlFlow(_can_scan, _scan),
+    "Bind": ControlFlow(lambda node: all(map(_is_scalar, node.inputs)), _read_sizes),
+    # A pass leaves one in the place of a node that bound sizes.
+    "Identity": ControlFlow(lambda node: _are_alike(*node.inputs, node.output), _name_sizes),
+}

@@ -191,12 +191,16 @@ class Launch(Work):
 
 @dataclass(eq=False)
 class Copy(Work):
-    """Copies elements of this shape. With `parts`, the target grows and keeps so many before."""
+    """Copies elements of this shape. With `parts`, the target grows and keeps so many before.
+
+    One that `moves` may take the source's memory instead: the source has its own, and is done with.
+    """
 
     target: Buffer
     source: Buffer
     shape: Shape
     parts: Dim | None = None
+    moves: bool = False
 
     @property
     def buffers(self) -> Iterable[Buffer]:

@@ -32,6 +32,9 @@ class Device(Protocol):
     def schedule(self, kernel: Kernel) -> tuple[Kernel, tuple[Routine, ...]] | None:
         """The kernel after the device's own passes, and its routines; None if it compiles none."""
 
+    def algorithm_for(self, node: Node) -> Compiled | None:
+        """The routine for a node that is in no kernel, if the device has one written by hand."""
+
     def has_library_for(self, node: Node) -> bool:
         """Whether it runs this node by a library of its own, in place of the NumPy kernel."""
 
@@ -41,6 +44,8 @@ class Compiled(NamedTuple):
     routines: tuple[Routine, ...]
     values: list[Value]  # by the number of their parameter
     filled: Cond  # when its results have elements, which the kernel may count on
+    # If it binds a size, it writes these: its result with room for the most, and that size.
+    counted: tuple[Value, Value] | None = None
 
 
 def constants_of(graph: Graph) -> dict[Value, Tensor]:
@@ -69,10 +74,12 @@ def compile_kernels(
                 with suppress(LimitError):
                     compile_node(node, replay.facts)
                 continue
+            if strides.keys().isdisjoint(node.inputs) and (written := device.algorithm_for(node)):
+                compiled[node] = written
             for inner in node.bodies.values():
                 visit(inner, replay.facts)
             replay.after(node)
 
-    if any(has_trait(node, Trait.KERNEL) for node in graph.walk()):
+    if device.compiles_plan or any(has_trait(node, Trait.KERNEL) for node in graph.walk()):
         visit(graph, Facts())
     return compiled

@@ -105,9 +105,9 @@ class _PlanPrinter:
             case ir.Launch(routines=routines):
                 names = ", then ".join(self.kernels[routine] for routine in routines)
                 return f"launch {names}({self.listed(work.buffers)})"
-            case ir.Copy(target=target, source=source, parts=parts):
+            case ir.Copy(target=target, source=source, parts=parts, moves=moves):
                 place = self.name(target) + ("" if parts is None else _shape([parts]))
-                return f"copy {place} = {self.name(source)}"
+                return f"{'move' if moves else 'copy'} {place} = {self.name(source)}"
             case ir.CallOut(call=node, operands=operands, results=results):
                 op = f"{'device' if work.on_device else 'numpy'}.{ascii(node.op)[1:-1]}"
                 binds = "".join(f", binding {_show(binding.symbol)}" for binding in node.binds)

@@ -60,7 +60,7 @@ class DeviceCall:
         arguments = (*map(self._fetch, buffers), *map(np.int64, sizes))
         if kernel.checks_indices:
             if self._fault is None:
-                self._fault = self._cupy.zeros(3, np.int64)
+                self._fault = self._cupy.zeros(4, np.int64)
             arguments += self._fault, np.int64(node)
         with nullcontext() if self._log is None else self._timed(node, self._log):
             if not kernel.reductions:
@@ -83,11 +83,11 @@ class DeviceCall:
             return self._cupy.matmul(left, right).reshape(shape)
 
     def settle(self) -> None:
-        """Report a bad index. This is the only time that a call waits for its kernels."""
+        """Report bad data. This is the only time that a call waits for its kernels."""
         if self._fault is not None:
-            (node, index, size), self._fault = self._cupy.asnumpy(self._fault).tolist(), None
+            (node, *details), self._fault = self._cupy.asnumpy(self._fault).tolist(), None
             if node:
-                raise self._info.bad_index(node - 1, index, size)
+                raise self._info.bad_data(node - 1, *details)
         self._last_timed = None
 
     @contextmanager

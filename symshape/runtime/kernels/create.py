@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symshape.base.faults import Fault
 from symshape.ir.dtypes import numpy_dtype
 from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import integers, kernel
@@ -46,7 +47,7 @@ def size_of(x: Array) -> Array:
 def range_(start: Array, limit: Array, delta: Array, **_: Any) -> Array:
     first, end, step = start.item(), limit.item(), delta.item()
     if step == 0:
-        raise ValueError("the step must not be 0")
+        raise Fault.ZERO_STEP.error()
     length = (
         math.ceil((end - first) / step) if isinstance(step, float) else -((first - end) // step)
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from symshape.base.faults import Fault
 from symshape.ir.dtypes import DType, dtype_name, numpy_dtype
 from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import kernel, rounds_once, widened
@@ -142,7 +143,7 @@ def cast_like(x: Array, like: Array, **attrs: Any) -> Array:
 
 def _check_divisor(a: Array, b: Array) -> None:
     if a.size and not np.all(b):
-        raise ValueError("integer division by zero")
+        raise Fault.DIVISION_BY_ZERO.error()
 
 
 @kernel("Div")

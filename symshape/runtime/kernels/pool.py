@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from symshape.base.faults import Fault
 from symshape.ir.types import Array
 from symshape.ir.windows import WindowAxis, counted_axes, transposed_window_axes, window_axes
 from symshape.runtime.kernels.registry import integers, kernel, widened
@@ -113,7 +114,7 @@ def max_unpool(
 def image_of(x: Array, index: Any) -> Array:
     """The image that a region of interest names."""
     if not 0 <= index < len(x):
-        raise IndexError(f"a region is in image {index:g}, but the batch has {len(x)}")
+        raise Fault.NO_SUCH_IMAGE.error(index, len(x))
     return np.asarray(x[int(index)])
 
 

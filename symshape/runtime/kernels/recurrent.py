@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from symshape.base.faults import Fault
 from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import kernel, widened
 from symshape.runtime.kernels.special import sigmoid
@@ -105,7 +106,7 @@ def _layer(
     (steps, batch, features), (ways, rows, hidden), dtype = inputs.shape, r.shape, inputs.dtype
     lengths = np.full(batch, steps) if sequence_lens is None else sequence_lens
     if ((lengths < 0) | (lengths > steps)).any():
-        raise ValueError(f"sequence_lens must be from 0 to {steps}")
+        raise Fault.BAD_LENGTHS.error()
     each, supplies = len(default_activations), (activation_alpha, activation_beta)
     numbers = [iter(supply or ()) for supply in supplies]
     functions = [

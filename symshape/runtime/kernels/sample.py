@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
+from symshape.base.faults import Fault
 from symshape.ir.types import Array
 from symshape.runtime.kernels.pool import image_of
 from symshape.runtime.kernels.registry import integers, kernel, widened
@@ -104,7 +106,7 @@ def roi_align(
     shifted, bins = coordinate_transformation_mode == "half_pixel", (output_height, output_width)
     corners = widened(rois) * spatial_scale - (0.5 if shifted else 0)
     if not np.isfinite(corners).all():
-        raise ValueError("the corners of a region must be finite")
+        raise Fault.ENDLESS_REGION.error()
     starts, lengths = corners[:, 1::-1], (corners[:, 2:] - corners[:, :2])[:, ::-1]
     lengths = lengths if shifted else np.maximum(lengths, 1)
     y = np.zeros((len(rois), x.shape[1], *bins), x.dtype)
@@ -129,6 +131,11 @@ def roi_align(
         else:
             pooled[...] = reduce(np.add, terms).mean((2, 4))
     return y
+
+
+@kernel("RoiAlignChannelsLast")
+def roi_align_channels_last(x: Array, *regions: Array, **attrs: Any) -> Array:
+    return np.moveaxis(roi_align(np.moveaxis(x, 3, 1), *regions, **attrs), 1, 3)
 
 
 def _inside(tap: Tap, size: int) -> Array:

@@ -110,8 +110,8 @@ class Frame:
                 return info.inputs[first].mismatch(self.arrays[first].shape, self._sizes())
             case Status.VIOLATED:
                 return self.violation(first)
-            case Status.BAD_INDEX:
-                return info.bad_index(first, second, third)
+            case Status.BAD_DATA:
+                return info.bad_data(first, second, third, self._details[4])
             case Status.NO_MEMORY:
                 return info.failure(first, MemoryError(f"cannot allocate {second} bytes or more"))
             case Status.TOO_LARGE:

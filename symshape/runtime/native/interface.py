@@ -14,7 +14,7 @@ Host = ctypes.CFUNCTYPE(None, c_void_p)
 class Status(IntEnum):
     MISMATCHED = auto()
     VIOLATED = auto()
-    BAD_INDEX = auto()
+    BAD_DATA = auto()
     NO_MEMORY = auto()
     TOO_LARGE = auto()
     STOPPED = auto()

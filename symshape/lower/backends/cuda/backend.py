@@ -36,6 +36,9 @@ class CudaBackend:
             raise Error("the graph is fused for the native back end: leave out 'fuse'")
         return kernel, tuple(map(schedule_nest, nests))
 
+    def algorithm_for(self, node: Node) -> None:
+        return None
+
     def has_library_for(self, node: Node) -> bool:
         if node.op != "MatMul" or node.binds or node.output.dtype not in C_TYPES:
             return False

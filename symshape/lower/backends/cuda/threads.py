@@ -168,7 +168,9 @@ class Thread(Scheduler[Scope]):
         self.checks_indices = True
         position, size = self.value(check.position, scope), self.index(check.size, check, scope)
         matters = self.holds(check, scope)
-        return c.call("ss_checked", position, size, matters, Name("fault"), Name("node"))
+        return c.call(
+            "ss_checked", position, size, matters, check.fault, Name("fault"), Name("node")
+        )
 
     def load(self, load: e.Load, scope: Scope) -> Code:
         buffer = self.routine.buffer(load.buffer)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from symshape.ir.graph import Graph, Node
+from symshape.lower.backends.native.algorithms import ALGORITHMS, compile_algorithm, has_algorithm
 from symshape.lower.backends.native.attention import schedule_attention
 from symshape.lower.backends.native.block_products import schedule_block_product
 from symshape.lower.backends.native.contractions import schedule_contraction
@@ -20,12 +21,14 @@ from symshape.lower.backends.protocol import Options
 from symshape.lower.fusion.roles import Target, primitive_ops
 from symshape.lower.loops.blocks import BLOCK_PRODUCT, BlockMatrix, is_block_product
 from symshape.lower.loops.kernels import Kernel, Nest
+from symshape.lower.lowerings import LOWERINGS
 from symshape.lower.passes.blocks import BLOCK_GATHER
 from symshape.lower.passes.fuse import fuse
 from symshape.lower.passes.products import REWRITTEN_OPS
-from symshape.lower.pipeline import COMPILED
+from symshape.lower.pipeline import EARLY, LATE
 from symshape.lower.plan.control import CONTROL_FLOW
 from symshape.lower.plan.ir import Plan
+from symshape.lower.plan.kernels import Compiled
 from symshape.lower.plan.python import PythonPrinter
 from symshape.lower.statements.ir import Routine
 from symshape.lower.statements.renderer import C_TYPES
@@ -39,18 +42,33 @@ def _multiplies(node: Node) -> bool:
     return is_block_product(node) or has_microkernel(node)
 
 
-_TARGET = Target(frozenset(C_TYPES) | HALVES, _multiplies, lambda node: node.op in CONTROL_FLOW)
+def _runs_unfused(node: Node) -> bool:
+    return node.op in CONTROL_FLOW or has_algorithm(node)
+
+
+_TARGET = Target(frozenset(C_TYPES) | HALVES, _multiplies, _runs_unfused)
 
 
 def native_ops() -> frozenset[str]:
     """The ops that run in generated kernels, at least in their common forms."""
-    return frozenset({*primitive_ops(), *COMPOSITES, *REWRITTEN_OPS, BLOCK_PRODUCT, BLOCK_GATHER})
+    return frozenset(
+        {
+            *primitive_ops(),
+            *COMPOSITES,
+            *LOWERINGS,
+            *ALGORITHMS,
+            *CONTROL_FLOW,
+            *REWRITTEN_OPS,
+            BLOCK_PRODUCT,
+            BLOCK_GATHER,
+        }
+    )
 
 
 class NativeBackend:
     name = "native"
     compiles_plan = True
-    pipeline = ("integers", "blocks", *COMPILED)
+    pipeline = ("integers", "blocks", *EARLY, "lower-ops", *LATE)
 
     def fuse(self, graph: Graph) -> Graph:
         return fuse(graph, _TARGET)
@@ -71,6 +89,9 @@ class NativeBackend:
             else:
                 schedule_contraction(routine, stage)
         return kernel, (routine.finish(),)
+
+    def algorithm_for(self, node: Node) -> Compiled | None:
+        return compile_algorithm(node) if has_algorithm(node) else None
 
     def has_library_for(self, node: Node) -> bool:
         return False

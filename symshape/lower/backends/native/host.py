@@ -253,6 +253,10 @@ class HostCode:
                 yield row(action, [buffer], byte_factors(work))
             case ir.Alias(buffer=Buffer(base=Buffer() as base) as buffer):
                 yield row("SS_ALIAS", [buffer, base], [_element_bytes(buffer), buffer.offset])
+            case ir.Copy(target=target, source=source, shape=shape, moves=True) if (
+                self._memory.slots.keys() >= {target, source}
+            ):
+                yield row("SS_MOVE", [target], [self._memory.slots[source], *shape])
             case ir.Copy(target=target, source=source, shape=shape, parts=None):
                 yield row("SS_COPY", [target, source], [_element_bytes(source), *shape])
             case ir.Copy(target=target, source=source, shape=shape, parts=parts) if (

@@ -307,7 +307,11 @@ class ItemScheduler(Scheduler[ItemScope]):
             ]
             worst = c.call("ss_max", culprit, c.choice(matters, position, _NO_INDEX))
             scope.body += [Assign(found, found | matters), Assign(culprit, worst)]
-            scope.after.append(If(found, (Do(c.call("ss_fault", THREAD, culprit, size)),)))
+            scope.after.append(
+                If(found, (Do(c.call("ss_fault", THREAD, check.fault, culprit, size)),))
+            )
         else:
-            scope.body.append(If(matters, (Do(c.call("ss_fault", THREAD, position, size)),)))
+            scope.body.append(
+                If(matters, (Do(c.call("ss_fault", THREAD, check.fault, position, size)),))
+            )
         return (position + c.choice(position < 0, size, 0)) & (bad - 1)

@@ -47,13 +47,14 @@ SS_INLINE void ss_add_to(double *to, double x) { atomicAdd(to, x); }
 SS_INLINE void ss_add_to(int32_t *to, int32_t x) { atomicAdd(to, x); }
 SS_INLINE void ss_add_to(int64_t *to, int64_t x) { atomicAdd((unsigned long long *)to, (unsigned long long)x); }
 
-/* An index from data, or 0 if it is out of range. The first such leaves three numbers in `fault`:
-   one more than its node's id, itself and the size. */
-SS_INLINE int64_t ss_checked(int64_t index, int64_t size, bool matters, int64_t *fault, int64_t node) {
+/* An index from data, or 0 if it is out of range. The first such leaves four numbers in `fault`:
+   one more than its node's id, itself, the size and the kind of fault. */
+SS_INLINE int64_t ss_checked(int64_t index, int64_t size, bool matters, int kind, int64_t *fault, int64_t node) {
     if (index >= -size && index < size) return index < 0 ? index + size : index;
     if (matters && atomicCAS((unsigned long long *)fault, 0ull, (unsigned long long)node + 1) == 0) {
         fault[1] = index;
         fault[2] = size;
+        fault[3] = kind;
     }
     return 0;
 }

@@ -28,7 +28,9 @@ typedef struct {
 typedef void ss_kernel(void *const *buffers, const int64_t *sizes, const ss_thread *t);
 
 void ss_barrier(const ss_thread *t);
-__attribute__((cold)) void ss_fault(const ss_thread *t, int64_t index, int64_t size);
+/* Reports bad data. The kernel may go on. faults.py has all the faults, and their messages. */
+enum { SS_BAD_INDEX, SS_NO_SUCH_IMAGE, SS_ENDLESS_REGION, SS_SIZE_TOO_LARGE };
+__attribute__((cold)) void ss_fault(const ss_thread *t, int fault, int64_t found, int64_t size);
 
 SS_INLINE int64_t ss_ceildiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

@@ -7,7 +7,7 @@ enum {
     SS_DONE,
     SS_MISMATCHED, /* the input whose shape is wrong */
     SS_VIOLATED,   /* the requirement that fails */
-    SS_BAD_INDEX,  /* the node, the index, and the size of its axis */
+    SS_BAD_DATA,   /* the node, what it found, the size that this does not fit, and the fault */
     SS_NO_MEMORY,  /* the node, and the bytes that it needs */
     SS_TOO_LARGE,  /* a size or an amount of work does not fit 64 bits */
     SS_STOPPED,    /* the host did not answer a request */
@@ -68,6 +68,7 @@ enum {
     SS_PROVIDE,  /* a buffer, from the host; a shape */
     SS_ALIAS,    /* a buffer and its base; the bytes of an element, and an offset */
     SS_COPY,     /* a target and a source; a shape */
+    SS_MOVE,     /* a target, which swaps memory with a source; the source's slot, and its dims */
     SS_APPEND,   /* a target and a source; how many such parts the target has, and a shape */
     SS_LAUNCH,   /* the kernel's; its work, its scratch bytes, and the kernel's */
 };

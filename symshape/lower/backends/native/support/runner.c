@@ -77,7 +77,7 @@ static int launch(ss_call *call, ss_team *team, const ss_step *step) {
     const posting job = {call->kernels[step->kernel], buffers, sizes + 2, call->scratch.data, scratch};
     const int64_t start = call->options & SS_TIMED ? now() : 0;
     run_kernel(team, &job, work >= WORTH_SHARING);
-    if (team->faulty) return fail(call, SS_BAD_INDEX, step->node, team->bad_index, team->axis_size);
+    if (team->faulty) return call->details[4] = team->fault, fail(call, SS_BAD_DATA, step->node, team->found, team->size);
     if (call->options & SS_TIMED) {
         call->details[2] = now() - start;
         if (ask(call, SS_WANTS_TIMING, step->node)) return call->status;
@@ -92,9 +92,19 @@ static int place(ss_call *call, const ss_step *step, int64_t bytes, int64_t kept
     return SS_DONE;
 }
 
+static int move(ss_call *call, const ss_step *step) {
+    if (!bytes_of(call, step, 1)) return SS_DONE; /* the source may never have had memory */
+    ss_block *target = &call->slots[step->slot], *source = &call->slots[size_of(call, step, 0)];
+    const ss_block filled = *source;
+    *source = *target, *target = filled;
+    call->buffers[step->arguments[0]] = filled.data;
+    return SS_DONE;
+}
+
 static int run_step(ss_call *call, ss_team *team, const ss_step *step) {
     if (step->action == SS_LAUNCH) return launch(call, team, step);
     if (step->action == SS_PROVIDE) return SS_DONE;
+    if (step->action == SS_MOVE) return move(call, step);
     const int appends = step->action == SS_APPEND;
     const int64_t bytes = bytes_of(call, step, appends);
     if (step->action == SS_ALLOCATE) return place(call, step, bytes, 0);

@@ -32,7 +32,7 @@ struct ss_team {
     posting job;
     _Alignas(64) atomic_int sleepers, faulty;
     atomic_int count;
-    int64_t bad_index, axis_size;
+    int64_t fault, found, size;
     share *shares; /* of the items since the last barrier, one for each thread */
     const void **partials;
     pthread_mutex_t lock;
@@ -146,8 +146,9 @@ int ss_claim(const ss_thread *t, int shared, int64_t items, ss_claimed *mine) {
     return 0;
 }
 
-void ss_fault(const ss_thread *t, int64_t index, int64_t size) {
-    if (!atomic_exchange(&t->team->faulty, 1)) t->team->bad_index = index, t->team->axis_size = size;
+void ss_fault(const ss_thread *t, int fault, int64_t found, int64_t size) {
+    ss_team *team = t->team;
+    if (!atomic_exchange(&team->faulty, 1)) team->fault = fault, team->found = found, team->size = size;
 }
 
 /* A forked child would wait for ever for the threads of its parent. */

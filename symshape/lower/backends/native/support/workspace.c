@@ -1,6 +1,6 @@
 /* A call's tables, and its blocks of memory. A block only grows, so a warm call allocates nothing. */
 
-#define FEWEST_DETAILS 4
+#define FEWEST_DETAILS 5
 #define PAGE 4096
 #define WORTH_HUGE_PAGES (4 << 20)
 
