@@ -16,11 +16,17 @@ def observer(model):
     """A function from a feed to every input and result of the main graph, by name."""
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
-    names = [name for node in model.graph.node for name in node.output if name]
+    known = {  # onnxruntime cannot hand constants of 4 bits to Python
+        node.output[0]: onnx.numpy_helper.to_array(attribute.t)
+        for node in model.graph.node
+        for attribute in node.attribute
+        if attribute.t.data_type in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
+    }
+    names = [x for node in model.graph.node for x in node.output if x and x not in known]
     del probe.graph.value_info[:], probe.graph.output[:]
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     run = oracle(probe)
-    return lambda feed: {**feed, **dict(zip(names, run(feed), strict=True))}
+    return lambda feed: {**feed, **known, **dict(zip(names, run(feed), strict=True))}
 
 
 def sizes_of(graph, arrays):

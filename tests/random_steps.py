@@ -187,6 +187,17 @@ def matmul(g, x):
     return g.MatMul(x, g.Transpose(peer(g, x), perm=turned)), x.rank
 
 
+def attention(g, x):
+    """Two query heads on one key head, perhaps causal, in the spelling of torch's exports."""
+    keys = g.Unsqueeze(g.Flatten(g.Sin(x), axis=x.rank - 1), [0])
+    queries, count = g.Concat(keys, g.Cos(keys), axis=0), g.dim(Tensor(keys, 3), 1)
+    scores = g.MatMul(queries, g.Transpose(keys, perm=[0, 2, 1]))
+    if g.chance():
+        places = g.Range(0, g.scalar(count), 1)
+        scores = g.Where(g.LessOrEqual(places, g.Unsqueeze(places, [1])), scores, -np.inf)
+    return g.MatMul(g.Softmax(g.Mul(scores, 0.1)), keys), 3
+
+
 def filled(g, *shape):
     """Weights whose shape is computed."""
     count = g.scalar(g.ReduceProd(g.Identity(list(shape))))
@@ -415,6 +426,7 @@ STEPS = [
         sequence,
     ),
     *(matmul, linear, linear, linear, gram, window, window, window, along, along, sample),
+    attention,
     *(elementwise, activation, integers, half, quantised, quantised_product, if_, if_, loop, scan),
 ]
 # These keep the rank. A body's tensors are not observed, so onnxruntime must follow the spec.

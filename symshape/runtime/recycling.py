@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 CACHE_LINE = 64
 LEAST_BYTES = 1 << 17  # the C library reuses smaller blocks itself
-_MOST_IDLE_BLOCKS = 16
+_SPARE_BLOCKS = 16
 
 
 def aligned_bytes(count: int) -> Array:
@@ -39,8 +39,10 @@ class Lease:
 
 
 class Recycler:
-    def __init__(self) -> None:
-        self._idle: deque[Array] = deque(maxlen=_MOST_IDLE_BLOCKS)
+    """It keeps a block for each of a call's `results`, and some more."""
+
+    def __init__(self, results: int = 0) -> None:
+        self._idle: deque[Array] = deque(maxlen=results + _SPARE_BLOCKS)
 
     def like(self, x: Array) -> Array:
         """An uninitialised array of the same shape and dtype."""
@@ -56,7 +58,7 @@ class Recycler:
             except IndexError:
                 # Sizes have changed, so the block that has waited longest is let go.
                 self._idle.extend(unfit[-2::-1])
-                return aligned_bytes(size)
+                return aligned_bytes(size + size // 8)  # a cache is a little longer at each call
             if size <= len(block) <= 2 * size:
                 self._idle.extend(unfit[::-1])
                 return block

@@ -20,10 +20,11 @@ def normal(*shape):
 
 
 class Both:
-    def __init__(self, text):
+    def __init__(self, text, threads=2):
         header = '<ir_version: 10, opset_import: ["": 24, "com.microsoft": 1]> g '
         graph = wrap(infer(import_model(onnx.parser.parse_model(header + text))))
-        self.native, self.reference = ss.compile(graph, "native", 2), ss.compile(graph, "numpy")
+        self.native = ss.compile(graph, "native", threads)
+        self.reference = ss.compile(graph, "numpy")
         assert {kernel.backend for kernel in self.native.kernels} == {"native"}
 
     def agree(self, *arrays, tolerance=2e-5):
@@ -114,7 +115,8 @@ def test_a_float16_cache():
 @pytest.fixture(scope="module")
 def exported():
     """As torch writes it: repeated heads, both operands scaled, and zeros for a row of NaN."""
-    return Both("""(float[b, 4, s, 8] q, float[b, 2, t, 8] k, float[b, 2, t, 8] v,
+    return Both(
+        """(float[b, 4, s, 8] q, float[b, 2, t, 8] k, float[b, 2, t, 8] v,
         float[b, 1, s, t] mask) => (y)
         <int64[1] two = {2}, int64[5] twice = {1, 1, 2, 1, 1}, int64[2] heads = {0, 4},
          float root = {0.6}, float zero = {0}> {
@@ -126,7 +128,9 @@ def exported():
         left = Mul(q, root)   right = Mul(turned, root)
         raw = MatMul(left, right)   scores = Add(raw, mask)   soft = Softmax(scores)
         lost = IsNaN(soft)   weights = Where(lost, zero, soft)
-        y = MatMul(weights, values) }""")
+        y = MatMul(weights, values) }""",
+        threads=3,
+    )
 
 
 def operands(batch, new, past, hidden=-np.inf):
@@ -142,7 +146,7 @@ def test_repeated_and_scaled_keys_are_not_copied(exported):
 
 @pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min, -30])
 def test_masks_as_data(exported, hidden):
-    for sizes in [*STEPS, (1, 1, 9000)]:
+    for sizes in [*STEPS, (1, 1, 9000), (2, 1, 3001)]:
         q, k, v, mask = operands(*sizes, hidden)
         exported.agree(q, k, v, mask)
         mask[:, :, :1] = hidden  # a query that sees no key

@@ -62,7 +62,8 @@ class NativeModule:
         constants = struct.pack(f"{len(addresses)}P", *addresses)
         dtypes = {number: np.dtype(name) for number, name in self.dtypes.items()}
         functions = self.call_outs.functions()
-        loaded = Loaded(code, self.info, self.symbols, dtypes, self.caches, functions, Recycler())
+        results = Recycler(len(self.info.output_names))
+        loaded = Loaded(code, self.info, self.symbols, dtypes, self.caches, functions, results)
         plain, idle = self.call_outs.kernels(), list[Frame]()
         inputs, read, shaped = self.info.inputs, self.read_inputs, self.shaped_inputs
         axes = sum(inputs[i].rank or 0 for i in shaped)

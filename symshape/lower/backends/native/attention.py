@@ -31,7 +31,8 @@ _TILE_ROWS = 48  # SS_QUERIES
 _STREAMED_ROWS = 12  # more repay the packing of the keys and values
 _COPIED_KEYS = 4 * PANEL  # at a time, where they are not plain rows of floats
 _STATE, _HEIGHT, _STREAMS = Name("tile"), Name("height"), Name("streams")
-_BATCH, _DOWN, _TOP, _BOTTOM = map(Name, ("batch", "down", "top", "bottom"))
+_STEP, _TURN, _DOWN, _TOP, _BOTTOM = map(Name, ("step", "turn", "down", "top", "bottom"))
+_BATCH, _SHARED = _TURN.dot("batch"), _TURN.dot("shared")
 _PACKED, _MODERATE = Name("packed_batch"), Name("moderate")
 
 
@@ -116,8 +117,10 @@ class _Attention:
             Let(_PACKED, INT64, c.Number(-1), mutable=True),
             *([Let(_MODERATE, INT32, c.ZERO, mutable=True)] if self.bias else []),
         ]
-        share = c.call("ss_share", THREAD, TOGETHER, 0, size(self.key.extent))
+        share = c.call("ss_share", THREAD, _SHARED, 0, size(self.key.extent))
+        turn = c.call("ss_turn_at", THREAD, TOGETHER, batches, _STEP)
         scope.body += [
+            Let(_TURN, c.Declared("ss_turn"), turn),
             Let(_TOP, INT64, _DOWN * _HEIGHT),
             Let(_BOTTOM, INT64, c.call("ss_min", _TOP + _HEIGHT, rows)),
             Assign(_STATE.dot("rows"), _BOTTOM - _TOP),
@@ -126,7 +129,8 @@ class _Attention:
         self.score()
         self.weigh()
         self.finish()
-        counts = (_BATCH, batches), (_DOWN, c.call("ss_ceildiv", rows, _HEIGHT))
+        turns = c.call("ss_turn_count", THREAD, TOGETHER, batches)
+        counts = (_STEP, turns), (_DOWN, c.call("ss_ceildiv", rows, _HEIGHT))
         self.routine.add_stage([*head, Parallel(counts, (*scope.body,), TOGETHER)], self.work())
 
     @contextmanager
@@ -211,10 +215,10 @@ class _Attention:
 
     def finish(self) -> None:
         item, scope = self.item, self.item.scope
-        share = c.call("ss_share", THREAD, TOGETHER, 0, _BOTTOM - _TOP)
+        share = c.call("ss_share", THREAD, _SHARED, 0, _BOTTOM - _TOP)
         mine = item.let("part", c.Declared("ss_range"), share, scope)
         merge = c.call("ss_merge_shares", THREAD, c.address(_STATE), mine)
-        scope.body.append(If(TOGETHER, (Do(merge),)))
+        scope.body.append(If(_SHARED, (Do(merge),)))
         rows = Span(self.kernel.row, _TOP + mine.dot("first"), _TOP + mine.dot("end"))
         with item.loops(scope, [rows]) as row:
             if self.softmax:

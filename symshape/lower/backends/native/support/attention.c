@@ -7,9 +7,7 @@
 
 #define UNROLLED _Pragma("GCC unroll 16")
 #define STRIP 3        /* queries that share the loads of a streamed key or value */
-#define BLOCK 16       /* streamed keys that stay in the first-level cache for the next strip */
-#define AHEAD 32       /* how many keys ahead a stream is fetched */
-#define WEIGHED 128    /* keys whose weights, for a whole tile, stay in the first-level cache */
+#define BLOCK 4        /* keys of each stream, which stay in the first-level cache for the next strip */
 #define MODERATE 1e8f  /* operands below this give scores far below HIDING */
 #define HIDING 1e30f   /* a bias this far below its row's greatest leaves a weight of exactly 0 */
 
@@ -46,22 +44,22 @@ SS_INLINE quad sums_of(const vector x[4]) {
     return (quad){ab[0], ab[1], cd[0], cd[1]} + (quad){ab[2], ab[3], cd[2], cd[3]};
 }
 
-/* An address past the end of the operand does no harm. */
-SS_INLINE void fetch_ahead(const float *x, int64_t pitch) {
-    __builtin_prefetch((const void *)((uintptr_t)x + 4 * AHEAD * pitch));
-}
+/* Keys or values `first` to `end` of each of four streams, which lie `gap` keys apart. One core
+   reads four streams half as fast again as it reads one. A gap of 0 stands for a single stream. */
+typedef struct { const float *data; int64_t pitch, first, end, gap; } block;
 
-/* Some rows against keys `first` to `end`, four at a time. Spare places repeat the last key. */
-SS_INLINE void score_strip(const int rows, const ss_attention *a, int64_t row, ss_key_rows keys) {
-    const int64_t depth = a->depth, whole = depth & -SS_LANES, last = keys.end - keys.first - 1;
+SS_INLINE const float *row_of(block x, int64_t key) { return x.data + (key - x.first) * x.pitch; }
+
+SS_INLINE void score_strip(const int rows, const ss_attention *a, int64_t row, block keys) {
+    const int64_t depth = a->depth, whole = depth & -SS_LANES, pitch = a->scores_pitch;
     const float *const queries = a->queries + row * depth;
-    for (int64_t j = 0; j <= last; j += 4) {
+    float *const scores = a->scores + row * pitch;
+    for (int64_t j = keys.first; j < keys.end; j++) {
         const float *key[4];
         vector sums[STRIP][4] = {{{0}}};
-        UNROLLED for (int u = 0; u < 4; u++) key[u] = keys.data + ss_min(j + u, last) * keys.pitch;
+        UNROLLED for (int u = 0; u < 4; u++) key[u] = row_of(keys, j + u * keys.gap);
         for (int64_t k = 0; k < whole; k += SS_LANES)
             UNROLLED for (int u = 0; u < 4; u++) {
-                if (SS_LANES == 16 || (k / SS_LANES + u) % 2 == 0) fetch_ahead(key[u] + k, keys.pitch);
                 const vector x = AT(key[u] + k);
                 UNROLLED for (int i = 0; i < rows; i++) sums[i][u] += x * AT(queries + i * depth + k);
             }
@@ -69,54 +67,58 @@ SS_INLINE void score_strip(const int rows, const ss_attention *a, int64_t row, s
             quad found = sums_of(sums[i]);
             for (int64_t k = whole; k < depth; k++)
                 found += queries[i * depth + k] * (quad){key[0][k], key[1][k], key[2][k], key[3][k]};
-            *(quad *)(a->scores + (row + i) * a->scores_pitch + keys.first + j) = found;
+            UNROLLED for (int u = 0; u < 4; u++) scores[i * pitch + j + u * keys.gap] = found[u];
         }
     }
 }
 
 /* Adds the weighted values to `width` vectors of some rows of sums. */
 SS_INLINE void weigh_vectors(const int rows, const int width, const ss_attention *a, int64_t row,
-                             int64_t column, ss_key_rows values) {
+                             int64_t column, block values) {
     const int64_t pitch = a->scores_pitch;
     const float *const weights = a->scores + row * pitch;
     float *const to = a->sums + row * a->sums_pitch + column;
     vector sums[STRIP][4] = {{{0}}};
-    for (int64_t j = values.first; j < values.end; j++) {
-        const float *const value = values.data + (j - values.first) * values.pitch + column;
-        UNROLLED for (int v = 0; v < width; v++) {
-            if (v * SS_LANES % 16 == 0) fetch_ahead(value + v * SS_LANES, values.pitch);
-            const vector x = AT(value + v * SS_LANES);
-            UNROLLED for (int i = 0; i < rows; i++) sums[i][v] += weights[i * pitch + j] * x;
-        }
-    }
+    for (int64_t j = values.first; j < values.end; j++)
+        for (int64_t u = values.gap ? 4 : 1, key = j; u > 0; u--, key += values.gap)
+            UNROLLED for (int v = 0; v < width; v++) {
+                const vector x = AT(row_of(values, key) + column + v * SS_LANES);
+                UNROLLED for (int i = 0; i < rows; i++) sums[i][v] += weights[i * pitch + key] * x;
+            }
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int v = 0; v < width; v++) AT(to + i * a->sums_pitch + v * SS_LANES) += sums[i][v];
 }
 
-SS_INLINE void weigh_strip(const int rows, const ss_attention *a, int64_t row, ss_key_rows values) {
+SS_INLINE void weigh_strip(const int rows, const ss_attention *a, int64_t row, block values) {
     int64_t k = 0;
     for (; k + 4 * SS_LANES <= a->width; k += 4 * SS_LANES) weigh_vectors(rows, 4, a, row, k, values);
     for (; k + SS_LANES <= a->width; k += SS_LANES) weigh_vectors(rows, 1, a, row, k, values);
     for (; k < a->width; k++)
         for (int64_t i = row; i < row + rows; i++)
             for (int64_t j = values.first; j < values.end; j++)
-                a->sums[i * a->sums_pitch + k] +=
-                    a->scores[i * a->scores_pitch + j] * values.data[(j - values.first) * values.pitch + k];
+                for (int64_t u = values.gap ? 4 : 1, key = j; u > 0; u--, key += values.gap)
+                    a->sums[i * a->sums_pitch + k] += a->scores[i * a->scores_pitch + key] * row_of(values, key)[k];
 }
 
-SS_INLINE ss_key_rows part_of(ss_key_rows x, int64_t first, int64_t most) {
-    return (ss_key_rows){x.data + (first - x.first) * x.pitch, x.pitch, first, ss_min(first + most, x.end)};
+/* The block that starts at a key of the first stream. After that stream come the odd keys. */
+SS_INLINE block block_at(ss_key_rows x, int64_t key) {
+    const int64_t gap = (x.end - x.first) / 4, second = x.first + gap;
+    const int64_t first = key < second ? key : key + 3 * gap;
+    const float *const data = x.data + (first - x.first) * x.pitch;
+    if (key < second) return (block){data, x.pitch, first, ss_min(first + BLOCK, second), gap};
+    return (block){data, x.pitch, first, x.end, 0};
 }
 
 /* Four rows go as two and two. */
-#define STREAM(strip, a, all)                                            \
-    for (int64_t first = all.first; first < all.end; first += BLOCK)     \
-        for (int64_t row = 0, left; (left = a->rows - row) > 0;) {       \
-            const ss_key_rows block = part_of(all, first, BLOCK);        \
-            if (left == 1) strip(1, a, row, block), row += 1;            \
-            else if (left == 2 || left == 4) strip(2, a, row, block), row += 2; \
-            else strip(3, a, row, block), row += 3;                      \
-        }
+#define STREAM(strip, a, x)                                                                     \
+    for (int64_t key = x.first, end = x.end - (x.end - x.first) / 4 * 3; key < end;) {          \
+        const block next = block_at(x, key);                                                    \
+        for (int64_t row = 0, left; (left = a->rows - row) > 0;)                                \
+            if (left == 1) strip(1, a, row, next), row += 1;                                    \
+            else if (left == 2 || left == 4) strip(2, a, row, next), row += 2;                  \
+            else strip(3, a, row, next), row += 3;                                              \
+        key += next.end - next.first;                                                           \
+    }
 
 void ss_score_streamed(const ss_attention *a, ss_key_rows keys) { STREAM(score_strip, a, keys) }
 void ss_weigh_streamed(const ss_attention *a, ss_key_rows values) { STREAM(weigh_strip, a, values) }
@@ -126,10 +128,10 @@ void ss_clear_sums(const ss_attention *a) { memset(a->sums, 0, 4 * a->rows * a->
 /* Panels of keys, each with all the depth. `keys` starts with a panel. */
 void ss_pack_keys(const ss_attention *a, ss_key_rows keys) {
     for (int64_t first = keys.first; first < keys.end; first += SS_PANEL) {
-        const ss_key_rows part = part_of(keys, first, SS_PANEL);
+        const int64_t count = ss_min(keys.end - first, SS_PANEL);
         float *const panel = a->packed_keys + first * a->depth;
-        ss_clear_edge(panel, SS_PANEL, a->depth, part.end - first);
-        ss_transpose(panel, SS_PANEL, part.data, part.pitch, part.end - first, a->depth);
+        ss_clear_edge(panel, SS_PANEL, a->depth, count);
+        ss_transpose(panel, SS_PANEL, keys.data + (first - keys.first) * keys.pitch, keys.pitch, count, a->depth);
     }
 }
 
@@ -145,26 +147,24 @@ void ss_pack_values(const ss_attention *a, ss_key_rows values) {
 }
 
 static void multiply(int64_t rows, int64_t columns, int64_t depth, const float *left,
-                     int64_t left_pitch, ss_right right, float *to, int64_t to_pitch, int add) {
+                     int64_t left_pitch, ss_right right, float *to, int64_t to_pitch) {
     uint64_t table[SS_QUERIES];
     for (int64_t i = 0; i < rows; i++) table[i] = (uintptr_t)(left + i * left_pitch);
-    ss_multiply(rows, columns, (ss_left){table, 1, depth}, right, to, to_pitch, add);
+    ss_multiply(rows, columns, (ss_left){table, 1, depth}, right, to, to_pitch, 0);
 }
 
 void ss_score_packed(const ss_attention *a) {
     const int64_t first = a->seen.first, depth = a->depth;
     const ss_right keys = {a->packed_keys + first * depth, SS_PANEL, SS_PANEL * depth};
     multiply(a->rows, a->seen.end - first, depth, a->queries, depth, keys, a->scores + first,
-             a->scores_pitch, 0);
+             a->scores_pitch);
 }
 
 void ss_weigh_packed(const ss_attention *a) {
-    int64_t first = a->seen.first;
-    do {
-        const ss_right values = {a->packed_values + first * SS_PANEL, SS_PANEL, SS_PANEL * a->keys};
-        multiply(a->rows, a->width, ss_min(WEIGHED, a->seen.end - first), a->scores + first,
-                 a->scores_pitch, values, a->sums, a->sums_pitch, first > a->seen.first);
-    } while ((first += WEIGHED) < a->seen.end);
+    const int64_t first = a->seen.first;
+    const ss_right values = {a->packed_values + first * SS_PANEL, SS_PANEL, SS_PANEL * a->keys};
+    multiply(a->rows, a->width, a->seen.end - first, a->scores + first, a->scores_pitch, values,
+             a->sums, a->sums_pitch);
 }
 
 static int moderate(const float *x, int64_t count) {

@@ -36,6 +36,22 @@ SS_INLINE int64_t ss_tile_height(const ss_thread *t, int64_t batches, int64_t ro
     return ss_ceildiv(ss_ceildiv(rows, tiles), 6) * 6;
 }
 
+/* Where the batches do not go evenly into the threads, each thread takes its own in turn, and then a
+   share of the keys of each that is left over. Those lie between the others, so that a thread
+   reads much the part of a cache that it wrote. */
+typedef struct { int64_t batch; int shared; } ss_turn;
+
+SS_INLINE int64_t ss_turn_count(const ss_thread *t, int together, int64_t batches) {
+    return together ? batches / t->count + batches % t->count : batches;
+}
+
+SS_INLINE ss_turn ss_turn_at(const ss_thread *t, int together, int64_t batches, int64_t turn) {
+    if (!together) return (ss_turn){turn, 0};
+    const int64_t own = batches / t->count;
+    if (turn < own) return (ss_turn){t->id * own + ss_min(t->id, batches % t->count) + turn, 0};
+    return (ss_turn){(turn - own) * (own + 1) + own, 1};
+}
+
 SS_INLINE float ss_peak(const ss_attention *a, int64_t row) {
     return isnan(a->totals[row]) ? NAN : a->peaks[row];
 }
