@@ -79,13 +79,13 @@ def leave(w: W, stored: Value, layout: Layout) -> Value:
     return w.reshape(split, [d.prod(size for size, _ in axis) for axis in layout])
 
 
-def _resized(layout: Layout, shape: Shape) -> Layout | None:
+def _resized(w: W, layout: Layout, shape: Shape) -> Layout | None:
     """The same order for another shape, in which an axis of several factors is the same or 1."""
     axes = []
     for axis, size in zip(layout, shape, strict=True):
         if len(axis) == 1 or size == 1:
             axes.append(tuple(Factor(size, place) for _, place in axis))
-        elif size == d.prod(factor.size for factor in axis):
+        elif w.facts.equal(size, d.prod(factor.size for factor in axis)):
             axes.append(axis)
         else:
             return None
@@ -98,11 +98,14 @@ def _renumbered(axes: Sequence[Sequence[tuple[Dim, Any]]]) -> Layout:
     return tuple(tuple(Factor(size, places.index(at)) for size, at in axis) for axis in axes)
 
 
-def _regrouped(layout: Layout, shape: Shape) -> Layout | None:
+def _regrouped(w: W, layout: Layout, shape: Shape) -> Layout | None:
     """The layout of the same memory in another shape, if factors can be split to give its axes."""
     pending = [(size, (place, 0)) for size, place in _factors(layout) if size != 1]
     axes: list[list[tuple[Dim, tuple[int, int]]]] = []
     for number, missing in enumerate(shape):
+        if not isinstance(missing, int):  # its formula may not show its factors
+            products = itertools.accumulate((size for size, _ in pending), d.mul)
+            missing = next((n for n in products if w.facts.equal(n, missing)), missing)
         axes.append([] if missing != 1 else [(1, (-1, number))])
         while missing != 1:
             if not pending or 0 in (missing, pending[0][0]):
@@ -148,6 +151,11 @@ class Layouts:
     def follow(self, w: W, node: Node) -> Value | None:
         """The node's result, computed in the layout of an operand; None if it cannot be."""
         operands = data_operands(node)
+        if self._known and node.op == "Transpose" and len(node.output.dims) > 2:
+            # The model itself may go from channels-last to channels-first, as after a norm.
+            layout = channels_last(node.output.dims)
+            if list(permutation(node)) == [place for _, place in _factors(layout)]:
+                self._known[node.output] = layout
         if self._known.keys().isdisjoint(operands):
             return None
         moved = None
@@ -182,12 +190,12 @@ def _elementwise(w: W, node: Node, layouts: Sequence[Layout]) -> Moved:
         return len(layout) == len(shape) and all(n == 1 or axis[0].size != 1 for axis, n in spanned)
 
     chosen = next(filter(spans_result, layouts), None)
-    if chosen is None or (layout := _resized(chosen, shape)) is None:
+    if chosen is None or (layout := _resized(w, chosen, shape)) is None:
         return None
     inputs = []
     for x in node.inputs:
         if x is not None and x.dims:
-            if (own := _resized(layout, (1,) * (len(shape) - len(x.dims)) + x.dims)) is None:
+            if (own := _resized(w, layout, (1,) * (len(shape) - len(x.dims)) + x.dims)) is None:
                 return None
             x = enter(w, x, own)
         inputs.append(x)
@@ -195,8 +203,8 @@ def _elementwise(w: W, node: Node, layouts: Sequence[Layout]) -> Moved:
 
 
 def _concat(w: W, node: Node, chosen: Layout) -> Moved:
-    place, layout = _place(chosen, node.attrs["axis"]), _resized(chosen, node.output.dims)
-    parts = [(x, _resized(chosen, x.dims)) for x in data_operands(node)]
+    place, layout = _place(chosen, node.attrs["axis"]), _resized(w, chosen, node.output.dims)
+    parts = [(x, _resized(w, chosen, x.dims)) for x in data_operands(node)]
     if place is None or layout is None or not all(own for _, own in parts):
         return None
     return _copy(w, node, layout, *(enter(w, x, own) for x, own in parts if own), axis=place)
@@ -205,7 +213,7 @@ def _concat(w: W, node: Node, chosen: Layout) -> Moved:
 def _reduction(w: W, node: Node, x: Value, own: Layout) -> Moved:
     if not (axes := reduced_axes(node)):
         return None
-    kept = _resized(own, tuple(1 if axis in axes else n for axis, n in enumerate(x.dims)))
+    kept = _resized(w, own, tuple(1 if axis in axes else n for axis, n in enumerate(x.dims)))
     if kept is None:
         return None
     places = w.sizes(sorted(place for axis in axes for _, place in own[axis]))
@@ -220,7 +228,7 @@ def _along_listed_axes(w: W, node: Node, x: Value, own: Layout) -> Moved:
     inputs, listed = [*node.inputs, None, None][: max(len(node.inputs), 4)], node.operand(3)
     count = len(x.dims) if node.op == "Pad" else inputs[1] and inputs[1].tensor.size
     axes = integers(listed) if listed else range(count) if isinstance(count, int) else None
-    places, layout = [_place(own, axis) for axis in axes or ()], _resized(own, node.output.dims)
+    places, layout = [_place(own, axis) for axis in axes or ()], _resized(w, own, node.output.dims)
     if not places or None in places or layout is None:
         return None
     dtype = listed.dtype if listed else inputs[1] and inputs[1].dtype
@@ -230,13 +238,17 @@ def _along_listed_axes(w: W, node: Node, x: Value, own: Layout) -> Moved:
 
 def _gather(w: W, node: Node, x: Value, own: Layout) -> Moved:
     place, positions = _place(own, node.attrs["axis"]), data_operands(node)[1]
-    if place is None or len(positions.dims) != 1 or not (layout := _resized(own, node.output.dims)):
+    if (
+        place is None
+        or len(positions.dims) != 1
+        or not (layout := _resized(w, own, node.output.dims))
+    ):
         return None
     return _copy(w, node, layout, enter(w, x, own), positions, axis=place)
 
 
 def _reshape(w: W, node: Node, x: Value, own: Layout) -> Moved:
-    layout = _regrouped(own, node.output.dims)
+    layout = _regrouped(w, own, node.output.dims)
     return None if layout is None or _is_in_order(_factors(layout)) else (enter(w, x, own), layout)
 
 

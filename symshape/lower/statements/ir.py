@@ -78,6 +78,7 @@ class While:
 class Mode(Enum):
     SERIAL = "serial"
     VECTOR = "vector"  # its trips are independent, and should share vector instructions
+    SHORT = "short vector"  # the same, with a few trips whose number is known
     SCALAR = "scalar"  # it gathers or scatters, which vector instructions do no faster
     UNROLLED = "unrolled"
 

@@ -111,8 +111,11 @@ class Tiles:
         result = self.multiply(product)
         self.item.products[0] = result.at
         self.finish(result)
-        counts = batches, _TILES.dot("row_tiles"), _TILES.dot("column_tiles")
-        tiles = Parallel(tuple(zip((_BATCH, _DOWN, _ACROSS), counts, strict=True)), (*scope.body,))
+        counts = [(_DOWN, _TILES.dot("row_tiles")), (_ACROSS, _TILES.dot("column_tiles"))]
+        # The groups of a convolution lie side by side in each pixel, so they share cache lines.
+        side_by_side = cost_model.step_of(kernel.store, kernel.batch) == loops[-1].extent
+        counts.insert(side_by_side, (_BATCH, batches))
+        tiles = Parallel(tuple(counts), (*scope.body,))
         self.routine.add_stage([*self.head.body, tiles], _work(kernel))
 
     def position(self) -> Code:

@@ -14,6 +14,7 @@ from symshape.lower.statements.scopes import Scope
 
 # A loop with guards is cut into runs of trips, within which no guard changes: see `ss_holds`.
 RUN_START, RUN_END = Name("run"), Name("run_end")
+_SHORT = range(8, 18)  # trips
 
 
 class Span(NamedTuple):
@@ -65,6 +66,9 @@ class VectorLoop(ItemScope):
             self.gathers.close()
         _, first, end = self.span
         mode, outside = Mode.SCALAR if self.scalar else Mode.VECTOR, self.outside
+        extent = self.span.variable.extent
+        if mode is Mode.VECTOR and isinstance(extent, int) and extent in _SHORT:
+            mode = Mode.SHORT
         # Trips of a loop that holds another share scratch rows, so they are not independent.
         if any(isinstance(statement, For | Block) for statement in self.body):
             mode = Mode.SERIAL

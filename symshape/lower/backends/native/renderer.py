@@ -18,7 +18,9 @@ _PARAMETERS = "(void *const *buffers, const int64_t *sizes, const ss_thread *t)"
 
 class CRenderer(Renderer):
     stored_types = MappingProxyType(C_TYPES | dict.fromkeys(HALVES, "uint16_t"))
-    loop_hints = MappingProxyType({Mode.VECTOR: "SS_INDEPENDENT", Mode.SCALAR: "SS_UNROLLED"})
+    loop_hints = MappingProxyType(
+        {Mode.VECTOR: "SS_INDEPENDENT", Mode.SHORT: "SS_SHORT", Mode.SCALAR: "SS_UNROLLED"}
+    )
 
     def kernel(self, name: str, routine: Routine) -> str:
         """The definition of an `ss_kernel`."""

@@ -15,7 +15,7 @@ ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t col
         width = ss_ceildiv(ss_ceildiv(columns, across), NARROWEST) * NARROWEST;
     }
     const int64_t across = ss_ceildiv(columns, width);
-    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / (3 * STRIP));
+    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / ((most_columns ? 3 : 1) * STRIP));
     down = ss_max(ss_max(down, enough), ss_ceildiv(t->count, batches * across));
     const int64_t height = ss_ceildiv(ss_ceildiv(rows, down), STRIP) * STRIP;
     return (ss_tiling){height, width, ss_ceildiv(rows, height), across};
