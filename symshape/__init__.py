@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 # isort: off
 if TYPE_CHECKING:
     from symshape.api.analysis import Analysis, analyze
+    from symshape.api.building import build
     from symshape.api.compiling import compile
     from symshape.api.custom import register_op
     from symshape.api.files import load, save
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from symshape.dsl.graph import Graph, dims
     from symshape.dsl.value import Value
     from symshape.base.errors import Error, Notice, ShapeError
+    from symshape.runtime.built.program import load_program
     from symshape.runtime.program import Program
 
 __all__ = [
@@ -92,6 +94,7 @@ __all__ = [
     "bitwise_xor",
     "broadcast_arrays",
     "broadcast_to",
+    "build",
     "ceil",
     "clip",
     "compile",
@@ -133,6 +136,7 @@ __all__ = [
     "less_equal",
     "linspace",
     "load",
+    "load_program",
     "log",
     "log1p",
     "log2",
@@ -225,6 +229,7 @@ __version__ = "0.1.0"
 # not listed here are array functions.
 _HOMES = {
     "symshape.api.analysis": "Analysis analyze",
+    "symshape.api.building": "build",
     "symshape.api.compiling": "compile",
     "symshape.api.custom": "register_op",
     "symshape.api.files": "load save",
@@ -237,6 +242,7 @@ _HOMES = {
     "symshape.dsl.graph": "Graph dims",
     "symshape.dsl.value": "Value",
     "symshape.base.errors": "Error Notice ShapeError",
+    "symshape.runtime.built.program": "load_program",
     "symshape.runtime.program": "Program",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

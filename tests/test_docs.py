@@ -3,9 +3,10 @@
 A page's blocks run in order, in one namespace and one empty folder that has tests/ and examples/.
 
 - `python` blocks run; `pycon` blocks run as doctests; all other languages, such as `sh`, do not.
-- `console` blocks hold `$ symshape ...`, `$ python SCRIPT`, `$ cat FILE` and `$ echo $?`. A command
-  that is shown with no output need only succeed. In shown output a line of `...` stands for any
-  lines, and `...` inside a line for any text.
+- `console` blocks hold `$ symshape ...`, `$ python SCRIPT`, `$ cat FILE` and `$ echo $?`, and
+  `$ make`, `$ cc` and the programs that they build. A command that is shown with no output need
+  only succeed. In shown output a line of `...` stands for any lines, and `...` inside a line for
+  any text.
 """
 
 import contextlib
@@ -14,6 +15,8 @@ import io
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -51,6 +54,12 @@ def run_command(words, last_status, monkeypatch):
             print(Path(path).read_text())
         case ["echo", "$?"]:
             print(last_status)
+        case [program, *_] if program in ("make", "cc") or "/" in program:
+            if program == "make" and not shutil.which(program):
+                pytest.skip("the rest of the page needs make")
+            done = subprocess.run(words, capture_output=True, text=True)
+            print(done.stdout + done.stderr)
+            return done.returncode
         case _:
             pytest.fail(f"cannot run {shlex.join(words)!r}: put it in an sh block")
     return 0

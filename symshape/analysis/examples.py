@@ -54,8 +54,13 @@ def _only_else_can_run(reader: Node, sizes: Mapping[Symbol, int]) -> bool:
     return any(d.substitute(need, sizes) is False for need in needs)
 
 
-def example_inputs(graph: Graph, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
-    """Indices lie within their table, masks keep everything, and lengths span their sequence."""
+def example_inputs(
+    graph: Graph, sizes: Mapping[Symbol, int], first_rows: bool = False
+) -> dict[str, Any]:
+    """Indices lie within their table, masks keep everything, and lengths span their sequence.
+
+    With `first_rows` every index is 0, and so suits other sizes too.
+    """
     random = np.random.default_rng(0)
     readers: dict[Value, list[Node]] = {}
     for node in graph.walk():
@@ -67,9 +72,8 @@ def example_inputs(graph: Graph, sizes: Mapping[Symbol, int]) -> dict[str, Any]:
         if dtype == "string":
             return np.full(shape, "text", kind)
         if dtype.is_integer and (rows := _rows_indexed(value, readers, sizes)) is not None:
-            return random.integers(
-                min(max(rows, 1), dtype.bounds[1]), size=shape, dtype=dtype.compute.storage
-            ).astype(kind)
+            end = 1 if first_rows else min(max(rows, 1), dtype.bounds[1])
+            return random.integers(end, size=shape, dtype=dtype.compute.storage).astype(kind)
         if dtype.is_integer and len(shape) <= 1 and re.search(r"len(gth)?s?($|_)", value.name):
             return np.full(shape, min(_first_length(graph, sizes), dtype.bounds[1]), kind)
         if any(_only_else_can_run(node, sizes) for node in readers.get(value, ())):

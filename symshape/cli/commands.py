@@ -13,7 +13,17 @@ import symshape
 from symshape.base.errors import Error
 from symshape.base.wording import counted, unknown_name
 from symshape.cli import terminal
-from symshape.cli.flags import Assume, DimsOption, Inputs, JsonOption, Model, choice, output, sizes
+from symshape.cli.flags import (
+    Assume,
+    DimsOption,
+    Inputs,
+    JsonOption,
+    Model,
+    choice,
+    output,
+    sizes,
+    states,
+)
 
 if TYPE_CHECKING:
     from symshape.api.analysis import Analysis
@@ -203,6 +213,41 @@ def lower(
 
 
 @app.command()
+def build(
+    model: Model,
+    target: Annotated[Path, output("DIR", "Where to write the library and its sources.")],
+    name: Annotated[
+        str, Option(metavar="N", help="Names the files, and starts the names in C.")
+    ] = "model",
+    cpu: Annotated[
+        list[str] | None,
+        Option(
+            "--cpu",
+            metavar="CPU",
+            help="Build the kernels for this: baseline, avx2, avx512 and so on. Repeatable.",
+        ),
+    ] = None,
+    state: Annotated[
+        list[str] | None,
+        Option(
+            metavar="auto|INPUT=OUTPUT",
+            help="Feed an input from an output of the step before. Repeatable.",
+        ),
+    ] = None,
+    dim: DimsOption = None,
+    input_: Inputs = None,
+    assume: Assume = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compile a model into a C library that needs no Python."""
+    with terminal.progress(f"Building {model.name}"):
+        from symshape.cli import building
+
+        data = building.built(model, target, name, cpu, states(state), sizes(dim, input_, assume))
+    terminal.print_result(data, building.text_of(data), as_json)
+
+
+@app.command()
 def run(
     model: Model,
     feed: Annotated[
@@ -220,16 +265,15 @@ def run(
     assume: Assume = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Compile a model and run it."""
+    """Compile a model and run it, or run a folder that `build` wrote."""
     with terminal.progress(f"Inferring {model.name}") as relabel:
         from symshape.cli import running
-        from symshape.lower.backends.registry import compile_graph
 
-        graph, arrays, made_up = running.prepared(model, sizes(dim, input_, assume), feed)
+        compiled, arrays = running.prepared(model, sizes(dim, input_, assume), feed, backend)
         relabel(f"Compiling {model.name}")
         start = time.perf_counter()
-        program = compile_graph(graph, backend, threads)
-        data = {"made_up_inputs": made_up, "compile_seconds": time.perf_counter() - start}
+        program = compiled(threads)
+        data = {"made_up_inputs": feed is None, "compile_seconds": time.perf_counter() - start}
         relabel(f"Running {model.name}")
         data |= running.execute(program, arrays, profile, target)
     terminal.print_result(data, running.text_of(data), as_json)

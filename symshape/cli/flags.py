@@ -77,6 +77,13 @@ def sizes(dims: DimsOption, inputs: Inputs, assume: Assume) -> dict[str, Any]:
     }
 
 
+def states(texts: list[str] | None) -> dict[str, str] | str | None:
+    """`--state` as the argument of `compile`."""
+    if texts and len(texts) == 1 and "=" not in texts[0] and texts[0].strip().lower() == "auto":
+        return "auto"
+    return _assignments(texts or (), "--state", "auto, or INPUT=OUTPUT") or None
+
+
 def _several(text: str) -> list[str]:
     """`batch=1,seq=128` is two assignments."""
     first, *rest = re.split(r"[,\s]\s*(?=[^\s,=()]+\s*=(?!=))", text.strip())

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,18 @@ from symshape.analysis.examples import example_inputs, example_sizes
 from symshape.api.checking import Checker, generalize
 from symshape.api.files import load
 from symshape.api.options import read_options
+from symshape.base.errors import Error
 from symshape.base.wording import counted, section
 from symshape.cli import terminal
 from symshape.cli.arrays import as_stored, flattened, read_arrays, write_arrays
+from symshape.cli.building import inputs_for
 from symshape.dsl.graph import unwrap
 from symshape.ir.dtypes import dtype_name
 from symshape.ir.graph import Graph
 from symshape.ir.types import Array
+from symshape.lower.backends.registry import compile_graph
+from symshape.runtime.built.manifest import MANIFEST
+from symshape.runtime.built.program import load_program
 from symshape.runtime.kernels.registry import widened
 from symshape.runtime.program import Program
 
@@ -29,9 +36,20 @@ _PROFILE_ROWS = 15
 
 
 def prepared(
+    model: Path, given: dict[str, Any], feed: Path | None, backend: str
+) -> tuple[Callable[[int | None], Program], dict[str, Any]]:
+    """What gives the program for a number of threads, and its inputs."""
+    if not os.path.exists(model / MANIFEST):
+        graph, arrays = _typed_with_inputs(model, given, feed)
+        return partial(compile_graph, graph, backend), arrays
+    if backend not in ("auto", "native"):
+        raise Error(f"{model} is built, so it cannot run on the {backend} back end")
+    return partial(load_program, model), inputs_for(model, given, feed)
+
+
+def _typed_with_inputs(
     model: Path, given: dict[str, Any], feed: Path | None
-) -> tuple[Graph, dict[str, Any], bool]:
-    """The typed graph, its inputs, and whether those are made up."""
+) -> tuple[Graph, dict[str, Any]]:
     source = unwrap(load(model))
     options = read_options(source, **given)
     if feed is not None:
@@ -39,7 +57,7 @@ def prepared(
         arrays |= {
             x.name: as_stored(arrays[x.name], x.dtype) for x in source.inputs if x.name in arrays
         }
-        return options.infer(source), arrays, False
+        return options.infer(source), arrays
     # The sizes shape only the inputs, so one cached compilation serves them all.
     checker, general = Checker(source), generalize(source, options)
     with checker.advising(options):
@@ -52,7 +70,7 @@ def prepared(
     if arrays:
         where = f" for {assignments({s.name: n for s, n in sizes.items()})}" if sizes else ""
         terminal.tell("note", f"no --inputs, so they are made up{where}")
-    return graph, arrays, True
+    return graph, arrays
 
 
 def execute(

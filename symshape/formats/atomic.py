@@ -1,7 +1,8 @@
-"""Writing a file so that a failure or Ctrl-C leaves the old one whole."""
+"""Writing a file or a folder so that a failure or Ctrl-C leaves the old one whole."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import secrets
 import shutil
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from symshape.base.errors import Error
+
+_HERE, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
@@ -27,7 +30,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 yield file
             return
         target = Path(os.path.realpath(path))
-        draft = target.with_name(f".symshape-{secrets.token_hex(8)}.tmp")
+        draft = _draft_of(target)
         try:
             with draft.open("xb") as file:
                 if target.exists():
@@ -40,3 +43,38 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """A new folder, which takes the place of `path` once the block has ended without an error."""
+    try:
+        target = Path(os.path.realpath(path))
+        (draft := _draft_of(target)).mkdir(parents=True)
+        try:
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+                _exchange(draft, target)
+            else:
+                draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".symshape-{secrets.token_hex(8)}.tmp")
+
+
+def _exchange(draft: Path, target: Path) -> None:
+    """In one step where the file system can. On others the target is absent for a moment."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    if rename and not rename(_HERE, bytes(draft), _HERE, bytes(target), _EXCHANGE):
+        return
+    old = target.rename(_draft_of(target))
+    try:
+        draft.rename(target)
+    finally:
+        old.rename(draft if target.exists() else target)

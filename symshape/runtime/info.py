@@ -63,9 +63,18 @@ class ProgramInfo:
     def timing(self, node: int, seconds: float) -> Timing:
         return Timing(*self.kernels[node], seconds)
 
+    def culprit(self, node: int) -> str:
+        return "the run" if node == NO_NODE else self.culprits[node]
+
+    def no_memory(self, node: int, count: int) -> Error:
+        return self.failure(node, MemoryError(f"cannot allocate {count} bytes or more"))
+
+    def too_large(self) -> Error:
+        return self.failure(NO_NODE, OverflowError("its sizes are too large for 64 bits"))
+
     def failure(self, node: int, fault: Exception) -> Error:
         """A kernel's complaint, as an error that names the user's node."""
-        culprit = "the run" if node == NO_NODE else self.culprits[node]
+        culprit = self.culprit(node)
         kind = ShapeError if isinstance(fault, ValueError) else Error
         return kind(f"{culprit} failed: {str(fault).strip() or type(fault).__name__}")
 

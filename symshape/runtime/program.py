@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from symshape.base.errors import Error
 from symshape.runtime.info import KERNEL_FAULTS, NO_NODE, Timing
 from symshape.runtime.inputs import OnDeviceError, call_by_position, in_order
 from symshape.runtime.recycling import Lease
@@ -16,6 +17,12 @@ if TYPE_CHECKING:  # it imports sympy, which a built program does without
     from symshape.runtime.module import Log, Module, Stores
 
 _OWNERS = (type(None), Lease)  # the base of an array that is no view of another
+_MOST_THREADS = 1024
+
+
+def check_threads(threads: object) -> None:
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
+        raise Error(f"threads must be None or from 1 to {_MOST_THREADS}, not {threads!r}")
 
 
 def own(result: Any, others: set[int]) -> Any:

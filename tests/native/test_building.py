@@ -11,7 +11,7 @@ import pytest
 
 import symshape as ss
 from symshape.lower.backends import registry
-from symshape.runtime.native import cache
+from symshape.runtime.native import cache, library
 from symshape.runtime.native.compiler import find_compiler
 
 (n,) = ss.dims("n")
@@ -61,6 +61,7 @@ def test_a_compiler_without_openmp(tmp_path):
 
 def test_without_a_compiler_auto_says_once_that_it_uses_numpy(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", str(tmp_path / "absent"))
+    monkeypatch.setenv("SYMSHAPE_CACHE", str(tmp_path))
     graph = ss.trace(lambda x: x + 1, [n])
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always")
@@ -70,9 +71,22 @@ def test_without_a_compiler_auto_says_once_that_it_uses_numpy(tmp_path, monkeypa
         ss.compile(graph, "native")
 
 
+def test_a_warm_cache_needs_no_compiler_but_serves_only_this_cpu(tmp_path, monkeypatch):
+    graph = ss.trace(lambda x: x + 1, [n])
+    ss.compile(graph, "native")
+    monkeypatch.setenv("CC", str(tmp_path / "absent"))
+    monkeypatch.setattr(library, "_loaded", {})
+    program = ss.compile(graph)
+    assert program.backend == "native" and program(np.ones(1, "float32")) == 2
+    monkeypatch.setattr(library, "cpu_identity", lambda: "another")
+    with pytest.raises(ss.Error, match="no C compiler"):
+        ss.compile(graph, "native")
+
+
 def test_auto_uses_numpy_if_the_compiler_cannot_link(tmp_path, monkeypatch):
     line = 'case "$*" in *-shared*) echo "cannot find crti.o" >&2; exit 1;; esac'
     monkeypatch.setenv("CC", compiler_that(tmp_path, line))
+    monkeypatch.setenv("SYMSHAPE_CACHE", str(tmp_path))
     with pytest.warns(ss.Notice, match="cannot find crti.o"):
         assert ss.compile(ss.trace(lambda x: x + 1, [n])).backend == "numpy"
 

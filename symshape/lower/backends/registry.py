@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import copy
 from dataclasses import fields
 from functools import cache, partial
@@ -21,29 +22,37 @@ from symshape.lower.pipeline import PASSES, run_passes
 from symshape.lower.plan.build import build_plan
 from symshape.lower.plan.ir import Plan
 from symshape.lower.plan.state import state_pairs
-from symshape.runtime.program import Program
+from symshape.runtime.program import Program, check_threads
 
 NUMPY: Backend = NumpyBackend()
 NATIVE: Backend = NativeBackend()
 CUDA: Backend = CudaBackend()
 BACKENDS = {backend.name: backend for backend in (NUMPY, NATIVE, CUDA)}
-_MOST_THREADS = 1024
 _HEAVY = Trait.CONTRACTION | Trait.ATTENTION | Trait.RECURRENT
 
 
-def chosen_backend(name: str, threads: int | None) -> Backend:
-    if name not in ("auto", *BACKENDS):
-        raise Error(f"there is no back end {name!r}; choose from auto, {', '.join(BACKENDS)}")
-    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
-        raise Error(f"threads must be None or from 1 to {_MOST_THREADS}, not {threads!r}")
-    if name != "auto":
-        return BACKENDS[name]
+def _program(graph: Graph, name: str, options: Options, plan: Callable[[Backend], Plan]) -> Program:
+    """From the back end of this name. "auto" is the native one, or else NumPy."""
+    backend = BACKENDS.get(name, NATIVE)
     try:
-        NATIVE.check_available()
-    except Error as error:
-        _tell_once(f"{error}; using the numpy back end")
-        return NUMPY
-    return NATIVE
+        backend.check_available()
+    except Error as lack:
+        if backend is NATIVE and (program := _from_warm_cache(graph, options)):
+            return program
+        if name != "auto":
+            raise
+        _tell_once(f"{lack}; using the numpy back end")
+        backend = NUMPY
+    return backend.program(graph, partial(plan, backend), options)
+
+
+def _from_warm_cache(graph: Graph, options: Options) -> Program | None:
+    def absent() -> Plan:
+        raise Error("the program is not in the cache")
+
+    with suppress(Error):
+        return NATIVE.program(graph, absent, options)
+    return None
 
 
 @cache
@@ -73,13 +82,15 @@ def compile_graph(
 ) -> Program:
     """A graph that is not `typed` is inferred, unless its program is found in the cache."""
 
-    def plan() -> Plan:
+    def plan(chosen: Backend) -> Plan:
         return build_plan(lowered(graph if typed else infer(graph), chosen), chosen, options.state)
 
-    (chosen := chosen_backend(backend, threads)).check_available()
+    if backend not in ("auto", *BACKENDS):
+        raise Error(f"there is no back end {backend!r}; choose from auto, {', '.join(BACKENDS)}")
+    check_threads(threads)
     options = Options(threads, None if state is None else state_pairs(graph, state))
-    program = chosen.program(graph, plan, options)
-    if chosen is NATIVE:
+    program = _program(graph, backend, options, plan)
+    if program.backend == NATIVE.name:
         _tell_of_slow_ops(program)
     if backend == "auto" and find_spec("cupy"):  # else holding on to the graph would be waste
         # A copy, since the caller may go on building theirs.

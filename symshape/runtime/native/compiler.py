@@ -18,10 +18,11 @@ from symshape.base.errors import Error
 from symshape.runtime.native import cache as disk
 
 # No flag may change a value: contraction is off, so that a loop's tail rounds as its body does.
-_FLAGS = (
+FLAGS = (
     *("-std=gnu11", "-O3", "-fPIC", "-fwrapv", "-ffp-contract=off"),
     *("-fno-math-errno", "-fno-trapping-math", "-fno-semantic-interposition"),
 )
+OPENMP = "-fopenmp"
 _HOST = dict.fromkeys(("x86_64", "amd64"), ("-march=native", "-mprefer-vector-width=512"))
 _PROBE = """#include <math.h>
 #include <pthread.h>
@@ -38,10 +39,11 @@ class Compiler:
     command: tuple[str, ...]
     identity: str  # its predefined macros, which name its version and the CPU's features
 
-    def run(self, *arguments: str | Path) -> str:
+    def run(self, *arguments: str | Path, folder: Path | None = None) -> str:
         try:
             done = subprocess.run(
                 [*self.command, *arguments],
+                cwd=folder,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
@@ -53,6 +55,9 @@ class Compiler:
         if done.returncode:
             raise Error(f"the C compiler {self.command[0]!r} failed: {done.stderr.strip()[:2000]}")
         return done.stdout
+
+    def macros(self) -> str:
+        return self.run("-dM", "-E", "-x", "c", "-")
 
     def compile(self, source: str, target: Path) -> None:
         """From a file, since a child that is forked meanwhile would keep a pipe open."""
@@ -73,23 +78,38 @@ def scratch_folder() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+@cache
+def cpu_identity() -> str:
+    """What the host flags depend on. Where the system does not list that, this very machine."""
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith(("flags", "Features")):
+                return line
+    return repr(platform.uname())
+
+
+def chosen_compiler() -> tuple[list[str], list[str]]:
+    """The words of `CC`, else `cc`, and the flags in `SYMSHAPE_CFLAGS`, which follow our own."""
+    try:
+        program, flags = (shlex.split(os.environ.get(x, "")) for x in ("CC", "SYMSHAPE_CFLAGS"))
+    except ValueError as error:
+        raise Error(f"cannot read CC or SYMSHAPE_CFLAGS: {error}") from None
+    return program or ["cc"], flags
+
+
 def find_compiler() -> Compiler:
-    """`CC`, else `cc`, with the flags in `SYMSHAPE_CFLAGS` after our own."""
-    return _probed(os.environ.get("CC", "").strip() or "cc", os.environ.get("SYMSHAPE_CFLAGS", ""))
+    """For this machine's own CPU."""
+    program, flags = chosen_compiler()
+    host = _HOST.get(platform.machine().lower(), ("-mcpu=native",))
+    return probed((*program, *FLAGS, *host, *flags))
 
 
 @cache
-def _probed(name: str, extra: str) -> Compiler:
-    try:
-        program, flags = shlex.split(name), shlex.split(extra)
-    except ValueError as error:
-        raise Error(f"cannot read CC or SYMSHAPE_CFLAGS: {error}") from None
-    host = _HOST.get(platform.machine().lower(), ("-mcpu=native",))
-    command = (*program, *_FLAGS, *host, *flags)
-    macros = Compiler(command, "").run("-dM", "-E", "-x", "c", "-")
-    identity = disk.key_of(*command, *sorted(macros.splitlines()))
+def probed(command: tuple[str, ...]) -> Compiler:
+    """With OpenMP, if it has that."""
+    identity = disk.key_of(*command, *sorted(Compiler(command, "").macros().splitlines()))
     with suppress(Error):
-        return _linking(Compiler((*command, "-fopenmp"), f"{identity} threaded"))
+        return _linking(Compiler((*command, OPENMP), f"{identity} threaded"))
     return _linking(Compiler(command, identity))
 
 

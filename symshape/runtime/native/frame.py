@@ -11,27 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symshape.base.errors import Error
-from symshape.ir.types import Array
-from symshape.runtime.info import NO_NODE, ProgramInfo
+from symshape.runtime.info import ProgramInfo
 from symshape.runtime.module import Log, Stores
 from symshape.runtime.native import interface
 from symshape.runtime.native.caches import CacheBuffers, make_room
 from symshape.runtime.native.interface import Status
+from symshape.runtime.native.loader import pin
 from symshape.runtime.recycling import LEAST_BYTES, Recycler
 from symshape.symbolic.dims import Symbol
-
-_start_of = (ctypes.c_char * 0).from_buffer
-
-
-def pin(x: Any) -> tuple[Array, int]:
-    """An array that C can read, which is `x` where it can be, and its address."""
-    try:
-        if x.flags.aligned:  # this takes a third of the time that `x.ctypes.data` does
-            return x, ctypes.addressof(_start_of(x))
-    except (TypeError, ValueError):  # it is read-only, or not contiguous
-        pass
-    array = np.require(x, requirements=["C", "A"])
-    return array, array.ctypes.data
 
 
 class Loaded(NamedTuple):
@@ -113,9 +100,9 @@ class Frame:
             case Status.BAD_DATA:
                 return info.bad_data(first, second, third, self._details[4])
             case Status.NO_MEMORY:
-                return info.failure(first, MemoryError(f"cannot allocate {second} bytes or more"))
+                return info.no_memory(first, second)
             case Status.TOO_LARGE:
-                return info.failure(NO_NODE, OverflowError("its sizes are too large for 64 bits"))
+                return info.too_large()
         return KeyboardInterrupt()  # a second one came while the first was being noted
 
     def _sizes(self) -> dict[Symbol, int]:

@@ -10,7 +10,13 @@ from pathlib import Path
 
 from symshape.base.errors import Error
 from symshape.runtime.native import cache
-from symshape.runtime.native.compiler import Compiler, find_compiler, scratch_folder
+from symshape.runtime.native.compiler import (
+    Compiler,
+    chosen_compiler,
+    cpu_identity,
+    find_compiler,
+    scratch_folder,
+)
 from symshape.runtime.native.loader import open_library
 
 _MOST_UNITS = 16
@@ -64,24 +70,41 @@ def _build(compiler: Compiler, sources: Sources, target: Path) -> None:
         compiler.link(list(pool.map(build, range(len(units)))), target)
 
 
+def _note_key(text: str) -> str:
+    """Of the entry that names the last library built from this C for this CPU, by any compiler."""
+    return cache.key_of(cpu_identity(), *chosen_compiler()[1], text)
+
+
 def load(sources: Sources) -> ctypes.CDLL:
     """It builds under no lock, for which a child that is forked meanwhile would wait for ever."""
-    compiler = find_compiler()
-    key = cache.key_of(compiler.identity, sources.text())
-    if key in _loaded:
-        return _loaded[key]
+    note = _note_key(text := sources.text())
+    noted = str(cache.read(note) or b"", "ascii")
     try:
-        # A private copy is loaded, so that nothing done to the cache can reach running code.
+        key = cache.key_of(find_compiler().identity, text)
+    except Error:  # a warm cache needs no compiler
+        if not noted:
+            raise
+        key = noted
+    if key not in _loaded:
+        library = _opened(key, sources)
+        if not _loaded and hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=library.ss_release_threads)
+        _loaded.setdefault(key, library)
+    if noted != key:
+        cache.write(note, [key.encode()])
+    return _loaded[key]
+
+
+def _opened(key: str, sources: Sources) -> ctypes.CDLL:
+    """A private copy is loaded, so that nothing done to the cache can reach running code."""
+    try:
         with scratch_folder() as scratch:
             target = scratch / f"{key}.so"
             if built := cache.read(key):
                 target.write_bytes(built)
             else:
-                _build(compiler, sources, target)
+                _build(find_compiler(), sources, target)
                 cache.write(key, [target.read_bytes()])
-            library = open_library(str(target))
+            return open_library(str(target))
     except OSError as error:
         raise Error(f"cannot build native code in the temporary folder: {error}") from None
-    if not _loaded and hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=library.ss_release_threads)
-    return _loaded.setdefault(key, library)

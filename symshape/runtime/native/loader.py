@@ -1,11 +1,29 @@
-"""Loading a library of generated C into this process."""
+"""Loading a library of generated C into this process, and handing it arrays."""
 
 from __future__ import annotations
 
 import ctypes
 import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from symshape.ir.types import Array
 
 _IDLE_SPINS = "15000"
+_start_of = (ctypes.c_char * 0).from_buffer
+
+
+def pin(x: Any) -> tuple[Array, int]:
+    """An array that C can read, which is `x` where it can be, and its address."""
+    try:
+        if x.flags.aligned:  # this takes a third of the time that `x.ctypes.data` does
+            return x, ctypes.addressof(_start_of(x))
+    except (TypeError, ValueError):  # it is read-only, or not contiguous
+        pass
+    array = np.require(x, requirements=["C", "A"])
+    return array, array.ctypes.data
 
 
 def open_library(path: str) -> ctypes.CDLL:

@@ -16,8 +16,9 @@ from symshape.runtime.info import ProgramInfo
 from symshape.runtime.module import Log, PythonModule, Run, Stores
 from symshape.runtime.native import interface, library
 from symshape.runtime.native.caches import CacheBuffers
-from symshape.runtime.native.frame import Frame, Loaded, pin
+from symshape.runtime.native.frame import Frame, Loaded
 from symshape.runtime.native.library import Sources
+from symshape.runtime.native.loader import pin
 from symshape.runtime.recycling import CACHE_LINE, Recycler, aligned_bytes
 from symshape.symbolic.dims import Symbol
 

@@ -1,0 +1,69 @@
+"""What a built folder says of itself. With the C interface, it is a stored format."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from symshape.base.errors import Error
+
+FORMAT = 1  # of this file, of the library's header and of the weights' heading, together
+MANIFEST = "symshape.json"
+
+
+class Tensor(NamedTuple):
+    name: str
+    type: str
+    dtype: str
+    dtype_number: int
+    rank: int
+    state: int  # the other end of its state, or -1
+
+
+class Manifest(NamedTuple):
+    name: str
+    build_id: str
+    architecture: str
+    cpus: list[str]
+    max_rank: int
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    kernels: list[tuple[str, str]]  # the op and the node
+    example: dict[str, Any]
+
+    @property
+    def library(self) -> str:
+        return f"lib{self.name}.so"
+
+    @property
+    def weights(self) -> str:
+        return f"{self.name}.weights"
+
+    def text(self) -> str:
+        data = {"format": FORMAT, **self._asdict()}
+        data |= {side: [x._asdict() for x in getattr(self, side)] for side in ("inputs", "outputs")}
+        return json.dumps(data, indent=1) + "\n"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        text = (folder / MANIFEST).read_bytes()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise Error(f"{folder} is not a built model: cannot read {MANIFEST} ({reason})") from None
+    return parse_manifest(text, folder / MANIFEST)
+
+
+def parse_manifest(text: str | bytes, origin: object) -> Manifest:
+    try:
+        data = json.loads(text)
+        if (found := data.pop("format")) != FORMAT:
+            raise Error(f"{origin} is in format {found!r}, and this symshape reads format {FORMAT}")
+        data |= {side: [Tensor(**x) for x in data[side]] for side in ("inputs", "outputs")}
+        data["kernels"] = [(op, node) for op, node in data["kernels"]]
+        if not data["name"].isidentifier():
+            raise ValueError("the name is not one")
+        return Manifest(**data)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise Error(f"{origin} is damaged ({type(error).__name__}: {error})") from None

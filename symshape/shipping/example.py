@@ -1,0 +1,56 @@
+"""Made-up inputs for a built model: each is one element, over and over."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symshape.analysis.examples import example_inputs, example_sizes
+from symshape.base.errors import Error
+from symshape.lower.code import tree as c
+from symshape.lower.code.printer import CodePrinter, indented
+from symshape.shipping.model import Model
+from symshape.shipping.templates import support_file
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Symbol
+
+
+class Example(NamedTuple):
+    sizes: dict[Symbol, int]
+    elements: list[bytes]
+
+
+def make_example(model: Model) -> Example:
+    """Where none can be found the model still builds, and the example shows its error."""
+    graph, arrays = model.graph, dict[str, Any]()
+    sizes = dict.fromkeys(graph.input_symbols(), 1)
+    with suppress(Error):
+        sizes = example_sizes(graph, {})
+        arrays = example_inputs(graph, sizes, first_rows=True)
+    firsts = (
+        np.append(arrays.get(port.name, []), 0)[:1].astype(port.type.dtype.storage)
+        for port in model.inputs
+    )
+    return Example(sizes, [first.tobytes() for first in firsts])
+
+
+def example_program(model: Model, example: Example) -> str:
+    shapes = ([d.evaluate(dim, example.sizes) for dim in x.type.dims] for x in model.inputs)
+    rows = (
+        c.aggregate(None, c.aggregate(None, *(shape or [0])), c.aggregate(None, *element))
+        for shape, element in zip(shapes, example.elements, strict=True)
+    )
+    lines = [f"{CodePrinter().code(row)}," for row in rows] or ["{{0}, {0}}"]
+    return support_file("example.c", model.name, made_up="\n".join(indented(lines)))
+
+
+def example_data(model: Model, example: Example) -> dict[str, Any]:
+    """For the manifest. Its formulas let `symshape run` choose other sizes."""
+    spell = d.aliases(example.sizes).__getitem__
+    return {
+        "sizes": {symbol.name: size for symbol, size in example.sizes.items()},
+        "shapes": [[d.show(dim, spell) for dim in port.type.dims] for port in model.inputs],
+        "elements": [element.hex() for element in example.elements],
+    }

@@ -1,0 +1,31 @@
+# `make` builds the library from src/, and `make example` a program that runs it.
+
+ifeq ($$(origin CC),default)
+CC = $compiler
+endif
+CFLAGS ?= $extra_flags
+OPENMP ?= $openmp
+FLAGS = $flags
+
+# The kernels are built once for each CPU, and the rest for the oldest.
+$group_flags
+OBJECTS = $objects
+
+lib$name.so: $$(OBJECTS)
+	$$(CC) $$(FLAGS) $$(CFLAGS) $$(OPENMP) $link_flags $$(LDFLAGS) $$(OBJECTS) -lm -o $$@
+
+example: example.c $name.h lib$name.so
+	$$(CC) $$(CFLAGS) $$(LDFLAGS) example.c lib$name.so -Wl,-rpath,'$$$$ORIGIN' -o $$@
+
+define compile
+src/$$(1)/%.o: src/%.c $name.h $$(wildcard src/*.h)
+	@mkdir -p $$$$(@D)
+	$$$$(CC) $$$$(FLAGS) $$$$(CFLAGS) $$$$(OPENMP) $$$$(FLAGS_$$(1)) -c $$$$< -o $$$$@
+endef
+$$(foreach group,$groups,$$(eval $$(call compile,$$(group))))
+
+clean:
+	rm -f lib$name.so example $$(OBJECTS)
+
+.PHONY: clean
+.SECONDARY: $$(OBJECTS)
