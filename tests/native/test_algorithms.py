@@ -76,6 +76,10 @@ def test_suppression():
             feed = {"boxes": draw(n, b, 4), "scores": draw(n, c, b), "most": [most]}
             iou = F([RANDOM.choice([0, 0.1, 0.6])])
             assert twins.agree(**feed, iou=iou, floor=floats(1)) is not None
+    for draw, iou in (floats, 0.2), (with_ties, 0.0), (floats, -1):  # classes that are set apart
+        boxes = draw(1, 900, 4) + RANDOM.integers(12, size=(900, 1)).astype(F) * 3
+        feed = {"boxes": boxes, "scores": draw(1, 2, 900), "most": [900], "floor": F([-2])}
+        assert twins.agree(**feed, iou=F([iou])) is not None
 
 
 def test_regions():
@@ -180,3 +184,13 @@ def test_drawn_nodes(family):
         assert type(got) is type(want), node
         if isinstance(want, list):
             assert_same(got, want, 1e-4)
+
+
+def test_a_scatter_of_whole_slices_lets_the_last_win():
+    twins = Twins("""g (float[n, 300] x, float[k, 300] new, int64[k, 1] at) => (y) {
+        shape = Shape(new)
+        everywhere = Expand(at, shape)
+        y = ScatterElements(x, everywhere, new) }""")
+    for n, at in (0, []), (2, []), (1, [0]), (4, [3, -1, 0]), (2, [2]):
+        feed = {"x": floats(n, 300), "new": floats(len(at), 300), "at": np.int64(at)[:, None]}
+        assert (twins.agree(0, same_message=False, **feed) is None) == (at == [2])

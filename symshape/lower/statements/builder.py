@@ -34,6 +34,10 @@ class RoutineBuilder:
         none: Mapping[Local, Code] = {}
         return self.index(dim, none.__getitem__)
 
+    def argument(self, number: int) -> Code:
+        """A number that the plan passes in, so that routines which differ in it alone are one."""
+        return self.sizes.setdefault(number, Name(f"n{len(self.sizes)}"))
+
     def index(self, dim: Dim, local: Callable[[Local], Code]) -> Code:
         return _KernelArithmetic(self.sizes, local)(dim)
 

@@ -23,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., None])
 _FLOATS = (FLOAT32, FLOAT64)
 _WIDE_DTYPES = (*_FLOATS, INT64, UINT64)
 _SORTED_BYTES = 32  # an `ss_keyed`, and a spare one
+_KEPT_BOX_BYTES = 26  # its share of a group, and of the last group of a strip
 _UNSHARED = 1  # as the work of a function that one thread runs
 
 
@@ -190,7 +191,7 @@ def _suppression(call: _Call, boxes: Value, scores: Value, *_: Any, center_point
     batch, classes, length = scores.dims
     call.work = _UNSHARED if d.mul(batch, classes) == 1 else d.mul(30, scores.tensor.size)
     options = call.element(limit), call.element(overlap), floor is not None, call.element(floor)
-    scratch = call.scratch(d.mul(_SORTED_BYTES + 20, d.add(length, 32)))  # and groups of boxes
+    scratch = call.scratch(d.mul(_SORTED_BYTES + _KEPT_BOX_BYTES, d.add(length, 32)))
     results = *call.result_with_count(), scratch
     call("ss_suppress", boxes, scores, *scores.dims, *options, bool(center_point_box), *results)
 

@@ -238,7 +238,10 @@ class ItemScheduler(Scheduler[ItemScope]):
     def store(self, store: e.Store, scope: ItemScope) -> None:
         if self._store_narrowed_run(store, scope):
             return
-        element = self.value(store.value, scope)
+        if isinstance(store.value, e.Constant) and store.dtype == "int64":
+            element = self.routine.argument(int(store.value.value))
+        else:
+            element = self.value(store.value, scope)
         place = self.routine.buffer(store.buffer)[self.index(store.offset, store, scope)]
         if store.combine and store.dtype in HALVES:
             old = self.operation("Widen", store.dtype, FLOAT32, [place])
@@ -276,8 +279,17 @@ class ItemScheduler(Scheduler[ItemScope]):
         )
         return c.chain("&", tests)
 
+    def _is_copy(self, load: e.Load) -> bool:
+        """An unrolled loop over classes or heads has many copies that differ in where they start."""
+        return len(self.roots) == 1 and self.roots[0].children == (load,)
+
     def load(self, load: e.Load, scope: ItemScope) -> Code:
         buffer: Code = self.routine.buffer(load.buffer)
+        if not load.guard and self._is_copy(load):
+            start = d.substitute(load.offset, dict.fromkeys(locals_in(load.offset), 0))
+            if isinstance(start, int) and start:
+                rest = self.index(d.sub(load.offset, start), load, scope)
+                return buffer[rest + self.routine.argument(start)]
         if not load.guard:
             return buffer[self.index(load.offset, load, scope)]
         holds, flags = self.holds(load, scope), (self._flag(dim, load, scope) for dim in load.guard)
