@@ -280,7 +280,7 @@ class ItemScheduler(Scheduler[ItemScope]):
         return c.chain("&", tests)
 
     def _is_copy(self, load: e.Load) -> bool:
-        """An unrolled loop over classes or heads has many copies that differ in where they start."""
+        """A loop that was unrolled has many copies, which differ in where they start."""
         return len(self.roots) == 1 and self.roots[0].children == (load,)
 
     def load(self, load: e.Load, scope: ItemScope) -> Code:
