@@ -104,3 +104,17 @@ def test_a_lowered_model_is_saved_and_runs_again(tmp_path):
     for backend in "numpy", "native":
         twins.native = ss.compile(lowered, backend)
         sweep(twins, x=MATRICES, s=pairs(-1, 2, 3), k=[[0], [2], [3]])
+
+
+def test_sequences_of_known_items_need_not_exist():
+    twins = Twins("""g (float[a, 5] x, float[a, b] y) => (last, joined, stacked)
+        <int64 two = {2}, int64 minus = {-1}, int64 first = {0}> {
+        parts = SplitToSequence<axis = 1>(x, two)
+        last = SequenceAt(parts, minus)
+        longer = SequenceInsert(parts, y, minus)
+        shorter = SequenceErase(longer, first)
+        joined = ConcatFromSequence<axis = 1>(shorter)
+        columns = SplitToSequence<axis = -1, keepdims = 0>(x)
+        stacked = ConcatFromSequence<axis = 0, new_axis = 1>(columns) }""")
+    for a, b in pairs(0, 1, 3):
+        assert twins.agree(x=numbered(a, 5), y=-numbered(a, b)) is not None

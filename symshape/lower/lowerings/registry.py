@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from symshape.ir.dtypes import BFLOAT16
 from symshape.ir.graph import Graph, Node, Value
+from symshape.ir.types import SequenceType
 from symshape.lower.lowerings.sizes import W, add_node, bind_formulas
 from symshape.rewrite.rewriter import Replacement, rewrite
 
@@ -33,7 +34,8 @@ def lower_ops(graph: Graph) -> Graph:
 
 
 def _holds_numbers(x: Value) -> bool:
-    return x.shape is not None and (x.dtype.is_real or x.dtype == BFLOAT16)
+    ranked = x.shape is not None or isinstance(x.type, SequenceType)
+    return ranked and (x.dtype.is_real or x.dtype == BFLOAT16)
 
 
 def _lower(w: W, node: Node) -> Replacement:

@@ -91,7 +91,9 @@ def bind_formulas(w: W, node: Node) -> bool:
     """Bind the symbols that only stand for long formulas, if all of the node's do."""
     if node.op not in OPS or node.bodies or has_trait(node, Trait.RANDOM):
         return False
-    if any(binding.axis is None for binding in node.binds):
+    if any(binding.axis is None for binding in node.binds) or any(
+        x.shape is None for x in node.reads()
+    ):
         return False
     if node.op == "Concat":  # its formula may be past any limit
         parts = [part.dims[node.attrs["axis"]] for part in node.reads()]

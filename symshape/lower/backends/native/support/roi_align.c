@@ -65,7 +65,7 @@ static void maximum_of_bin(float *y, const float *image, int64_t channels, roi_b
             const float *pixel = image + r->offset + q->offset, least = r->least * q->least, most = r->most * q->most;
             for (int64_t c = 0; c < channels; c++) {
                 const float term = pixel[c] * (pixel[c] < 0 ? least : most);
-                y[c] = (term > y[c]) | (term != term) ? term : y[c];
+                y[c] = ((term > y[c]) | (term != term)) ? term : y[c];
             }
         }
 }
