@@ -231,7 +231,7 @@ def _along_listed_axes(w: W, node: Node, x: Value, own: Layout) -> Moved:
     places, layout = [_place(own, axis) for axis in axes or ()], _resized(w, own, node.output.dims)
     if not places or None in places or layout is None:
         return None
-    dtype = listed.dtype if listed else inputs[1] and inputs[1].dtype
+    dtype = next(value.dtype for value in (listed, inputs[1]) if value)
     inputs[0], inputs[3] = enter(w, x, own), w.constant(places, dtype)
     return _copy(w, node, layout, *inputs)
 

@@ -69,7 +69,7 @@ def channel_runs(product: Product) -> Runs | None:
     if not isinstance(load, Load) or load.lookups or padding.free:
         return None
     start = _run_start(load, product.column)
-    return start and Runs(start, padding, product.depth, product.column.extent)
+    return None if start is None else Runs(start, padding, product.depth, product.column.extent)
 
 
 def _run_start(load: Load, within: Variable) -> Load | None:
