@@ -9,6 +9,7 @@ from typing import cast
 from symshape.lower.backends.native.call_outs import BufferNumbers, CallOutPrinter
 from symshape.lower.backends.native.renderer import CRenderer
 from symshape.lower.backends.native.routine import NativeRoutine
+from symshape.lower.backends.native.sharing import share
 from symshape.lower.backends.native.sizes import CALL, SegmentSizes, Symbols, WideArithmetic
 from symshape.lower.code import tree as c
 from symshape.lower.code.printer import indented
@@ -53,7 +54,8 @@ class HostCode:
 
     def __init__(self, plan: Plan, others: Iterable[ir.Instructions] = ()) -> None:
         self._plan, self._memory = plan, plan_memory(plan)
-        self._kernels, self.numbers = names_of(plan.routines()), BufferNumbers(plan)
+        self._shared, self.numbers = share(plan.routines()), BufferNumbers(plan)
+        self._kernels = names_of(shared.routine for shared in self._shared.values())
         self._kernel_numbers = {name: n for n, name in enumerate(distinct(self._kernels))}
         self.symbols, self._renderer = Symbols(), CRenderer()
         self._size = WideArithmetic(self.symbols)
@@ -267,7 +269,8 @@ class HostCode:
                 for routine in cast(tuple[NativeRoutine, ...], work.routines):
                     buffers = [arguments[parameter] for parameter in routine.buffers]
                     amounts = routine.work, routine.scratch
-                    kernel = self._kernel_numbers[self._kernels[routine]]
-                    yield row("SS_LAUNCH", buffers, routine.sizes, amounts, kernel)
+                    general, numbers = self._shared[routine]
+                    kernel = self._kernel_numbers[self._kernels[general]]
+                    yield row("SS_LAUNCH", buffers, [*routine.sizes, *numbers], amounts, kernel)
             case _:
                 raise TypeError(work)
