@@ -161,7 +161,29 @@ def window(rng, x, pool):
     return result[:, -1]
 
 
-_FOR_MATRICES = [merge_axes, product, product, linear, linear, gram, attention, window]
+def convolutions(rng, x, pool):
+    """Dense, grouped or depthwise. The steps that follow get a result that is channels-last."""
+    channels, groups = rng.choice([(3, 1), (3, 3), (10, 2), (10, 10), (25, 1), (25, 25)])
+    if not _stays_small(*x.shape, channels):
+        return x
+    image = ss.pad(x[None, None] if len(x.shape) == 2 else x[:, None], [(0, 0)] * 2 + [(0, 1)] * 2)
+    image = ss.tanh(ss.conv(image, _weight(rng, channels, 1, 1, 1)))
+    filters = _weight(rng, 17 if groups == 1 else channels, channels // groups, 3, 3) / 4
+    result = ss.conv(image, filters, stride=rng.choice([1, 1, 2]), padding=1, groups=groups)
+    return ss.mean(result, axis=rng.choice([0, 2, 3]))
+
+
+_FOR_MATRICES = [
+    merge_axes,
+    product,
+    product,
+    linear,
+    linear,
+    gram,
+    attention,
+    window,
+    convolutions,
+]
 _FOR_ANY = [unary, binary, binary, binary, reduce, reduce, normalise, layer_norm, transpose]
 _FOR_ANY += [transpose, cut, resized, pad, concat, gather, scatter, mask, widen]
 

@@ -8,8 +8,8 @@
 typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
 
 /* `width` vectors of channels, from `channel` on, of a few pixels. */
-SS_INLINE void tile(const int pixels, const int width, const uint64_t *runs, int64_t taps,
-                    int64_t channel, const float *weights, int64_t step, float *c, int64_t pitch) {
+SS_INLINE void pixel_tile(const int pixels, const int width, const uint64_t *runs, int64_t taps,
+                          int64_t channel, const float *weights, int64_t step, float *c, int64_t pitch) {
     in_register sums[PIXELS][3];
     UNROLLED for (int i = 0; i < pixels; i++)
         UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (in_register){0};
@@ -28,15 +28,15 @@ SS_INLINE void tile(const int pixels, const int width, const uint64_t *runs, int
 }
 
 /* A last vector that is not whole overlaps the one before it. */
-SS_INLINE void strip(const int pixels, const uint64_t *runs, int64_t taps, int64_t channels,
-                     const float *weights, int64_t step, float *c, int64_t pitch) {
+SS_INLINE void pixel_strip(const int pixels, const uint64_t *runs, int64_t taps, int64_t channels,
+                           const float *weights, int64_t step, float *c, int64_t pitch) {
     int64_t at = 0;
     for (; channels - at >= 3 * SS_LANES && channels - at != 4 * SS_LANES; at += 3 * SS_LANES)
-        tile(pixels, 3, runs, taps, at, weights, step, c, pitch);
+        pixel_tile(pixels, 3, runs, taps, at, weights, step, c, pitch);
     for (; channels - at >= 2 * SS_LANES; at += 2 * SS_LANES)
-        tile(pixels, 2, runs, taps, at, weights, step, c, pitch);
+        pixel_tile(pixels, 2, runs, taps, at, weights, step, c, pitch);
     for (; at < channels; at += SS_LANES)
-        tile(pixels, 1, runs, taps, ss_min(at, channels - SS_LANES), weights, step, c, pitch);
+        pixel_tile(pixels, 1, runs, taps, ss_min(at, channels - SS_LANES), weights, step, c, pitch);
 }
 
 void ss_depthwise(int64_t rows, ss_left a, const float *weights, int64_t step, float *c,
@@ -53,7 +53,7 @@ void ss_depthwise(int64_t rows, ss_left a, const float *weights, int64_t step, f
     }
     int64_t i = 0;
     for (; i + PIXELS <= rows; i += PIXELS)
-        strip(PIXELS, a.rows + i * a.taps, a.taps, a.run, weights, step, c + i * pitch, pitch);
+        pixel_strip(PIXELS, a.rows + i * a.taps, a.taps, a.run, weights, step, c + i * pitch, pitch);
     for (; i < rows; i++)
-        strip(1, a.rows + i * a.taps, a.taps, a.run, weights, step, c + i * pitch, pitch);
+        pixel_strip(1, a.rows + i * a.taps, a.taps, a.run, weights, step, c + i * pitch, pitch);
 }

@@ -29,7 +29,7 @@ typedef struct {
 } job;
 
 /* `ahead` is in the panels that come next, which are fetched a little at each step. */
-#define STRIP const job *j, const uint64_t *table, float *c, uintptr_t ahead
+#define OF_A_STRIP const job *j, const uint64_t *table, float *c, uintptr_t ahead
 
 /* Left alone, gcc interleaves the unrolled steps and copies sums between x86's few registers. */
 #if defined(__FMA__)
@@ -51,7 +51,7 @@ SS_INLINE void step(const int rows, const int width, in_register sums[ROWS][8],
 }
 
 /* A register tile, `width` vectors wide. */
-SS_INLINE void tile(const int rows, const int width, STRIP) {
+SS_INLINE void tile(const int rows, const int width, OF_A_STRIP) {
     const float *a[ROWS];
     const WEIGHT *b = j->b;
     in_register sums[ROWS][8];
@@ -84,7 +84,7 @@ SS_INLINE void tile(const int rows, const int width, STRIP) {
 }
 
 #define TILE(rows, width) \
-    static void tile_##rows##_##width(STRIP) { tile(rows, width, j, table, c, ahead); }
+    static void tile_##rows##_##width(OF_A_STRIP) { tile(rows, width, j, table, c, ahead); }
 #define FEW(each, width) each(1, width) each(2, width) each(3, width)
 #define ALL(each, width) FEW(each, width) each(4, width) each(5, width) each(6, width)
 #if SS_LANES == 16
@@ -96,7 +96,7 @@ SS_INLINE void tile(const int rows, const int width, STRIP) {
 #endif
 TILES(TILE)
 #define ENTRY(rows, width) [rows][width] = tile_##rows##_##width,
-static void (*const tiles[ROWS + 1][9])(STRIP) = {TILES(ENTRY)};
+static void (*const tiles[ROWS + 1][9])(OF_A_STRIP) = {TILES(ENTRY)};
 
 /* How many of the remaining vectors the next tiles take. A few rows leave registers for more. */
 SS_INLINE int64_t width_for(int64_t rows, int64_t vectors) {

@@ -1,6 +1,6 @@
 /* What products of every dtype share: the choice of tiles, and copies of their operands. */
 
-#define STRIP 6                              /* rows of a register tile */
+#define STRIP_ROWS 6                         /* rows of a register tile */
 #define NARROWEST (SS_LANES == 16 ? 64 : 32) /* columns of a tile */
 #define TILES_FOR_A_THREAD 8
 /* Tiles of one size, as large as allowed while each thread gets enough of them to even out the
@@ -15,9 +15,9 @@ ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t col
         width = ss_ceildiv(ss_ceildiv(columns, across), NARROWEST) * NARROWEST;
     }
     const int64_t across = ss_ceildiv(columns, width);
-    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / ((most_columns ? 3 : 1) * STRIP));
+    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / ((most_columns ? 3 : 1) * STRIP_ROWS));
     down = ss_max(ss_max(down, enough), ss_ceildiv(t->count, batches * across));
-    const int64_t height = ss_ceildiv(ss_ceildiv(rows, down), STRIP) * STRIP;
+    const int64_t height = ss_ceildiv(ss_ceildiv(rows, down), STRIP_ROWS) * STRIP_ROWS;
     return (ss_tiling){height, width, ss_ceildiv(rows, height), across};
 }
 

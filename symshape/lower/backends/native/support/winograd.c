@@ -6,13 +6,13 @@
 
 typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
 
-SS_INLINE int64_t padded(int64_t length) { return ss_ceildiv(length, SS_PANEL) * SS_PANEL; }
+SS_INLINE int64_t in_panels(int64_t length) { return ss_ceildiv(length, SS_PANEL) * SS_PANEL; }
 /* An odd number of cache lines, so that the planes do not compete for a cache set. */
-SS_INLINE int64_t plane_of(int64_t squares, int64_t length) { return squares * padded(length) | 16; }
+SS_INLINE int64_t plane_of(int64_t squares, int64_t length) { return squares * in_panels(length) | 16; }
 
 void ss_winograd_inputs(int64_t squares, ss_left a, float *planes) {
     const int64_t plane = plane_of(squares, a.run);
-    for (int64_t s = 0; s < squares; s++, planes += padded(a.run), a.rows += 16)
+    for (int64_t s = 0; s < squares; s++, planes += in_panels(a.run), a.rows += 16)
         for (int64_t next = 0; next < a.run; next += SS_LANES) {
             const int64_t k = ss_min(next, a.run - SS_LANES); /* the last vector may overlap */
             in_register t[4][4];
@@ -34,7 +34,7 @@ void ss_winograd_inputs(int64_t squares, ss_left a, float *planes) {
 }
 
 /* The four rows of one square. Gives whether they are all finite. */
-SS_INLINE int results(const float *sums, int64_t plane, int64_t columns, float *c, int64_t pitch) {
+SS_INLINE int square_results(const float *sums, int64_t plane, int64_t columns, float *c, int64_t pitch) {
     in_register all = {0};
     for (int64_t k = 0; k < columns; k += SS_LANES) {
         in_register t[4][2];
@@ -57,8 +57,8 @@ SS_INLINE int results(const float *sums, int64_t plane, int64_t columns, float *
 }
 
 /* A transform subtracts neighbours, which turns an infinity into NaN. This takes the plain sums. */
-static void directly(const uint64_t *patch, int64_t run, int64_t columns, ss_right b, float *c,
-                     int64_t pitch) {
+static void square_directly(const uint64_t *patch, int64_t run, int64_t columns, ss_right b, float *c,
+                            int64_t pitch) {
     uint64_t table[4 * 9];
     for (int pixel = 0; pixel < 4; pixel++)
         for (int tap = 0; tap < 9; tap++)
@@ -74,13 +74,13 @@ void ss_winograd(int64_t squares, int64_t columns, ss_left a, ss_right b, const 
     uint64_t table[MOST_SQUARES];
     for (int p = 0; p < 16; p++) {
         for (int64_t s = 0; s < squares; s++)
-            table[s] = (uintptr_t)(planes + p * plane + s * padded(a.run));
+            table[s] = (uintptr_t)(planes + p * plane + s * in_panels(a.run));
         const ss_right own = {weights + p * a.run * b.step, b.step, b.panel};
         const int64_t next = p < 15 ? (p + 1) * a.run * b.step : ss_ceildiv(columns, SS_PANEL) * b.panel;
         ss_multiply_before(squares, columns, (ss_left){table, 1, a.run}, own, sums + p * sums_plane,
-                           padded(columns), 0, (uintptr_t)weights + 4 * next);
+                           in_panels(columns), 0, (uintptr_t)weights + 4 * next);
     }
     for (int64_t s = 0; s < squares; s++, c += 4 * pitch)
-        if (!results(sums + s * padded(columns), sums_plane, columns, c, pitch))
-            directly(a.rows + 16 * s, a.run, columns, b, c, pitch);
+        if (!square_results(sums + s * in_panels(columns), sums_plane, columns, c, pitch))
+            square_directly(a.rows + 16 * s, a.run, columns, b, c, pitch);
 }
