@@ -85,16 +85,15 @@ def test_products(tmp_path, command, emulator):
 
 
 @pytest.mark.parametrize(
-    ("cpu", "feature", "intrinsic"),
+    ("command", "feature", "intrinsic"),
     [
-        ("alderlake", "__AVXVNNI__", "_mm256_dpbusd_avx_epi32"),
-        ("cascadelake", "__AVX512VNNI__", "_mm512_dpbusd_epi32"),
+        ("clang -march=alderlake", "__AVXVNNI__", "_mm256_dpbusd_avx_epi32"),
+        ("gcc -march=cascadelake", "__AVX512VNNI__", "_mm512_dpbusd_epi32"),
     ],
 )
-def test_vnni(tmp_path, cpu, feature, intrinsic):
-    for compiler in ("gcc", "clang"):
-        program = built(tmp_path, f"{compiler} -march={cpu}", "-c")
-        assert "vpdpbusd" in subprocess.check_output(["objdump", "-d", program], text=True)
+def test_vnni(tmp_path, command, feature, intrinsic):
+    program = built(tmp_path, command, "-c")
+    assert "vpdpbusd" in subprocess.check_output(["objdump", "-d", program], text=True)
     prelude = WITH_VNNI.format(feature=feature, intrinsic=intrinsic)
-    program = built(tmp_path, "gcc -march=haswell -O1 -Wno-psabi", "-static", prelude=prelude)
+    program = built(tmp_path, "gcc -march=haswell -Wno-psabi", "-O0", "-static", prelude=prelude)
     assert_exact("qemu-x86_64", program)

@@ -31,7 +31,8 @@ def conv_integer(
     x_zero: Value | None = None,
     w_zero: Value | None = None,
 ) -> Value | None:
-    if weights.dtype not in BYTES or not all(isinstance(size, int) for size in weights.dims):
+    fixed = all(isinstance(size, int) for size in weights.dims)
+    if not fixed or x.dtype not in BYTES or weights.dtype not in BYTES:
         return None
     filters, *taps = weights.dims
     try:

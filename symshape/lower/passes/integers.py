@@ -40,7 +40,7 @@ def _rewrite(w: W, node: Node) -> Replacement:
         return None
     if node.op == "Transpose":
         return x.transposed(w, node.attrs["perm"] or range(len(x.codes.dims))[::-1]).dequantised(w)
-    if has_trait(node, Trait.VIEW | Trait.GATHER) and x.axis is None:
+    if has_trait(node, Trait.VIEW | Trait.GATHER, unless=Trait.MAY_FILL) and x.axis is None:
         return x._replace(codes=_applied(w, node, x.codes)).dequantised(w)
     if node.op in _PRODUCTS and (weights := dequantised(w, node.operand(1))) and x.axis is None:
         return _PRODUCTS[node.op](w, node, x, weights)

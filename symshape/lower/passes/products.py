@@ -39,7 +39,8 @@ def _on_floats(w: W, node: Node) -> Replacement:
 def _in_layout(layouts: Layouts, w: W, node: Node) -> Replacement:
     if not _is_plain(node):
         return None
-    on_images = ON_IMAGES if node.output.dtype.is_float else _ON_CODES
+    dtype = node.output.dtype
+    on_images = ON_IMAGES if dtype.is_float else _ON_CODES if dtype.is_integer else {}
     if node.op not in on_images:
         return layouts.follow(w, node)
     x = data_operands(node)[0]

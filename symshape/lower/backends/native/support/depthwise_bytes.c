@@ -11,7 +11,6 @@
 #define CHANNELS 4
 #endif
 #define SHARING_PIXELS 4 /* that share each load of weights */
-#define FOR(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
 typedef int32_t channel_sums __attribute__((vector_size(4 * CHANNELS)));
 typedef int32_t stored_sums __attribute__((vector_size(4 * CHANNELS), aligned(4), may_alias));
@@ -47,22 +46,24 @@ SS_INLINE channel_sums weighted(const uint8_t *x, channel_sums weights) {
 SS_INLINE void weigh_tile(const int pixels, const int width, ss_left a, int64_t channel,
                           const int16_t *weights, int64_t step, int32_t *c, int64_t pitch) {
     channel_sums sums[SHARING_PIXELS][2], weight[2];
-    FOR(i, pixels) FOR(v, width) sums[i][v] = (channel_sums){0};
+    SS_EACH(i, pixels) SS_EACH(v, width) sums[i][v] = (channel_sums){0};
     _Pragma("GCC unroll 1") for (int64_t tap = 0; tap < a.taps; tap++, weights += step) {
-        FOR(v, width) weight[v] = widened(weights + channel + v * CHANNELS);
-        FOR(i, pixels) {
+        SS_EACH(v, width) weight[v] = widened(weights + channel + v * CHANNELS);
+        SS_EACH(i, pixels) {
             const uint8_t *x = SS_RUN(uint8_t, a.rows[i * a.taps + tap]) + channel;
-            FOR(v, width) sums[i][v] += weighted(x + v * CHANNELS, weight[v]);
+            SS_EACH(v, width) sums[i][v] += weighted(x + v * CHANNELS, weight[v]);
         }
     }
-    FOR(i, pixels) FOR(v, width) ((stored_sums *)(c + i * pitch + channel))[v] = sums[i][v];
+    SS_EACH(i, pixels) SS_EACH(v, width)
+        ((stored_sums *)(c + i * pitch + channel))[v] = sums[i][v];
 }
 
 /* A last vector that is not whole overlaps the one before it. */
 SS_INLINE void weigh_pixels(const int pixels, ss_left a, const int16_t *weights, int64_t step,
                             int32_t *c, int64_t pitch) {
     int64_t at = 0;
-    for (; at + 2 * CHANNELS <= a.run; at += 2 * CHANNELS) weigh_tile(pixels, 2, a, at, weights, step, c, pitch);
+    for (; at + 2 * CHANNELS <= a.run; at += 2 * CHANNELS)
+        weigh_tile(pixels, 2, a, at, weights, step, c, pitch);
     for (; at < a.run; at += CHANNELS)
         weigh_tile(pixels, 1, a, ss_min(at, a.run - CHANNELS), weights, step, c, pitch);
 }

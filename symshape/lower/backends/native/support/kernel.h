@@ -3,10 +3,12 @@
 #ifdef __clang__
 #define SS_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #define SS_SHORT SS_INDEPENDENT
+#define SS_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #else
 #define SS_INDEPENDENT _Pragma("GCC ivdep")
 /* gcc would unroll a short loop whole, and then shuffle its way through the loop around it. */
 #define SS_SHORT _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
+#define SS_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++) /* written out */
 #endif
 #define SS_UNROLLED _Pragma("GCC unroll 4")
 #define SS_SCALAR __asm__ volatile("") /* keeps a loop from being vectorised */

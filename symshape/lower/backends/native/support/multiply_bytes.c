@@ -12,7 +12,6 @@
 #define BLOCK_ROWS 72 /* a block of the left side is copied, and stays in the first-level cache */
 #define BLOCK_DEPTH 256
 #define BLOCK_PITCH (BLOCK_DEPTH + 64) /* so that its rows do not compete for a cache set */
-#define EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
 /* `dot` adds to each lane's sum the products of its four bytes. A register tile is at most
    TILE_ROWS by TILE_PANELS. Where `dot` takes signed rows, the copy of a row is less by ROW_BIAS. */
@@ -58,7 +57,7 @@ SS_INLINE words dot(words sums, words row, words weights) {
     typedef uint16_t unsigned_halves __attribute__((vector_size(sizeof(words))));
     const halves a[2] = {(halves)row & 255, (halves)((unsigned_halves)row >> 8)};
     const halves b[2] = {(halves)((unsigned_halves)weights << 8) >> 8, (halves)weights >> 8};
-    EACH(k, 2) {
+    SS_EACH(k, 2) {
 #if defined(__AVX2__)
         sums += (words)_mm256_madd_epi16((__m256i)a[k], (__m256i)b[k]);
 #else /* one product of two bytes fits in 16 bits */
@@ -90,17 +89,17 @@ SS_INLINE void dot_tile(const int rows, const int width, const byte_job *j, int6
     const uint8_t *a = j->rows + first * BLOCK_PITCH;
     const int8_t *b = j->weights;
     words sums[TILE_ROWS][4], weights[4], owed[4] = {{0}};
-    EACH(i, rows) EACH(v, width) sums[i][v] = (words){0};
+    SS_EACH(i, rows) SS_EACH(v, width) sums[i][v] = (words){0};
     for (int64_t left = j->steps; left > 0; left--, a += 4, b += STEP_BYTES) {
-        EACH(v, width)
+        SS_EACH(v, width)
             weights[v] = ((const stored_words *)(b + v / DOT_VECTORS * j->panel))[v % DOT_VECTORS];
-        EACH(i, rows) {
+        SS_EACH(i, rows) {
             const words row = in_every_lane(a + i * BLOCK_PITCH);
-            EACH(v, width) sums[i][v] = dot(sums[i][v], row, weights[v]);
+            SS_EACH(v, width) sums[i][v] = dot(sums[i][v], row, weights[v]);
         }
-        if (ROW_BIAS) EACH(v, width) owed[v] = dot(owed[v], 0x01010101 + (words){0}, weights[v]);
+        if (ROW_BIAS) SS_EACH(v, width) owed[v] = dot(owed[v], 0x01010101 + (words){0}, weights[v]);
     }
-    EACH(i, rows) EACH(v, width) {
+    SS_EACH(i, rows) SS_EACH(v, width) {
         stored_words *c = (stored_words *)(j->sums + (first + i) * j->pitch) + v;
         if (j->add) sums[i][v] += *c;
         *c = sums[i][v] + ROW_BIAS * owed[v];
@@ -109,7 +108,8 @@ SS_INLINE void dot_tile(const int rows, const int width, const byte_job *j, int6
 
 SS_INLINE void dot_tiles(const int panels, const byte_job *j) {
     int64_t i = 0;
-    for (; i + TILE_ROWS <= j->count; i += TILE_ROWS) dot_tile(TILE_ROWS, panels * DOT_VECTORS, j, i);
+    for (; i + TILE_ROWS <= j->count; i += TILE_ROWS)
+        dot_tile(TILE_ROWS, panels * DOT_VECTORS, j, i);
     for (; TILE_ROWS > 2 && i + 2 <= j->count; i += 2) dot_tile(2, panels * DOT_VECTORS, j, i);
     if (i < j->count) dot_tile(1, panels * DOT_VECTORS, j, i);
 }
@@ -120,30 +120,33 @@ SS_INLINE void dot_tiles(const int panels, const byte_job *j) {
 
 /* `vpmaddubsw` adds two products in 16 bits, and saturates. A step's reach is how many steps from it
    on can be summed in those 16 bits whatever the rows hold, which the packer proves from the
-   weights. The weights of so many steps stay in registers while every row passes. */
+   weights. The weights of so many steps stay in registers while every row passes. A step with a
+   reach of 0 could saturate by itself, so it is widened. */
 SS_INLINE void sum_in_halves(const int reach, const int add, const byte_job *j, int64_t step) {
     const stored_words *b = (const stored_words *)(j->weights + step * STEP_BYTES);
     const uint8_t *a = j->rows + 4 * step, *const end = a + j->count * BLOCK_PITCH;
     const int64_t pitch = j->pitch;
     words weights[FARTHEST_REACH][2];
-    EACH(k, reach + !reach) {
+    SS_EACH(k, reach + !reach) {
         __builtin_prefetch(b + 2 * k + j->panel / sizeof *b);
-        EACH(v, 2) weights[k][v] = b[2 * k + v];
+        SS_EACH(v, 2) weights[k][v] = b[2 * k + v];
     }
     _Pragma("GCC unroll 2") for (int32_t *c = j->sums; a != end; a += BLOCK_PITCH, c += pitch) {
         __m256i halves[2] = {{0}};
-        EACH(k, reach) {
+        SS_EACH(k, reach) {
             const __m256i row = (__m256i)in_every_lane(a + 4 * k);
-            EACH(v, 2) {
-                halves[v] = _mm256_add_epi16(halves[v], _mm256_maddubs_epi16(row, (__m256i)weights[k][v]));
+            SS_EACH(v, 2) {
+                const __m256i pairs = _mm256_maddubs_epi16(row, (__m256i)weights[k][v]);
+                halves[v] = _mm256_add_epi16(halves[v], pairs);
                 __asm__("" : "+x"(halves[v])); /* or gcc reorders the sum, and runs out of registers */
             }
         }
-        EACH(v, 2) {
+        SS_EACH(v, 2) {
             words before = {0};
             if (add) before = ((stored_words *)c)[v];
-            ((stored_words *)c)[v] = reach ? before + (words)_mm256_madd_epi16(halves[v], _mm256_set1_epi16(1))
-                                           : dot(before, in_every_lane(a), weights[0][v]);
+            const words widened = (words)_mm256_madd_epi16(halves[v], _mm256_set1_epi16(1));
+            ((stored_words *)c)[v] =
+                reach ? before + widened : dot(before, in_every_lane(a), weights[0][v]);
         }
     }
 }
@@ -151,12 +154,12 @@ SS_INLINE void sum_in_halves(const int reach, const int add, const byte_job *j, 
 static void sum_by_reaches(const byte_job *j) {
     for (int64_t step = 0, reach; step < j->steps; step += ss_max(reach, 1)) {
         reach = ss_min(j->reaches[step], j->steps - step);
-#define REACH(n)                                               \
+#define RSS_EACH(n)                                               \
     case n:                                                    \
         if (j->add || step) sum_in_halves(n, 1, j, step);      \
         else sum_in_halves(n, 0, j, step);                     \
         break;
-        switch (reach) { REACH(0) REACH(1) REACH(2) REACH(3) REACH(4) REACH(5) }
+        switch (reach) { RSS_EACH(0) RSS_EACH(1) RSS_EACH(2) RSS_EACH(3) RSS_EACH(4) RSS_EACH(5) }
     }
 }
 #endif
@@ -190,7 +193,8 @@ static void copy_block(uint8_t *block, ss_left a, int64_t rows, int64_t first, i
         const int64_t tap = (first + k) / a.run, skipped = (first + k) % a.run;
         length = ss_min(a.run - skipped, depth - k);
         for (int64_t i = 0; i < rows; i++)
-            copy_run(block + i * BLOCK_PITCH + k, SS_RUN(uint8_t, a.rows[i * a.taps + tap]) + skipped, length);
+            copy_run(block + i * BLOCK_PITCH + k,
+                     SS_RUN(uint8_t, a.rows[i * a.taps + tap]) + skipped, length);
     }
     for (int64_t i = 0; i < rows && (ROW_BIAS || depth % 4); i++) {
         memset(block + i * BLOCK_PITCH + depth, 0, 4);
@@ -203,8 +207,9 @@ static void pack_steps(int8_t *restrict to, const int8_t *restrict from, int64_t
     static const int8_t zeros[SS_PANEL];
     for (int64_t k = 0; k < depth; k += 4, to += STEP_BYTES) {
         const int8_t *rows[4];
-        EACH(u, 4) rows[u] = k + u < depth ? from + (k + u) * pitch : zeros;
-        _Pragma("GCC unroll 1") for (int v = 0; v < SS_PANEL; v++) EACH(u, 4) to[4 * v + u] = rows[u][v];
+        SS_EACH(u, 4) rows[u] = k + u < depth ? from + (k + u) * pitch : zeros;
+        _Pragma("GCC unroll 1") for (int v = 0; v < SS_PANEL; v++)
+            SS_EACH(u, 4) to[4 * v + u] = rows[u][v];
     }
 }
 
@@ -215,7 +220,7 @@ void ss_multiply_bytes(int64_t rows, int64_t columns, ss_left a, ss_right b, voi
     _Alignas(64) int8_t steps[BLOCK_DEPTH * SS_PANEL];
     const int64_t depth = a.taps * a.run, panels = ss_ceildiv(columns, SS_PANEL);
     const int64_t height = ss_ceildiv(rows, ss_max(ss_ceildiv(rows, BLOCK_ROWS), 1));
-    const int packed = b.panel > SS_PANEL;
+    const int packed = b.panel > SS_PANEL; /* else the panels lie side by side in a plain matrix */
     byte_job j = {.rows = block, .panel = b.panel, .pitch = pitch};
     for (int64_t i = 0; i < rows; i += height, a.rows += j.count * a.taps) {
         j.count = ss_min(height, rows - i);
