@@ -92,7 +92,7 @@ def steps(path: Path, *sizes: tuple[int, int, int]) -> list[Feed]:
     def step(batch: int, new: int, past: Sequence[np.ndarray]) -> Feed:
         seen = past[0].shape[2]
         feed = {
-            "input_ids": rng.integers(100, 20000, (batch, new)),
+            "input_ids": rng.integers(100, 8000, (batch, new)),
             "attention_mask": np.ones((batch, seen + new), "int64"),
             "position_ids": np.tile(np.arange(seen, seen + new), (batch, 1)),
             **dict(zip(cache, past, strict=True)),

@@ -97,10 +97,13 @@ def test_a_faulty_graph(nodes, cause, tmp_path):
     assert cause in refusal(written(tmp_path, f"g (float[n] x) => (float[n] y) {{ {nodes} }}"))
 
 
-def test_an_opset_that_is_too_old(tmp_path):
+def test_an_opset_that_we_do_not_know(tmp_path):
     model = parsed("g (float[n] x) => (float[n] y) { y = Relu(x) }")
-    model.opset_import[0].version = 6
-    assert "opset 6 is too old" in refusal(written(tmp_path, model))
+    model.opset_import[0].version = 0
+    assert "there is no opset 0" in refusal(written(tmp_path, model))
+    model.opset_import[0].version = 99
+    with pytest.warns(UserWarning, match="opset 99 is newer"):
+        ss.load(written(tmp_path, model))
 
 
 @pytest.mark.parametrize("location", ["../secret", "a/../../secret", "{outside}", "link"])

@@ -12,7 +12,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import symshape as ss
 from symshape import onnx_backend
-from symshape.formats.onnx.importer import OLDEST_OPSET, import_model
+from symshape.formats.onnx.importer import import_model
 from symshape.infer import infer
 from symshape.ir.dtypes import dtype_name
 from symshape.ir.types import TensorType
@@ -32,11 +32,10 @@ def as_value(value):
 
 @cache
 def cases():
-    """Those of the default domain, in the opsets that symshape reads."""
+    """Those of the default domain."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         collected = collect_testcases(None)
-    default = [case for case in collected if not any(node.domain for node in case.model.graph.node)]
-    return [case for case in default if case.model.opset_import[0].version >= OLDEST_OPSET]
+    return [case for case in collected if not any(node.domain for node in case.model.graph.node)]
 
 
 def is_expanded(case):

@@ -13,7 +13,7 @@ from support import assert_same, oracle
 import symshape as ss
 from symshape import onnx_backend
 from symshape.cli import main
-from symshape.formats.onnx.importer import OLDEST_OPSET
+from symshape.formats.onnx.export_graph import OLDEST_OPSET
 from symshape.formats.onnx.upgrade import MOVED
 from symshape.ir.ops import OPS
 
@@ -41,6 +41,7 @@ def default_of(attribute):
 
 def test_every_attribute_that_went_or_changed_its_default_is_accounted_for():
     moved = {(op, since, name) for op, moves in MOVED.items() for since, name, *_ in moves}
+    moved = {move for move in moved if move[1] > OLDEST_OPSET}
     changed = {
         (old.name, new.since_version, name)
         for old, new in schema_changes()

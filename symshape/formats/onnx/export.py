@@ -10,8 +10,7 @@ from onnx import helper
 from symshape.base.errors import Error, Notice
 from symshape.formats.onnx.downgrade import OpsetTooOldError
 from symshape.formats.onnx.export_forms import standardize
-from symshape.formats.onnx.export_graph import GraphWriter, ModelState
-from symshape.formats.onnx.importer import OLDEST_OPSET
+from symshape.formats.onnx.export_graph import OLDEST_OPSET, GraphWriter, ModelState
 from symshape.formats.onnx.metadata import original_of
 from symshape.ir.graph import Graph
 
@@ -25,9 +24,7 @@ def export_model(graph: Graph) -> onnx.ModelProto:
     original = original_of(graph.metadata)
     model = original.header
     opsets = {entry.domain: entry.version for entry in model.opset_import}
-    first = opsets.setdefault("", DEFAULT_OPSET)
-    if first < OLDEST_OPSET:
-        raise Error(f"the opset must be {OLDEST_OPSET} or later, not {first}")
+    first = opsets[""] = max(opsets.get("", DEFAULT_OPSET), OLDEST_OPSET)
     while True:
         standard = standardize(graph, opsets[""], from_onnx="opsets" in graph.metadata)
         try:

@@ -13,7 +13,7 @@ from onnx import AttributeProto, helper, numpy_helper
 from symshape.base.errors import Error, Notice
 from symshape.formats.onnx.downgrade import OpsetTooOldError, schema_of, spell
 from symshape.formats.onnx.export_sizes import SizeWriter
-from symshape.formats.onnx.importer import INCOMPLETE, OLDEST_OPSET
+from symshape.formats.onnx.importer import INCOMPLETE
 from symshape.formats.onnx.metadata import Original
 from symshape.formats.onnx.tensors import DTYPE_CODES
 from symshape.formats.onnx.type_protos import TypeWriter
@@ -24,6 +24,7 @@ from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
 from symshape.ir.types import Tensor, TensorType, Type
 
+OLDEST_OPSET = 7  # that we write: before it, broadcasting followed other rules
 _RUNTIME_ONLY = ("SimplifiedLayerNormalization",)  # onnxruntime's, though in ONNX's domain
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from onnx import AttributeProto
 
 from symshape.base import limits
 from symshape.base.collector import collector_paused
-from symshape.base.errors import Error, LimitError
+from symshape.base.errors import Error, LimitError, Notice
 from symshape.formats.onnx.declared import input_types, type_of
 from symshape.formats.onnx.functions import functions_of
 from symshape.formats.onnx.metadata import metadata_of, opsets_of
@@ -27,7 +28,7 @@ from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
 from symshape.ir.requirements import Origin
 
-OLDEST_OPSET = 7
+NEWEST_OPSET = 29
 INCOMPLETE = "not kept"  # an attribute that marks an unknown op whose bodies or attributes are lost
 
 
@@ -52,9 +53,14 @@ def import_model(
 ) -> Graph:
     """External data lies beside `file`, and `weights` are those cut out of `model`."""
     opsets = opsets_of(model.opset_import)
-    if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
-        raise Error(f"opset {opsets['']} is too old: convert the model to {OLDEST_OPSET} or later")
-    opset = opsets.get("", onnx.defs.onnx_opset_version())
+    if (opset := opsets.get("", NEWEST_OPSET)) < 1:
+        raise Error(f"there is no opset {opset}")
+    if opset > NEWEST_OPSET:
+        warnings.warn(
+            f"opset {opset} is newer than symshape knows: its ops are read as in {NEWEST_OPSET}",
+            Notice,
+            stacklevel=2,
+        )
     try:
         graph = _Importer(model, file, weights or {}, sort=False).graph(model.graph, None, opset)
     except _UndefinedError:

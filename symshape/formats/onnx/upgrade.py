@@ -2,43 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from symshape.base.errors import Error
+from symshape.formats.onnx import legacy  # noqa: F401 (its changes come first)
+from symshape.formats.onnx.pending import ALWAYS, CHANGES, PendingNode, before
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS, Trait
 from symshape.ir.requirements import Origin
 from symshape.ir.types import Tensor
-
-
-@dataclass
-class PendingNode:
-    """A node on its way in. `add(op, *operands, **attrs)` puts a helper node before it."""
-
-    op: str
-    inputs: list[Value | None]
-    attrs: dict[str, Any]
-    add: Callable[..., Value]
-    outputs: list[Value]
-    bodies: dict[str, Graph]
-    origin: Origin
-    following: list[Node] = field(default_factory=list)
-
-    def finish(self, index: int, op: str, *others: Value | None, **attrs: Any) -> None:
-        """Pass one result through `op`, as its first operand."""
-        final, self.outputs[index] = self.outputs[index], Value("")
-        operands = self.outputs[index], *others
-        self.following.insert(0, Node(op, operands, (final,), attrs, self.origin))
-
-    def constant(self, elements: Any, dtype: str) -> Value:
-        return self.add("Constant", value=Tensor.of(elements, dtype))
-
-    def set_input(self, index: int, value: Value | None) -> None:
-        self.inputs += [None] * (index + 1 - len(self.inputs))
-        self.inputs[index] = value
 
 
 class Moved(NamedTuple):
@@ -57,7 +31,8 @@ MOVED: dict[str, list[Moved]] = {
     "Unsqueeze": [Moved(13, "axes", 1)],
     "Split": [Moved(13, "split", 1)],
     "Slice": [Moved(10, "starts", 1), Moved(10, "ends", 2), Moved(10, "axes", 3)],
-    "Pad": [Moved(11, "pads", 1), Moved(11, "value", 2, None)],
+    "Reshape": [Moved(5, "shape", 1)],
+    "Pad": [Moved(2, "paddings", 1), Moved(11, "pads", 1), Moved(11, "value", 2, None)],
     "Clip": [Moved(11, "min", 1, None), Moved(11, "max", 2, None)],
     "TopK": [Moved(10, "k", 1)],
     "Dropout": [Moved(12, "ratio", 1, "float32")],
@@ -65,25 +40,12 @@ MOVED: dict[str, list[Moved]] = {
     "Upsample": [Moved(9, "scales", 1, "float32")],
 }
 
-Upgrade = Callable[[PendingNode], None]
-_CHANGES: dict[str, list[tuple[int, Upgrade]]] = {}
-ALWAYS = 1 << 30
-
-
-def before(opset: int, ops: str) -> Callable[[Upgrade], Upgrade]:
-    """Register a change for these ops in models older than `opset`."""
-
-    def register(change: Upgrade) -> Upgrade:
-        for op in ops.split():
-            _CHANGES.setdefault(op, []).append((opset, change))
-        return change
-
-    return register
-
 
 def upgraded(node: Node, opset: int) -> list[Node]:
     """Nodes in the newest forms that give the results of `node`, which is of `opset`."""
-    if node.op not in MOVED and node.op not in _CHANGES:
+    if opset < 6 and "consumed_inputs" in node.attrs:  # a hint about memory
+        node = replace(node, attrs={k: x for k, x in node.attrs.items() if k != "consumed_inputs"})
+    if node.op not in MOVED and node.op not in CHANGES:
         return [node]
     nodes: list[Node] = []
     add = partial(_add, nodes, node.origin)
@@ -112,10 +74,10 @@ def _apply_changes(draft: PendingNode, opset: int) -> None:
                 draft.set_input(
                     index, value if dtype else draft.add("CastLike", value, draft.inputs[0])
                 )
-        for since, change in _CHANGES.get(draft.op, ()):
+        for since, change in CHANGES.get(draft.op, ()):
             if opset < since:
                 change(draft)
-    except (ValueError, TypeError, LookupError, OverflowError):
+    except (ValueError, TypeError, LookupError, OverflowError, AttributeError):
         raise Error(f"its attributes or operands do not fit opset {opset}") from None
 
 
