@@ -15,7 +15,7 @@ from symshape.ir.ops.registry import slot_at
 from symshape.lower.backends.native.backend import native_ops
 from symshape.rewrite.gradients import differentiable_ops
 
-CONTRIB = "com.microsoft."
+CONTRIB, ML = "com.microsoft.", "ai.onnx.ml."
 DOCS = Path(__file__).parent
 FAMILIES = {
     "create": "Making values",
@@ -88,7 +88,8 @@ def empty_operands():
             operands = "the first"
         else:
             operands = " or ".join(f"`{slot_at(op.operands, index).name}`" for index in about)
-        groups[needs_kernel, operands, op.empty.text].append(name.replace("com.microsoft", "ms"))
+        short = name.replace(CONTRIB, "ms.").replace(ML, "ml.")
+        groups[needs_kernel, operands, op.empty.text].append(short)
     rows = [
         [", ".join(ops), operands, text + " †" * needs_kernel]
         for (needs_kernel, operands, text), ops in sorted(groups.items(), key=lambda g: g[0][0])
@@ -100,11 +101,13 @@ def ops():
     def heading_of(op):
         if op.startswith(CONTRIB) or op == "SimplifiedLayerNormalization":
             return "onnxruntime's (`com.microsoft`)"
+        if op.startswith(ML):
+            return "ONNX's machine learning (`ai.onnx.ml`)"
         return "ONNX" if onnx.defs.has(op) else "symshape's own"
 
     groups, native = defaultdict(list), native_ops()
-    for op in sorted(OPS, key=lambda op: (heading_of(op), op.removeprefix(CONTRIB).lower())):
-        row = [op.removeprefix(CONTRIB), "yes" * (op in native), OPS[op].empty.text]
+    for op in sorted(OPS, key=lambda op: (heading_of(op), op.rpartition(".")[2].lower())):
+        row = [op.rpartition(".")[2], "yes" * (op in native), OPS[op].empty.text]
         groups[heading_of(op)].append(row)
     head = ["Op", "Native", "With an empty operand"]
     return "\n".join(

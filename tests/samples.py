@@ -89,7 +89,9 @@ def feed_for(graph, sizes, seed=0):
     for value in graph.inputs:
         type_ = value.declared or value.type
         numbers = random.uniform(0.1, 0.9, [d.substitute(dim, symbols) for dim in type_.dims])
-        if type_.dtype == "string":
+        if type_.dtype.entries:
+            feed[value.name] = {2: float(numbers)}
+        elif type_.dtype == "string":
             feed[value.name] = np.where(numbers > 0.5, "a b", "c").astype(object)
         else:
             feed[value.name] = np.asarray(
@@ -113,7 +115,7 @@ SAMPLES = {"Fused": [Fused(lambda w, x, y: w.Relu(w.Add(x, y)), "a b", "b")]}
 
 def add(ops, *operands, **attrs):
     for op in ops.split():
-        op = op.replace("ms.", "com.microsoft.")
+        op = op.replace("ms.", "com.microsoft.").replace("ml.", "ai.onnx.ml.")
         SAMPLES.setdefault(op, []).append(Sample(op, *operands, **attrs))
 
 
@@ -345,6 +347,48 @@ add(
     results=3,
 )
 add("ms.RotaryEmbedding", "n c a 4", "n a:int64", "m 2", "m 2")
+
+# Machine learning
+_STUMP = {
+    **{"nodes_treeids": [0, 0, 0], "nodes_nodeids": [0, 1, 2], "nodes_featureids": [1, 0, 0]},
+    **{"nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"], "nodes_values": [0.5, 0, 0]},
+    **{"nodes_truenodeids": [1, 0, 0], "nodes_falsenodeids": [2, 0, 0]},
+}
+_LEAVES = {"treeids": [0, 0], "nodeids": [1, 2], "ids": [0, 1], "weights": [0.5, 2]}
+_LINE = {"coefficients": [1, -2, 0.5, 3], "classlabels_ints": [4, 7], "results": 2}
+add("ml.Imputer", "a b", imputed_value_floats=[2.0])
+add("ml.ArrayFeatureExtractor", "a b", "k:int64")
+add("ml.FeatureVectorizer", "a b", "a k", inputdimensions=[2, 3])
+add("ml.OneHotEncoder", "a b:int64", cats_int64s=[1, 0, 5])
+add("ml.CategoryMapper", "a b:string", cats_int64s=[3], cats_strings=["c"])
+add("ml.LabelEncoder", "a b:int64", keys_int64s=[1], values_floats=[0.5])
+add("ml.ZipMap", "a 2", classlabels_int64s=[4, 7])
+add("ml.DictVectorizer", ":map_int64_float32", int64_vocabulary=[1, 2])
+add("ml.CastMap", ":map_int64_float32")
+add("ml.LinearClassifier", "a 2", intercepts=[0, 1], **_LINE)
+add("ml.SVMClassifier", "a 2", rho=[0.5], **_LINE)
+add("ml.LinearRegressor", "a 2", coefficients=[1, -2])
+add("ml.SVMRegressor", "a 2", coefficients=[1, -2], rho=[0.5])
+add(
+    "ml.TreeEnsembleClassifier",
+    "a b",
+    **(_STUMP | {f"class_{name}": x for name, x in _LEAVES.items()}),
+    **{"classlabels_int64s": [4, 7], "results": 2},
+)
+add(
+    "ml.TreeEnsembleRegressor",
+    "a b",
+    **(_STUMP | {f"target_{name}": x for name, x in _LEAVES.items()}),
+    n_targets=2,
+)
+add(
+    "ml.TreeEnsemble",
+    "a b",
+    **{"tree_roots": [0], "nodes_featureids": [1], "nodes_modes": Tensor.of([0], "uint8")},
+    **{"nodes_truenodeids": [0], "nodes_falsenodeids": [1], "n_targets": 1},
+    **{"nodes_trueleafs": [1], "nodes_falseleafs": [1], "leaf_targetids": [0, 0]},
+    **{"nodes_splits": Tensor.of([0.5], "float32"), "leaf_weights": Tensor.of([1, 2], "float32")},
+)
 
 # Text
 add("RegexFullMatch", "a b:string", pattern="a.*")

@@ -59,6 +59,8 @@ class Node:
             [numpy_helper.from_array(x, key) for key, x in arrays.items()],
         )
         imports = [helper.make_opsetid("", opset or 22), helper.make_opsetid("com.microsoft", 1)]
+        if domain == "ai.onnx.ml":
+            imports.append(helper.make_opsetid(domain, 5 if name == "TreeEnsemble" else 4))
         self.model = helper.make_model(graph, opset_imports=imports, ir_version=10)
 
     def __repr__(self):

@@ -10,7 +10,7 @@ import numpy as np
 
 from symshape.base.errors import Error
 
-Kind: TypeAlias = Literal["bool", "int", "uint", "float", "complex", "string", "unknown"]
+Kind: TypeAlias = Literal["bool", "int", "uint", "float", "complex", "string", "map", "unknown"]
 
 
 class DType(str):
@@ -26,6 +26,7 @@ class DType(str):
     is_integer = False
     is_builtin = False  # one of NumPy's own numbers, or bool
     is_extension = False  # one that ml_dtypes adds to NumPy
+    entries: tuple[DType, DType] | None = None  # a map's keys and values
 
     def __new__(cls, name: str) -> DType:
         return DTYPES.get(name) or super().__new__(cls, name)
@@ -60,6 +61,8 @@ class DType(str):
         """What an array of such elements has. Those of under 8 bits take a byte each."""
         if self.kind == "unknown":
             raise Error(f"NumPy has no dtype {self}")
+        if self.entries:
+            return np.dtype([("key", self.entries[0].storage), ("value", self.entries[1].storage)])
         return np.dtype(object if self.kind == "string" else self)
 
     @property
@@ -97,6 +100,14 @@ for _bits, _formats in {
 }.items():
     for _format in _formats:
         _define(f"float{_bits}_{_format}", "float", _bits, extension=True)
+for _key in (INT64, STRING):
+    for _value in (INT64, FLOAT32, FLOAT64, STRING):
+        _define(f"map_{_key}_{_value}", "map").entries = _key, _value
+
+
+def map_of(key: DType, value: DType) -> DType:
+    """The dtype of a scalar that is a whole map, as `ai.onnx.ml` has them."""
+    return DTYPES.get(f"map_{key}_{value}", UNKNOWN_DTYPE)
 
 
 @cache

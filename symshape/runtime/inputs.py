@@ -42,6 +42,12 @@ class Input(NamedTuple):
         return [self._tensor(item, adopt) for item in value]
 
     def _tensor(self, value: Any, adopt: Adopt) -> Any:
+        if self.dtype.entries:
+            try:
+                return np.array(list(value.items()), self.dtype.storage)
+            except (AttributeError, TypeError, ValueError, OverflowError):
+                wanted = "a dict from {} to {}".format(*self.dtype.entries)
+                raise Error(f"the input {self.name!r} must be {wanted}") from None
         ready = type(value) is np.ndarray
         array = value if ready else _as_array(self.name, self.dtype, value, adopt)
         if self.dtype not in (UNKNOWN_DTYPE, dtype_name(array.dtype)):

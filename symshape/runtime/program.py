@@ -29,6 +29,8 @@ def own(result: Any, others: set[int]) -> Any:
     """A result that shares memory with no input, constant or other result."""
     if result is None:
         return None
+    if isinstance(result, dict):
+        return dict(result)
     if isinstance(result, list):
         return [own(item, others) for item in result]
     whole = type(result) is np.ndarray and isinstance(result.base, _OWNERS)

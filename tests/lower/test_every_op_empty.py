@@ -19,6 +19,7 @@ from symshape.ir.dtypes import dtype_name
 from symshape.ir.ops import OPS, Trait
 from symshape.symbolic import dims as d
 
+GIVES_NO_TENSOR = {"ai.onnx.ml.ZipMap"}
 NEEDS_A_CODEC = {"ImageDecoder"}
 # A check on data belongs to its kernel, and goes when that has nothing to compute.
 CHECKS_DATA = {"ReverseSequence"}
@@ -90,7 +91,7 @@ def check_zero(op, graph, programs, symbol):
     return True
 
 
-@pytest.mark.parametrize("op", sorted(OPS.keys() - NEEDS_A_CODEC))
+@pytest.mark.parametrize("op", sorted(OPS.keys() - NEEDS_A_CODEC - GIVES_NO_TENSOR))
 def test_a_zero_on_each_axis(op):
     accepted = []
     for sample in samples_of(op):

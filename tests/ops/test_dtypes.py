@@ -26,7 +26,7 @@ def results_in(sample, dtype):
     return results
 
 
-@pytest.mark.parametrize("op", sorted(OPS))
+@pytest.mark.parametrize("op", sorted(OPS.keys() - {"ai.onnx.ml.ZipMap"}))  # it gives dicts
 def test_other_floats_agree_with_float32(op):
     for sample in samples_of(op):
         want = results_in(sample, "float32")

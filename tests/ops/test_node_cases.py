@@ -32,10 +32,11 @@ def as_value(value):
 
 @cache
 def cases():
-    """Those of the default domain."""
+    """Those of the default domain and of `ai.onnx.ml`."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         collected = collect_testcases(None)
-    return [case for case in collected if not any(node.domain for node in case.model.graph.node)]
+    known = ("", "ai.onnx.ml")
+    return [case for case in collected if all(x.domain in known for x in case.model.graph.node)]
 
 
 def is_expanded(case):
@@ -145,3 +146,8 @@ def test_types(variant, share):
     assert len(tally(lambda case: check_types(case, variant), chosen)["exact"]) >= share * len(
         chosen
     )
+
+
+def test_the_cases_of_machine_learning_are_among_them():
+    ops = {node.op_type for case in cases() for node in case.model.graph.node if node.domain}
+    assert {"TreeEnsemble", "LabelEncoder", "ArrayFeatureExtractor", "Binarizer"} <= ops

@@ -96,6 +96,56 @@ def test_old_forms(node):
         node.agrees_with_onnxruntime()
 
 
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (Node("Add", X, X[0, :, 0], broadcast=1, axis=1, opset=6), X + X[0, :, :1]),
+        (Node("Mul", X[:0], X[:0, :, 0], broadcast=1, axis=0, opset=6), X[:0]),
+        (Node("Sub", X, X[0], broadcast=1, consumed_inputs=[0], opset=1), X - X[0]),
+        (Node("PRelu", X, X[0, :, 0], opset=6), np.where(X < 0, X * X[0, :, :1], X)),
+        (Node("Reshape", X, shape=[0, -1], opset=4), X.reshape(2, 12)),
+        (Node("Pad", X[0], paddings=[1, 0, 0, 2], opset=1), np.pad(X[0], ((1, 0), (0, 2)))),
+        (Node("Cast", X, to="INT32", opset=5), X.astype(np.int32)),
+        (Node("Concat", X, X, opset=3), np.hstack([X, X])),
+        (Node("Tile", X, F(2), F(1), inputs=1, opset=5), np.hstack([X, X])),
+        (
+            Node("Gemm", X[0], X[1].T, X[0, 0, :3], broadcast=1, opset=6),
+            X[0] @ X[1].T + X[0, 0, :3],
+        ),
+        (Node("Upsample", IMAGE, height_scale=2.0, width_scale=1.0, opset=6), IMAGE.repeat(2, 2)),
+        (
+            Node("ConstantFill", X, extra_shape=[2], value=1.5, opset=7),
+            np.full((2, 3, 4, 2), F(1.5)),
+        ),
+    ],
+    ids=lambda node: getattr(node, "op", ""),
+)
+def test_forms_that_onnxruntime_no_longer_runs(node, expected, tmp_path):
+    assert_same(node.run(), [expected], 1e-5)
+    ss.save(node.graph(), tmp_path / "newer.onnx")
+    assert_same(oracle(onnx.load(tmp_path / "newer.onnx"))(node.feed), [expected], 1e-5)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        Node("ImageScaler", IMAGE, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0], opset=8),
+        Node("Affine", X, alpha=2.0, beta=-1.0, opset=8),
+        Node("Scale", X, scale=3.0, opset=8),
+        Node("ScaledTanh", X, alpha=2.0, beta=0.5, opset=8),
+        Node("ParametricSoftplus", X, alpha=2.0, beta=0.5, opset=8),
+        Node("Crop", IMAGE, border=[1, 0, 0, 1], opset=8),
+        Node("Crop", IMAGE, border=[1, 0, 0, 0], scale=[1, 2], opset=8),
+        Node("DynamicSlice", X, [1], [3], [2], inputs=1, opset=9),
+        Node("MeanVarianceNormalization", IMAGE, across_channels=1, opset=8),
+        Node("MeanVarianceNormalization", IMAGE, normalize_variance=0, opset=8),
+    ],
+    ids=lambda node: node.op,
+)
+def test_retired_ops(node):
+    node.agrees_with_onnxruntime()
+
+
 @pytest.mark.parametrize(("opset", "dtype"), [(9, F), (10, bool)])
 def test_the_mask_of_dropout_was_of_floats(opset, dtype):
     assert_same(Node("Dropout", X, results=2, opset=opset).run(), [X, np.ones(X.shape, dtype)])

@@ -113,7 +113,7 @@ def test_float16_is_float32_rounded_once(op):
             continue
         half, single = (infer(sample.graph(dtype)) for dtype in ("float16", "float32"))
         feed = feed_for(half, SIZES)
-        wide = {name: widened(x) for name, x in feed.items()}
+        wide = {name: x if isinstance(x, dict) else widened(x) for name, x in feed.items()}
         for passes in ([], ["decompose", "products"]):
             got = numpy_program(lowered(half, passes)).run(feed)
             want = numpy_program(lowered(single, passes)).run(wide)

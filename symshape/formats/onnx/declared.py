@@ -12,6 +12,7 @@ from symshape.base.errors import Error, LimitError
 from symshape.formats.onnx.names import text_of
 from symshape.formats.onnx.tensors import dtype_of
 from symshape.infer.symbols import SymbolNames
+from symshape.ir.dtypes import map_of
 from symshape.ir.types import UNKNOWN, OptionalType, SequenceType, Shape, TensorType, Type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
@@ -62,7 +63,13 @@ def type_of(
     if kind == "optional_type":
         element = type_of(proto.optional_type.elem_type)
         return element if isinstance(element, OptionalType) else OptionalType(element)
+    if kind == "map_type":
+        values = proto.map_type.value_type.tensor_type.elem_type
+        dtype = map_of(dtype_of(proto.map_type.key_type), dtype_of(values))
+        return TensorType(dtype, ()) if dtype.entries else UNKNOWN
     if kind == "sequence_type":
+        if proto.sequence_type.elem_type.HasField("map_type"):
+            return SequenceType(type_of(proto.sequence_type.elem_type).dtype, ())
         item = proto.sequence_type.elem_type.tensor_type
         return SequenceType(dtype_of(item.elem_type), _numbers(item))
     if kind != "tensor_type":

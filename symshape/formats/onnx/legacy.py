@@ -94,8 +94,8 @@ def _two_scales(draft: PendingNode) -> None:
 
 
 @before(9, "MeanVarianceNormalization")
-def _over_the_image(draft: PendingNode) -> None:
-    axes = (1, 2, 3) if draft.attrs.pop("across_channels", 0) else (2, 3)
+def _axes_by_flags(draft: PendingNode) -> None:
+    axes = (0, 1, 2, 3) if draft.attrs.pop("across_channels", 0) else (0, 2, 3)
     if draft.attrs.pop("normalize_variance", 1):
         draft.attrs.setdefault("axes", axes)
     else:

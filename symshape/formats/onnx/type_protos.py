@@ -48,6 +48,11 @@ class TypeWriter:
             return
         if isinstance(type_, SequenceType):
             proto = proto.sequence_type.elem_type
+        if type_.dtype.entries:
+            key, value = (DTYPE_CODES[dtype] for dtype in type_.dtype.entries)
+            proto.map_type.key_type = key
+            proto.map_type.value_type.tensor_type.elem_type = value
+            return
         if type_.dtype != UNKNOWN_DTYPE:
             proto.tensor_type.elem_type = DTYPE_CODES[type_.dtype]
         if type_.shape is None:

@@ -1,0 +1,129 @@
+"""`ai.onnx.ml`: preparing features, and maps, which are dicts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from symshape.ir.ops.ml import named
+from symshape.ir.tables import encoding, listed
+from symshape.ir.types import Array
+from symshape.runtime.kernels.registry import kernel
+
+
+def table(attrs: Mapping[str, Any], stem: str) -> Array:
+    if (found := listed(attrs, stem)) is None:
+        raise ValueError(f"it has no {stem.strip('_')}")
+    return found
+
+
+def _positions(x: Array, keys: Array) -> Array:
+    """Where each element is among the keys, or -1. NaN is a key like any other."""
+    order = np.argsort(keys, kind="stable")
+    found = order[np.minimum(np.searchsorted(keys[order], x), len(keys) - 1)]
+    return np.where((keys[found] == x) | ((x != x) & (keys[found] != keys[found])), found, -1)
+
+
+def _per_feature(values: Any, dtype: Any) -> Array:
+    return np.asarray(values[0] if len(values) == 1 else values, dtype)
+
+
+@kernel(named("Binarizer"))
+def binarizer(x: Array, *, threshold: float) -> Array:
+    return np.asarray(x > threshold, x.dtype)
+
+
+@kernel(named("Scaler"))
+def scaler(x: Array, *, offset: Any, scale: Any) -> Array:
+    wide = np.result_type(x.dtype, np.float32)
+    return np.asarray((x - _per_feature(offset, wide)) * _per_feature(scale, wide), np.float32)
+
+
+@kernel(named("Normalizer"))
+def normalizer(x: Array, *, norm: str) -> Array:
+    wide = x.astype(np.float64)
+    if norm == "MAX":
+        size = wide.max(-1, keepdims=True, initial=-np.inf)
+    else:
+        size = np.linalg.norm(wide, int(norm[1]), -1, keepdims=True)
+    return (wide / np.where(size == 0, 1, size)).astype(np.float32)
+
+
+@kernel(named("Imputer"))
+def imputer(x: Array, **attrs: Any) -> Array:
+    replaced = attrs["replaced_value_float" if x.dtype.kind == "f" else "replaced_value_int64"]
+    missing = np.isnan(x) if math.isnan(replaced) else x == replaced
+    return np.where(missing, _per_feature(table(attrs, "imputed_value"), x.dtype), x)
+
+
+@kernel(named("ArrayFeatureExtractor"))
+def feature_extractor(x: Array, indices: Array) -> Array:
+    if (indices < 0).any():
+        raise IndexError("an index is negative")
+    return np.atleast_2d(x)[..., indices.ravel()]
+
+
+@kernel(named("FeatureVectorizer"))
+def feature_vectorizer(*parts: Array, inputdimensions: tuple[int, ...]) -> Array:
+    columns = []
+    for part, width in zip(map(np.atleast_2d, parts), inputdimensions, strict=True):
+        kept = part.reshape(len(part), math.prod(part.shape[1:]))[:, :width].astype(np.float32)
+        columns.append(np.pad(kept, ((0, 0), (0, width - kept.shape[1]))))
+    return np.concatenate(columns, 1)
+
+
+@kernel(named("OneHotEncoder"))
+def one_hot_encoder(x: Array, *, zeros: int, **attrs: Any) -> Array:
+    categories = table(attrs, "cats_")
+    if (x.dtype == object) != (categories.dtype == object):
+        raise ValueError("the operand and the categories must both be strings, or neither")
+    found = _positions(x.astype(categories.dtype), categories)
+    if not zeros and (found < 0).any():
+        raise ValueError(f"{x[found < 0].tolist()[0]!r} is not one of the categories")
+    return np.asarray(found[..., None] == np.arange(len(categories)), np.float32)
+
+
+@kernel(named("LabelEncoder CategoryMapper"))
+def label_encoder(x: Array, **attrs: Any) -> Array:
+    keys, values = encoding(attrs, x.dtype == object)
+    assert keys is not None
+    assert values is not None
+    if (default := listed(attrs, "default_tensor")) is None:
+        kind = {"O": "string", "f": "float"}.get(values.dtype.kind, "int64")
+        default = np.array([attrs[f"default_{kind}"]], values.dtype)
+    return np.asarray(np.concatenate([values, default])[_positions(x, keys)], values.dtype)
+
+
+@kernel(named("ZipMap"))
+def zip_map(x: Array, **attrs: Any) -> list[dict[Any, float]]:
+    labels = table(attrs, "classlabels_").tolist()
+    return [dict(zip(labels, row, strict=True)) for row in np.atleast_2d(x).tolist()]
+
+
+def _looked_up(entries: Array, keys: Any) -> Array:
+    """A row of the values, in a map that has come in as an array of (key, value) records."""
+    given = dict(entries.tolist())
+    dtype = entries.dtype["value"]
+    return np.array([[given.get(key, "" if dtype.kind == "O" else 0) for key in keys]], dtype)
+
+
+@kernel(named("DictVectorizer"))
+def dict_vectorizer(entries: Array, **attrs: Any) -> Array:
+    return _looked_up(entries, table(attrs, "_vocabulary").tolist())
+
+
+@kernel(named("CastMap"))
+def cast_map(entries: Array, *, cast_to: str, map_form: str, max_map: int) -> Array:
+    present = sorted(entries["key"].tolist())
+    if map_form == "SPARSE" and present and present[0] < 0:
+        raise ValueError("a sparse map has a negative key")
+    keys = range(max_map) if map_form == "SPARSE" else present
+    values, absent = _looked_up(entries, keys), ~np.isin([keys], present)
+    if cast_to == "TO_STRING":
+        texts = values if values.dtype == object else np.char.mod("%f", values).astype(object)
+        return np.where(absent, "0.f", texts)  # onnxruntime's filler
+    numbers = np.where(absent, 0, values).astype(np.float64)
+    return numbers.astype(np.float32 if cast_to == "TO_FLOAT" else np.int64)

@@ -1,0 +1,134 @@
+"""`ai.onnx.ml`: linear models and support vector machines, and how scores are transformed."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from symshape.ir.ops.ml import named
+from symshape.ir.types import Array
+from symshape.runtime.kernels.ml import table
+from symshape.runtime.kernels.registry import kernel
+
+_TINY = 1e-7
+
+
+def _probit(p: float) -> float:
+    return (
+        NormalDist().inv_cdf(p) if 0 < p < 1 else {0.0: -math.inf, 1.0: math.inf}.get(p, math.nan)
+    )
+
+
+def _logistic(x: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -x)))
+
+
+def transformed(scores: Array, how: str, dtype: Any = np.float32) -> Array:
+    if how == "LOGISTIC":
+        scores = _logistic(scores)
+    elif how == "PROBIT":
+        scores = np.vectorize(_probit, [float])(scores)
+    elif how != "NONE":
+        powers = np.exp(scores - scores.max(1, keepdims=True))
+        if how == "SOFTMAX_ZERO":
+            powers[np.abs(scores) <= _TINY] = 0
+        scores = powers / powers.sum(1, keepdims=True)
+    return scores.astype(dtype)
+
+
+def _products(x: Array, weights: Any) -> Array:
+    rows = np.atleast_2d(x).astype(np.float64)
+    return np.asarray(rows @ np.reshape(weights, (-1, rows.shape[1])).T)
+
+
+@kernel(named("LinearRegressor"))
+def linear_regressor(x: Array, *, coefficients: Any, intercepts: Any, **attrs: Any) -> Array:
+    return transformed(_products(x, coefficients) + (intercepts or 0), attrs["post_transform"])
+
+
+@kernel(named("LinearClassifier"))
+def linear_classifier(x: Array, *, post_transform: str, **attrs: Any) -> tuple[Array, Array]:
+    labels = table(attrs, "classlabels_")
+    scores = _products(x, attrs["coefficients"]) + (attrs["intercepts"] or 0)
+    if scores.shape[1] > 1:
+        return labels[scores.argmax(1)], transformed(scores, post_transform)
+    both = np.hstack([1 - scores if post_transform == "NONE" else -scores, scores])
+    return labels[(scores[:, 0] > 0).astype(int)], transformed(both, post_transform)
+
+
+def _similarities(x: Array, attrs: dict[str, Any]) -> Array:
+    """Of each row to each support vector."""
+    gamma, offset, degree = attrs["kernel_params"] or (0, 0, 0)
+    products = _products(x, attrs["support_vectors"])
+    match attrs["kernel_type"]:
+        case "POLY":
+            return np.asarray((gamma * products + offset) ** degree)
+        case "SIGMOID":
+            return np.asarray(np.tanh(gamma * products + offset))
+        case "RBF":
+            rows = np.square(np.atleast_2d(x), dtype=np.float64).sum(1, keepdims=True)
+            vectors = np.square(attrs["support_vectors"]).reshape(products.shape[1], -1).sum(1)
+            return np.asarray(np.exp(-gamma * (rows + vectors - 2 * products)))
+    return products
+
+
+@kernel(named("SVMRegressor"))
+def svm_regressor(x: Array, *, n_supports: int, one_class: int, **attrs: Any) -> Array:
+    features = _similarities(x, attrs) if n_supports else x
+    y = _products(features, attrs["coefficients"]) + attrs["rho"][0]
+    return transformed(np.where(y > 0, 1.0, -1.0) if one_class else y, attrs["post_transform"])
+
+
+@kernel(named("SVMClassifier"))
+def svm_classifier(x: Array, *, post_transform: str, **attrs: Any) -> tuple[Array, Array]:
+    labels = table(attrs, "classlabels_")
+    edges = np.cumsum([0, *(attrs["vectors_per_class"] or ())])
+    if not edges[-1]:
+        scores = _products(x, attrs["coefficients"]) + attrs["rho"][0]
+        return labels[scores.argmax(1)], transformed(scores, post_transform)
+    similar = _similarities(x, attrs)
+    weights = np.reshape(attrs["coefficients"], (-1, edges[-1]))
+    own = [slice(*ends) for ends in itertools.pairwise(edges)]
+    first, second = np.triu_indices(len(labels), 1)
+    duels = [
+        similar[:, own[i]] @ weights[j - 1, own[i]] + similar[:, own[j]] @ weights[i, own[j]]
+        for i, j in zip(first, second, strict=True)
+    ]
+    scores = np.stack(duels, 1) + attrs["rho"]
+    votes = (np.where(scores > 0, first, second)[..., None] == np.arange(len(labels))).sum(1)
+    if attrs["prob_a"]:
+        wins = _logistic(-(scores * attrs["prob_a"] + attrs["prob_b"])).clip(_TINY, 1 - _TINY)
+        odds = np.zeros((len(scores), len(labels), len(labels)))
+        odds[:, first, second], odds[:, second, first] = wins, 1 - wins
+        scores = _coupled(odds)
+    elif len(labels) == 2:
+        scores = np.hstack([-scores, scores])
+    return labels[votes.argmax(1)], transformed(scores, post_transform)
+
+
+def _coupled(odds: Array) -> Array:
+    """Probabilities of classes from those of pairs, by Wu, Lin and Weng's second method.
+
+    Each row stops at LIBSVM's tolerance, so the answers are those that the model was fitted with.
+    """
+    rows, classes, _ = odds.shape
+    q = -odds * odds.swapaxes(1, 2)
+    q[:, range(classes), range(classes)] = np.square(odds).sum(1)
+    p = np.full((rows, classes), 1 / classes)
+
+    def residuals() -> Array:
+        qp = np.einsum("nij,nj->ni", q, p)
+        return np.asarray((p * qp).sum(1, keepdims=True) - qp)
+
+    for _ in range(100):
+        if not (active := np.abs(residuals()).max(1) >= 0.005 / classes).any():
+            break
+        for i in range(classes):
+            step = np.where(active, residuals()[:, i] / q[:, i, i], 0)
+            p[:, i] += step
+            p /= 1 + step[:, None]
+    return p
