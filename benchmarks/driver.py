@@ -58,5 +58,5 @@ class Driver:
             [read(x["dtype"], *read("int64", read("int64"))) for x in self._ports("outputs", step)]
             for _ in feeds
         ]
-        cpu, *seconds = done.stderr.decode().splitlines()[-1 - len(feeds) :]
+        cpu, *seconds = (x for x in done.stderr.decode().splitlines() if not x.startswith("qemu"))
         return Ran(outputs, cpu, list(map(float, seconds)))

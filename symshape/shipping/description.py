@@ -25,7 +25,7 @@ from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
 _code = CRenderer().code
-_NOTHING = c.aggregate(None, 0)
+_NOTHING = c.aggregate(None)
 
 
 def _fields(*parts: Operand) -> Code:

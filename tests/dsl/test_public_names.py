@@ -9,7 +9,8 @@ import symshape as ss
 from symshape.dsl.functions import FUNCTIONS
 
 TOOLS = """Analysis Error Graph InferenceSession Notice Program ShapeError Value
-analyze build compile dims grad jit load load_program prove prune register_op rewrite save trace vjp"""
+analyze build compile dims grad jit load load_program
+prove prune register_op rewrite save trace vjp"""
 ARRAY_FUNCTIONS = """
 abs acos acosh add all any arange argmax argmin argsort asarray asin asinh astype atan atan2 atanh
 avg_pool bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor

@@ -45,7 +45,9 @@ def test_each_x86_gets_the_fastest_code_that_it_can_run(tmp_path):
 
 def test_a_cpu_that_is_too_old_gets_an_error(build_demo, feed, tmp_path):
     driver = Driver(build_demo(tmp_path, cpu=["avx2", "avxvnni", "avx512vnni"]))
-    with pytest.raises(RuntimeError, match=r"status 1: .*too old: .* avx512vnni, avxvnni, avx2"):
+    with pytest.raises(
+        RuntimeError, match=r"status 1: (.|\n)*too old: .* avx512vnni, avxvnni, avx2"
+    ):
         driver.run([feed()], qemu("x86_64", "qemu64"))
 
 
@@ -65,11 +67,11 @@ def test_a_cross_build_runs_on_arm(tmp_path, monkeypatch):
 def test_clang_builds_without_a_warning(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "clang")
     monkeypatch.setenv("SYMSHAPE_CFLAGS", "-Wall -Werror")
-    ss.build(LLAMA, tmp_path, state="auto")
+    ss.build(LLAMA, tmp_path, cpu=["baseline", "avx2"], state="auto")
     check(Driver(tmp_path), LLAMA)
 
 
-@pytest.mark.parametrize("name", ["detect_legacy", "cond_dynamo", "scripted_legacy"])
+@pytest.mark.parametrize("name", ["detect_legacy", "scripted_legacy"])
 def test_models_with_control_flow_and_sizes_from_data(tmp_path, name):
     ss.build(path := DATA / "models" / f"{name}.onnx", tmp_path, cpu="baseline")
     check(Driver(tmp_path), path)

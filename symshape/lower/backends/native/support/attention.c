@@ -2,8 +2,7 @@
 
    A few queries stream the keys and values from where they lie. Many pack them once, and then use
    the ordinary matrix product. */
-#pragma STDC FP_CONTRACT ON
-#pragma GCC optimize("fp-contract=fast")
+SS_FUSED_MULTIPLY_ADDS
 
 #define UNROLLED _Pragma("GCC unroll 16")
 #define STRIP 3        /* queries that share the loads of a streamed key or value */

@@ -1,6 +1,5 @@
 /* A depthwise convolution of one tile. Vectors run along the channels. */
-#pragma STDC FP_CONTRACT ON
-#pragma GCC optimize("fp-contract=fast")
+SS_FUSED_MULTIPLY_ADDS
 
 #define UNROLLED _Pragma("GCC unroll 16")
 #define PIXELS 4 /* that share each load of weights */

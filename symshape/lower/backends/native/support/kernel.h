@@ -2,10 +2,12 @@
 
 #ifdef __clang__
 #define SS_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define SS_FUSED_MULTIPLY_ADDS _Pragma("STDC FP_CONTRACT ON") /* for the rest of a file */
 #define SS_SHORT SS_INDEPENDENT
 #define SS_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 #else
 #define SS_INDEPENDENT _Pragma("GCC ivdep")
+#define SS_FUSED_MULTIPLY_ADDS _Pragma("GCC optimize(\"fp-contract=fast\")")
 /* gcc would unroll a short loop whole, and then shuffle its way through the loop around it. */
 #define SS_SHORT _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
 #define SS_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++) /* written out */

@@ -1,7 +1,6 @@
 /* The float32 product of one tile, in registers. A table addresses the left side, so the windows
    of a convolution need no copy. */
-#pragma STDC FP_CONTRACT ON
-#pragma GCC optimize("fp-contract=fast")
+SS_FUSED_MULTIPLY_ADDS
 
 #ifndef MULTIPLY /* a file that includes this one may store the right side otherwise */
 #define MULTIPLY ss_multiply
