@@ -46,9 +46,9 @@ def description(model: Model, weights: Weights, cpus: Sequence[Cpu]) -> str:
 
 
 def _cpu_tables(cpus: Sequence[Cpu]) -> Iterator[str]:
-    yield from (f"extern ss_kernel *const ss_kernels_{cpu.name}[];" for cpu in cpus)
+    yield from (f"extern ss_kernel *const {cpu.name}_ss_kernels[];" for cpu in cpus)
     rows = (
-        _fields(c.String(cpu.name), Name(f"ss_has_{cpu.name}"), Name(f"ss_kernels_{cpu.name}"))
+        _fields(c.String(cpu.name), Name(f"ss_has_{cpu.name}"), Name(f"{cpu.name}_ss_kernels"))
         for cpu in reversed(cpus)
     )
     yield _table("ss_cpu ss_cpus", rows)

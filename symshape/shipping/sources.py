@@ -67,9 +67,9 @@ def _renaming(sources: Sources) -> str:
     names -= {*re.findall(r"\bss_\w+", runtime)}
     names -= {*re.findall(r"#\s*define\s+(\w+)", sources.header + "".join(routines))}
     lines = [
-        "/* These names end with that of the CPU that they are built for. */",
-        "#define SS_JOINED(name, cpu) name##_##cpu",
-        "#define SS_FOR(name, cpu) SS_JOINED(name, cpu)",
+        "/* These start with the name of their CPU, as do the names that macros make of them. */",
+        "#define SS_PREFIXED(name, cpu) cpu##_##name",
+        "#define SS_FOR(name, cpu) SS_PREFIXED(name, cpu)",
         *(f"#define {name} SS_FOR({name}, SS_CPU)" for name in sorted({"ss_kernels", *names})),
     ]
     return "\n".join([*lines, ""])

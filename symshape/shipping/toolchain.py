@@ -28,7 +28,7 @@ def _for_make(words: Iterable[str]) -> str:
 
 
 def _link_flags(name: str) -> tuple[str, ...]:
-    return "-shared", f"-Wl,-soname,lib{name}.so"
+    return "-shared", "-Wl,-z,defs", f"-Wl,-soname,lib{name}.so"
 
 
 class Toolchain:
