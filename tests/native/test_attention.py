@@ -107,6 +107,7 @@ def test_other_groups_and_widths(heads, shared, width, options):
 @pytest.mark.thorough
 def test_a_float16_cache():
     layer = grouped(4, 2, 16, dtype="float16")
+    assert "copy0" in layer.native.source  # the kernel widens it, a block at a time
     for batch, new, past in STEPS:
         arrays = step(4, 2, 16, new, past, [past + new] * batch)
         layer.agree(*(np.float16(x) if x.dtype == "f4" else x for x in arrays), tolerance=2e-2)

@@ -126,7 +126,7 @@ class Grouping:
         if group is None or not _has_room(group):
             return False
         if worst is ReadPattern.REPEATED:
-            return self._is_regathered(node)
+            return self._is_regathered(node) or (group.kind == "attention" and _widens(node))
         if has_trait(node, Trait.CONTRACTION):  # one that has no microkernel is a loop in a loop
             return group.kind == "loops" and worst is ReadPattern.ALIGNED and not group.reductions
         if self.roles[node] is not Role.REDUCE:
@@ -239,6 +239,14 @@ class Grouping:
             *(result for group in groups if group is not None for result in group.results),
             *(result for node in hosted for result in node.outputs),
         ]
+
+
+def _widens(node: Node) -> bool:
+    """A narrow cache is better widened as it is read than copied."""
+    if node.op != "Cast":
+        return False
+    source = data_operands(node)[0].dtype
+    return source.is_float and source.compute == node.output.dtype
 
 
 def _has_room(group: Group | None) -> bool:
