@@ -84,7 +84,9 @@ class Node:
 
     def decomposed(self):
         """The results of the op's decomposition, or None if it has none for this case."""
-        fixed = Node(self.op, *self.operands, results=self.results, inputs=0, **self.attrs)
+        fixed = Node(self.op, *self.operands, results=self.results, inputs=0)
+        fixed.model.graph.node[0].CopyFrom(self.model.graph.node[0])
+        fixed.model.opset_import[0].CopyFrom(self.model.opset_import[0])
         graph = decompose(infer(import_model(fixed.model)))
         whole = any(node.op == self.op for node in graph.nodes)
         return None if whole else compile_graph(graph, "numpy").run({})

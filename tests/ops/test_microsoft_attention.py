@@ -3,19 +3,20 @@
 import numpy as np
 import pytest
 from single_node import Node, codes, floats
-from support import assert_same
 
 import symshape as ss
 
 
-class Composite(Node):
-    def agrees_with_onnxruntime(self, tolerance=1e-4):
-        super().agrees_with_onnxruntime(tolerance)
-        assert_same(self.decomposed(), self.run(), tolerance)
+@pytest.fixture(
+    autouse=True, params=["expected", pytest.param("decomposed", marks=pytest.mark.thorough)]
+)
+def compared_with(request, monkeypatch):
+    """Each case also compares the NumPy kernel with the op's decomposition."""
+    monkeypatch.setattr(Node, "expected", getattr(Node, request.param))
 
 
 def contrib(op, *operands, **attrs):
-    return Composite(f"com.microsoft.{op}", *operands, **attrs)
+    return Node(f"com.microsoft.{op}", *operands, **attrs)
 
 
 def mask_of(kind, length, total):

@@ -200,28 +200,18 @@ WITHOUT_EFFECT = {
 }
 
 
-def assert_decomposition_gives(results, node):
-    try:
-        found = node.decomposed()
-    except ss.Error:
-        assert results is None, node
-    else:
-        if found is not None:
-            assert results is not None, node
-            assert_same(found, results, 1e-3)
+def node_of(op, operands, attrs, options):
+    node = Node(f"com.microsoft.{op}", *operands, **options)
+    node.model.graph.node[0].attribute.extend(make_attribute(*pair) for pair in attrs.items())
+    return node
 
 
 def outcome(op, operands, attrs, options):
     """The results, or None if the node is refused; and whether onnxruntime vouched for them."""
-    node = Node(f"com.microsoft.{op}", *operands, **options)
-    node.model.graph.node[0].attribute.extend(make_attribute(*pair) for pair in attrs.items())
+    node = node_of(op, operands, attrs, options)
     try:
         got = node.run()
     except ss.Error:
-        got = None
-    if node.op in COMPOSITES:
-        assert_decomposition_gives(got, Node(node.op, *operands, **options, **attrs))
-    if got is None:
         return None, False
     try:
         want = node.expected()
@@ -264,3 +254,23 @@ def test_every_option_has_an_effect_or_is_refused(op):
                 noticed.add(name)
     options = {*definition.attributes, *(slot.name for slot in definition.operands)}
     assert options - noticed == WITHOUT_EFFECT.get(op, set())
+
+
+def unless_refused(run):
+    try:
+        return run()
+    except ss.Error:
+        return "refused"
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("op", [op for op in CONTRIB if f"com.microsoft.{op}" in COMPOSITES])
+def test_a_decomposition_follows_every_option(op):
+    for operands, attrs, options in NODES[op]:
+        for _, *variant in [("", operands, attrs), *variants(op, operands, attrs)]:
+            node = node_of(op, *variant, options)
+            found, want = unless_refused(node.decomposed), unless_refused(node.run)
+            if found is not None and "refused" in (found, want):
+                assert found is want, (node, variant[1])
+            elif found is not None:
+                assert_same(found, want, 1e-3)
