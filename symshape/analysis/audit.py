@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from symshape.analysis.obligations import conditions_of
 from symshape.analysis.results import Result
 from symshape.base.errors import Error
-from symshape.base.wording import printable
+from symshape.base.wording import counted, printable
 from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Dim, Symbol
+from symshape.symbolic.dims import Cond, Dim, Symbol
 from symshape.symbolic.search import facts_of, find_sizes
 
 Stored: TypeAlias = tuple[str, Sequence[int | str | None] | None]  # a dtype and a shape
+_RELATIONS = 4  # that are tried
 _SEARCHES = 24  # for a witness that the samples did not give
 
 
 @dataclass(frozen=True)
 class WrongAnnotation(Result):
-    """At the valid `sizes` the tensor is `actual`, where its `stored` type says `claimed`."""
+    """At the valid `sizes` the tensor is `actual`, where its `stored` type says `claimed`.
+
+    `assuming` is one relation between the inputs' dims that would make all annotations right.
+    """
 
     tensor: str
     stored: str
@@ -32,6 +37,7 @@ class WrongAnnotation(Result):
     sizes: Mapping[str, int]
     claimed: str
     actual: str
+    assuming: Cond | None = None
 
     def __str__(self) -> str:
         text = f"{self.tensor!r} is annotated {self.stored} but is {self.inferred}"
@@ -45,6 +51,18 @@ def assignments(sizes: Mapping[str, int]) -> str:
     return ", ".join(f"{name}={size}" for name, size in sizes.items())
 
 
+def remedy(wrong: Sequence[WrongAnnotation]) -> list[str]:
+    """The one relation that the annotations take for granted, and its flag; or no lines."""
+    if not wrong or wrong[0].assuming is None:
+        return []
+    relation, which = d.show(wrong[0].assuming), repr(wrong[0].tensor)
+    which = f"{which} and {counted(len(wrong) - 1, 'other')} are" if wrong[1:] else f"{which} is"
+    return [
+        f"{which} annotated for a relation between the inputs that no node requires",
+        f"if yours meet it, pass --assume {shlex.quote(relation)}",
+    ]
+
+
 def audit(
     graph: Graph, stored: Mapping[str, Stored], replaced: Mapping[Symbol, Dim]
 ) -> list[WrongAnnotation]:
@@ -56,7 +74,9 @@ def audit(
         for name, type_ in types.items()
         if name in stored and isinstance(type_, TensorType)
     )
-    return [wrong for wrong in found if wrong is not None]
+    wrong = [annotation for annotation in found if annotation is not None]
+    relation = auditor.relation([(stored[x.tensor], types[x.tensor]) for x in wrong])
+    return [replace(annotation, assuming=relation) for annotation in wrong]
 
 
 class _Auditor:
@@ -107,6 +127,28 @@ class _Auditor:
                     self.witnesses[pair] = self.witness(self.read(pair[0]), pair[1])
                 if (sizes := self.witnesses[pair]) is not None:
                     yield sizes
+
+    def relation(self, wrong: Sequence[tuple[Stored, Any]]) -> Cond | None:
+        """A condition on two or more dims, which sizes above 1 can meet, that mends all these."""
+        pairs: dict[tuple[Dim, Dim], None] = {}
+        for (dtype, shape), type_ in wrong:
+            if dtype != type_.dtype or shape is None or len(shape) != len(type_.shape or ()):
+                return None
+            for text, truth in zip(shape, type_.shape, strict=True):
+                claim = self.read(text)
+                if claim is not None and self.witnesses.get((text, truth), True) is not None:
+                    pairs[claim, truth] = None
+        apart = [pair for pair in pairs if not self.facts.equal(*pair)]
+        for claim, truth in apart[:_RELATIONS]:
+            relation = d.eq(claim, truth)
+            symbols = d.symbols_in(relation)
+            if len(symbols) < 2 or not symbols <= set(self.symbols):
+                continue
+            facts = facts_of([*self.required, relation])
+            roomy = [*self.required, relation, *(d.ge(symbol, 2) for symbol in symbols)]
+            if all(facts.equal(*pair) for pair in apart) and find_sizes(roomy, self.samples[0], 40):
+                return relation
+        return None
 
     def read(self, text: int | str | None) -> Dim | None:
         """A stored dim in terms of the inputs. Any other name, such as `unk__7`, claims nothing."""

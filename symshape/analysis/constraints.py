@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from symshape.analysis.obligations import Obligation
 from symshape.analysis.results import Result
-from symshape.base.wording import listed, printable
+from symshape.base.wording import printable
 from symshape.ir.requirements import Requirement
 from symshape.symbolic import dims as d
 from symshape.symbolic import solving
@@ -21,7 +21,6 @@ from symshape.symbolic.search import facts_of, modest_effort
 _MOST_NEIGHBOURS = 40  # facts that one requirement is compared with
 _CHEAP = 16  # terms of a condition that is still compared with others once budget runs low
 _WITNESS_RANGE = 512
-_SHORT = 48  # characters
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,13 +152,13 @@ def _solved(obligations: list[Obligation]) -> list[Obligation]:
     for obligation in obligations:
         own = obligation.path is True and obligation.requirement.kind == "model"
         if own and len(symbols := d.symbols_in(obligation.condition)) == 1:
-            bound = _bound(obligation.condition)
+            bound = bound_of(obligation.condition)
             if bound is None or bound[0] == "at least":  # an upper bound only lengthens the table
                 groups.setdefault(next(iter(symbols)), []).append(obligation)
     replacements: dict[Obligation, list[Obligation]] = {}
     for symbol, group in groups.items():
         conditions = [obligation.condition for obligation in group]
-        if all(map(_bound, conditions)):
+        if all(map(bound_of, conditions)):
             continue
         solution = solving.solve(symbol, conditions)
         if solution is not None and d.size(solution) <= d.size(d.all_of(conditions)):
@@ -185,7 +184,7 @@ def _objectors(symbol: Symbol, refused: Cond, group: Sequence[Obligation]) -> It
             )
 
 
-def _bound(condition: Cond) -> tuple[str, int] | None:
+def bound_of(condition: Cond) -> tuple[str, int] | None:
     if isinstance(condition, nodes.NonNegative):
         variable, constant = split_constant(arguments(condition)[0])
         if isinstance(variable, Symbol):
@@ -193,58 +192,3 @@ def _bound(condition: Cond) -> tuple[str, int] | None:
         if isinstance(d.neg(variable), Symbol):
             return "at most", constant
     return None
-
-
-def in_words(symbol: Symbol, constraints: Iterable[Constraint], inputs: Sequence[Symbol]) -> str:
-    """The valid sizes of one of the inputs' dims."""
-    own: list[Cond] = []
-    shared: list[Cond] = []
-    for constraint in constraints:
-        if constraint.body is None or constraint.when is not None:
-            condition = d.implies(constraint.when is None or constraint.when, constraint.condition)
-            if symbol in (symbols := d.symbols_in(condition)):
-                (own if len(symbols) == 1 else shared).append(condition)
-    phrases = [_phrase(d.all_of(own))] if own else []
-    if shared:
-        others = frozenset().union(*map(d.symbols_in, shared)) - {symbol}
-        text = _shown_if_short(shared)
-        ties = sorted({other.name if other in inputs else "the data" for other in others})
-        plain = text is not None and others <= set(inputs)
-        phrases.append(f"such that {text}" if plain else f"tied to {listed(ties)}")
-    return ", and ".join(phrases) or "any size, 0 included"
-
-
-def _shown_if_short(conditions: Sequence[Cond]) -> str | None:
-    if sum(map(d.size, conditions)) > 4 * _SHORT:
-        return None
-    text = d.show(d.all_of(conditions))
-    return text if len(text) <= _SHORT else None
-
-
-def _phrase(condition: Cond) -> str:
-    if isinstance(condition, nodes.All):
-        parts = arguments(condition)
-        bounds = dict(filter(None, map(_bound, parts)))
-        ends = [f"{word} {bounds[word]}" for word in bounds]
-        if len(bounds) == 2:
-            ends = [f"from {bounds['at least']} to {bounds['at most']}"]
-        return ", ".join([*(_phrase(part) for part in parts if not _bound(part)), *ends])
-    if isinstance(condition, nodes.AnyOf):
-        cases = sorted(arguments(condition), key=d.size)
-        return " or ".join(_phrase(case).removeprefix("exactly ") for case in cases)
-    if bound := _bound(condition):
-        return f"{bound[0]} {bound[1]}"
-    if isinstance(condition, nodes.IsZero | nodes.NonZero):
-        variable, constant = split_constant(arguments(condition)[0])
-        equal = isinstance(condition, nodes.IsZero)
-        if isinstance(variable, Symbol):
-            return f"{'exactly' if equal else 'not'} {-constant}"
-        if isinstance(variable, nodes.Mod):
-            top, step = arguments(variable)
-            base, shift = split_constant(top)
-            if isinstance(base, Symbol) and isinstance(step, int):
-                rest = (-constant - shift) % step
-                multiple = f"{f'{rest} more than ' if rest else ''}a multiple of {step}"
-                multiple = ("even", "odd")[rest] if step == 2 else multiple
-                return multiple if equal else f"not {multiple}"
-    return f"such that {d.show(condition)}"

@@ -46,7 +46,8 @@ class Explanation(Result):
 
 
 def trace_lines(traces: Sequence[Trace]) -> list[str]:
-    shorthand = Shorthand(step.formula for trace in traces for step in trace.steps)
+    formulas = (step.formula for trace in traces for step in trace.steps)
+    shorthand = Shorthand(formulas)
     lines = []
     for trace in traces:
         size = shorthand.show(trace.size)

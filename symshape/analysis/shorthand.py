@@ -20,6 +20,7 @@ class Shorthand:
     """`show` prints a dim with the names in it, and `definitions` says what they stand for."""
 
     def __init__(self, dims: Iterable[Dim]) -> None:
+        dims = list(dims)
         uses: Counter[Dim] = Counter(dim for dim in dims if not isinstance(dim, int))
         taken = {symbol.name for dim in uses for symbol in d.symbols_in(dim)}
         wholes = set(uses)
@@ -36,7 +37,10 @@ class Shorthand:
         self._names: dict[Dim, Symbol] = {}
         self._inner: dict[Dim, Dim] = {}
         self.definitions: list[tuple[str, str]] = []
-        for formula in reversed(named):
+        # Inside a formula an odd name needs its alias, which then serves for the whole listing.
+        within = (d.symbols_in(dim) for dim in wholes if not isinstance(dim, Symbol))
+        self._aliased = not all(d.is_plain_name(s.name) for symbols in within for s in symbols)
+        for formula in _in_reading_order(dims, set(named)):
             if len(text := self.show(formula)) >= _LONG:
                 symbol = self._names[formula] = d.symbol(next(names))
                 self.definitions.append((symbol.name, text))
@@ -44,7 +48,24 @@ class Shorthand:
                     self._inner[formula] = symbol
 
     def show(self, dim: Dim) -> str:
+        if self._aliased and isinstance(dim, Symbol):
+            return d.aliases([dim])[dim]
         return d.show(self._names.get(dim) or d.substitute(dim, self._inner))
+
+
+def _in_reading_order(dims: Iterable[Dim], wanted: set[sympy.Expr]) -> list[sympy.Expr]:
+    """As they first appear, each after those inside it."""
+    seen: dict[sympy.Expr, None] = {}
+
+    def visit(dim: Dim) -> None:
+        if not isinstance(dim, int | Symbol) and dim not in seen:
+            for argument in arguments(dim):
+                visit(argument)
+            seen[dim] = None
+
+    for dim in dims if wanted else ():
+        visit(dim)
+    return [dim for dim in seen if dim in wanted]
 
 
 def _never_negative(formula: Dim) -> bool:

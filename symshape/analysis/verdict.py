@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
-from symshape.analysis.audit import WrongAnnotation, assignments
-from symshape.analysis.constraints import Constraint, constraint_rows, in_words, merge
+from symshape.analysis.audit import WrongAnnotation, assignments, remedy
+from symshape.analysis.computed import ComputedSizes
+from symshape.analysis.constraints import Constraint, constraint_rows, merge
 from symshape.analysis.explanation import Trace, as_first_met, trace_lines, trace_requirement
 from symshape.analysis.obligations import DataBounds, Obligation, obligations_of, own_limits
+from symshape.analysis.repairs import nearest_sizes
 from symshape.analysis.results import Result
+from symshape.analysis.words import in_words
 from symshape.base.errors import ShapeError
 from symshape.base.wording import counted, listed, printable, section
 from symshape.ir.graph import Graph
@@ -19,11 +23,10 @@ from symshape.ir.types import TensorType, Type, symbols_of
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Symbol
 from symshape.symbolic.facts import Facts
-from symshape.symbolic.search import find_sizes
 
+T = TypeVar("T")
+_Changes = tuple[dict[str, int], ...]
 _ANNOTATIONS_SHOWN = 5
-_MOST_NEAREST = 4
-_LONGEST_SEARCH = 100_000  # dims, times the terms that are read for each
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Verdict(Result):
     wrong_annotations: tuple[WrongAnnotation, ...] = ()
     annotations: int = 0  # in the file, right or wrong
     unchecked: int = 0  # tensors of unknown shape, whose readers could not object
+    computed: Mapping[str, int] = field(default_factory=dict)  # the sizes that these settle
     _open: bool = False  # some dim that has no size yet could break what remains
     _shapes: Mapping[str, Type | None] = field(default_factory=dict, compare=False)
 
@@ -58,7 +62,8 @@ class Verdict(Result):
 
     def __repr__(self) -> str:
         title = "Not valid" if not self.valid else "Valid so far" if self._open else "Valid"
-        lines = [printable(f"{title}: {assignments(self.sizes)}") if self.sizes else title]
+        sizes = assignments(self._spelt(self.sizes))
+        lines = [printable(f"{title}: {sizes}") if self.sizes else title]
         wrong = self.wrong_annotations
         if not self.sizes and self.valid:
             lines = ["The nodes agree with each other"]
@@ -70,16 +75,26 @@ class Verdict(Result):
             lines.append(f"  not checked: {counted(self.unchecked, 'tensor')} of unknown shape")
         if self.objection:
             lines += [f"  {printable(self.objection.message)}", *trace_lines(self.objection.traces)]
-        nearest = ((assignments(change), self._as_inputs(change)) for change in self.nearest)
-        lines += section("Valid sizes", self.dims.items())
+        nearest = ((assignments(self._spelt(c)), self._as_inputs(c)) for c in self.nearest)
+        lines += section("Computed sizes", ((name, str(n)) for name, n in self.computed.items()))
+        lines += section("Valid sizes", self._spelt(self.dims).items())
         lines += section("Nearest sizes that work", nearest)
         lines += section(
             "Still to be met" if self._open else "Left to the data", constraint_rows(self.remaining)
         )
+        if advice := remedy(wrong):
+            return "\n".join(lines + section("Annotations", ((line,) for line in advice)))
         rows = [(str(annotation),) for annotation in wrong[:_ANNOTATIONS_SHOWN]]
         if len(wrong) > len(rows):
             rows.append((f"and {len(wrong) - len(rows):,} more (--json lists them)",))
         return "\n".join(lines + section(counted(len(wrong), "wrong annotation"), rows))
+
+    def _spelt(self, named: Mapping[str, T]) -> dict[str, T]:
+        """Beside formulas, which need a dim's alias, the alias serves throughout."""
+        if self.objection is None and not self.remaining:
+            return dict(named)
+        aliases = d.aliases(map(d.symbol, named))
+        return {aliases[d.symbol(name)]: item for name, item in named.items()}
 
     def _as_inputs(self, change: Mapping[str, int]) -> str:
         """A change of sizes, for a user who gave whole shapes."""
@@ -105,11 +120,8 @@ class Judge:
     """Gives verdicts on sizes for some or all of a typed graph's dims."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._obligations, self._bounds = (
-            graph,
-            obligations_of(graph),
-            DataBounds(graph),
-        )
+        self._graph, self._bounds, self._computed = graph, DataBounds(graph), ComputedSizes(graph)
+        self._obligations = [*obligations_of(graph), *self._computed.obligations]
         self._limits = own_limits(graph)
 
     @cached_property
@@ -124,6 +136,13 @@ class Judge:
         everything, facts = [*self._obligations, *more], Facts()
         inputs = self._graph.input_symbols()
         given = {s.name: sizes[s] for s in inputs if s in sizes}
+        chosen, sizes = sizes, self._computed.at(sizes)
+        computed = {s.name: sizes[s] for s in self._computed.expressions if s in sizes}
+
+        def repaired(broken: Obligation, obligations: Sequence[Obligation]) -> _Changes:
+            required = [obligation.overall for obligation in obligations]
+            required = [*self._bounds.on(*required), *required]
+            return nearest_sizes(required, broken.overall, chosen, self._computed)
 
         def known(*conditions: Cond) -> list[Cond]:
             return [d.substitute(fact, sizes) for fact in self._bounds.on(*conditions)]
@@ -132,21 +151,18 @@ class Judge:
             for fact in (*known(obligation.overall), d.substitute(obligation.overall, sizes)):
                 facts.assume(fact)
             if facts.impossible:
-                required = [other.overall for other in everything]
-                nearest = _nearest(
-                    [*self._bounds.on(*required), *required], obligation.overall, sizes
-                )
+                nearest = repaired(obligation, everything)
                 merged = merge(everything, self._bounds.on) if more else self._constraints
                 words = {
-                    symbol.name: in_words(symbol, merged, inputs)
+                    symbol.name: in_words(symbol, merged, inputs, self._computed.behind)
                     for symbol in inputs
                     if any(symbol.name in change for change in nearest)
                 }
-                return Verdict(False, given, self._objection(obligation, sizes), nearest, words)
+                objection = self._objection(obligation, sizes)
+                return Verdict(False, given, objection, nearest, words, computed=computed)
         for limit in self._limits:
             if facts.decide(d.substitute(limit.overall, sizes)) is False:
-                required = [obligation.overall for obligation in (*everything, *self._limits)]
-                nearest = _nearest([*self._bounds.on(*required), *required], limit.overall, sizes)
+                nearest = repaired(limit, [*everything, *self._limits])
                 return Verdict(False, given, self._objection(limit, sizes), nearest)
         left = (
             obligation._replace(
@@ -156,8 +172,9 @@ class Judge:
             for obligation in everything
         )
         remaining = tuple(merge(left, known))
-        is_open = any(d.symbols_in(item.condition).intersection(inputs) for item in remaining)
-        return Verdict(True, given, remaining=remaining, _open=is_open)
+        unset = {*inputs, *self._computed.expressions}
+        is_open = any(d.symbols_in(item.condition) & unset for item in remaining)
+        return Verdict(True, given, remaining=remaining, computed=computed, _open=is_open)
 
     def _objection(self, obligation: Obligation, sizes: Mapping[Symbol, int]) -> Objection:
         requirement = obligation.requirement
@@ -171,38 +188,3 @@ class Judge:
             message += OWN_LIMIT * (requirement.kind == "exactness")
         traces = trace_requirement(self._first_met, requirement, sizes)
         return Objection(message, origin.name, origin.op, obligation.overall, traces)
-
-
-def _nearest(
-    required: Sequence[Cond], broken: Cond, sizes: Mapping[Symbol, int]
-) -> tuple[dict[str, int], ...]:
-    """The changes to `sizes` that make them valid, the smallest first."""
-    if len(sizes) * sum(map(d.size, required)) > _LONGEST_SEARCH:
-        return ()
-    changes = [
-        {symbol: size for symbol, size in found.items() if size != sizes[symbol]}
-        for found in _repairs(required, broken, sizes)
-    ]
-    # An empty input passes many checks, but is seldom the size that anyone is looking for.
-    changes = [change for change in changes if all(change.values())] or changes
-    changes.sort(
-        key=lambda change: (len(change), sum(abs(n - sizes[s]) for s, n in change.items()))
-    )
-    ordered = dict.fromkeys(
-        tuple((s.name, change[s]) for s in sizes if s in change)
-        for change in changes
-        if change and len(change) == len(changes[0])
-    )
-    return tuple(map(dict, ordered))[:_MOST_NEAREST]
-
-
-def _repairs(
-    required: Sequence[Cond], broken: Cond, sizes: Mapping[Symbol, int]
-) -> Iterator[dict[Symbol, int]]:
-    """Valid sizes with each dim that is to blame moved down, and moved up."""
-    for culprit in [symbol for symbol in sizes if symbol in d.symbols_in(broken)] or sizes:
-        others = {symbol: size for symbol, size in sizes.items() if symbol != culprit}
-        for side in (d.lt, d.gt):
-            moved = side(culprit, sizes[culprit])
-            if found := find_sizes([*required, moved], {**others, culprit: sizes[culprit]}, 60):
-                yield found

@@ -36,6 +36,7 @@ def generalize(source: Graph, given: InferOptions) -> Generalized:
     sizes = {symbol: dim for symbol, dim in given.dims.items() if isinstance(dim, int)}
     formulas = {symbol: dim for symbol, dim in given.dims.items() if symbol not in sizes}
     types, inputs, declared = declared_types(source), {}, []
+    required = {value.name for value in source.inputs}
     for name, type_ in given.inputs.items():
         before = getattr(types[name], "shape", None)
         origin, reason = Origin("", f"the input {name!r}"), f"it is declared {types[name]}"
@@ -58,7 +59,7 @@ def generalize(source: Graph, given: InferOptions) -> Generalized:
                     declared.append(
                         Obligation(Requirement(d.eq(own, old), origin, reason), d.eq(own, old))
                     )
-        if tuple(shape) != before:
+        if tuple(shape) != before or name not in required:
             inputs[name] = TensorType(type_.dtype, tuple(shape))
     return Generalized(InferOptions(formulas, inputs, given.assume), sizes, declared)
 
@@ -95,7 +96,8 @@ class Checker:
                     suppress(LimitError),
                 ):
                     settled = _Model(numbers.infer(model.graph), numbers, None)
-                    verdict = replace(settled.judge.verdict(sizes), sizes=verdict.sizes)
+                    again = settled.judge.verdict(sizes)
+                    verdict = replace(again, sizes=verdict.sizes, computed=verdict.computed)
                     tensors = settled.tensors
         except ShapeError as error:
             return Verdict(False, {s.name: n for s, n in sizes.items()}, Objection(str(error)))

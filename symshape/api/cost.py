@@ -8,7 +8,9 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+from symshape.analysis.computed import ComputedSizes
 from symshape.analysis.cost import fit, peaks
+from symshape.analysis.cost.bounds import DimBounds
 from symshape.analysis.cost.tally import OpCost, requirements_of, tally
 from symshape.analysis.cost.text import cost_text, show_growth
 from symshape.analysis.results import preformatted
@@ -37,7 +39,9 @@ class Cost:
         requirements: Sequence[Requirement],
         inputs: Sequence[Symbol],
         sizes: Mapping[Symbol, int],
+        computed: ComputedSizes,
     ) -> None:
+        self._computed = computed
         self._by_op, self._live, self._notes = dict(by_op), live, tuple(notes)
         self._requirements, self._inputs, self._sizes = requirements, inputs, sizes
 
@@ -75,7 +79,7 @@ class Cost:
         if not sizes:
             return self
         fixed = {self._symbol(name): _checked(name, size) for name, size in sizes.items()}
-        everything = {**self._sizes, **fixed}
+        fixed = everything = self._computed.at({**self._sizes, **fixed})
         for requirement in self._requirements:
             if d.substitute(requirement.condition, everything) is False:
                 raise requirement.violation(everything)
@@ -87,7 +91,9 @@ class Cost:
             for name, op in self._by_op.items()
         }
         live = peaks.simplified(d.substitute(dim, fixed) for dim in self._live)
-        return Cost(by_op, live, self._notes, self._requirements, self._inputs, everything)
+        return Cost(
+            by_op, live, self._notes, self._requirements, self._inputs, everything, self._computed
+        )
 
     def fit(self, dim: str, memory: int | str) -> int | None:
         """The largest valid size of `dim` at which parameters and peak memory fit in `memory`.
@@ -96,7 +102,9 @@ class Cost:
         """
         symbol, budget = self._symbol(dim), fit.parse_bytes(memory)
         valid = [d.substitute(r.condition, self._sizes) for r in self._requirements]
-        fits = [d.le(d.add(live, self.parameter_bytes), budget) for live in self._live]
+        bounds = DimBounds(self._computed.bindings)  # a range of sizes has no one computed value
+        lives = (d.substitute(bounds.upper(live), self._sizes) for live in self._live)
+        fits = [d.le(d.add(live, self.parameter_bytes), budget) for live in lives]
         free = set(self._free()) - {symbol}
         while solution := next(_solutions(valid, free), None):
             free -= solution.keys()
@@ -128,9 +136,15 @@ class Cost:
         }
 
     def __repr__(self) -> str:
-        likely = peaks.when_not_empty(self._live)
+        required = (r.condition for r in self._requirements if r.kind != "exactness")
+        likely = peaks.when_not_empty(self._live, [d.substitute(c, self._sizes) for c in required])
         shown, exact = peaks.shortlist(likely)
         notes = [*self._notes, *[_NOT_EMPTY] * (len(likely) < len(self._live))]
+        notes += [
+            f"{symbol} is computed in floats: {expression.text()}."
+            for symbol, expression in self._computed.expressions.items()
+            if symbol in self._free()
+        ]
         return cost_text(self._by_op, shown, notes if exact else [*notes, _ROUNDED])
 
     def _repr_html_(self) -> str:
@@ -152,10 +166,17 @@ class Cost:
 
 
 def cost(typed: Graph) -> Cost:
-    counted = tally(typed)
+    computed = ComputedSizes(typed)
+    counted = tally(typed, exact=computed.expressions)
     requirements = list(requirements_of(typed))
     return Cost(
-        counted.by_op, counted.peaks, counted.notes, requirements, typed.input_symbols(), {}
+        counted.by_op,
+        counted.peaks,
+        counted.notes,
+        requirements,
+        typed.input_symbols(),
+        {},
+        computed,
     )
 
 

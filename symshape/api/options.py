@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from symshape.analysis.defaults import default_types, freed
 from symshape.base.errors import Error, ShapeError
 from symshape.base.wording import unknown_name
 from symshape.dsl.graph import Graph, unwrap
@@ -33,6 +34,7 @@ class InferOptions:
     assume: Sequence[Cond] = ()
 
     def infer(self, source: ir.Graph) -> ir.Graph:
+        source = freed(source, self.inputs)
         return infer(source, dims=self.dims, inputs=self.inputs, assume=self.assume)
 
 
@@ -66,7 +68,9 @@ def read_options(
 
 
 def declared_types(source: ir.Graph) -> dict[str, Type]:
-    return {value.name: value.declared or value.type for value in source.inputs}
+    """Of the inputs, and of those with a default, which count once they are given a shape."""
+    types = {value.name: value.declared or value.type for value in source.inputs}
+    return types | default_types(source)
 
 
 def _pairs(given: Any, what: str) -> Iterable[tuple[Any, Any]]:

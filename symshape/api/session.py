@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from symshape.analysis.defaults import default_types, freed
 from symshape.api.files import Model, read_onnx
 from symshape.base.errors import Error, Notice, ShapeError
 from symshape.base.wording import unknown_name
@@ -63,14 +63,13 @@ class InferenceSession:
         self._providers = [_CUDA, _CPU] if usable[:1] == [_CUDA] else [_CPU]
         backend = "cuda" if _CUDA in self._providers else "auto"
         threads = getattr(self._options, "intra_op_num_threads", 0) or None
-        graph, defaults = self._graph, self._defaults
+        graph = self._graph
 
         @cache
         def program(overridden: frozenset[str], independent: bool) -> Program:
             if not overridden and not independent:
                 return compile_graph(graph, backend, threads, typed=False)
-            freed = [defaults[name] for name in sorted(overridden)]
-            return compile_graph(_variant(graph, freed, independent), backend, threads)
+            return compile_graph(_variant(graph, overridden, independent), backend, threads)
 
         self._program = program
         program(frozenset(), False)
@@ -144,24 +143,17 @@ def _only_names_disagree(graph: Graph, feed: Mapping[str, Any]) -> bool:
     return bool(wrong) and not any(isinstance(dim, int) for dim in wrong)
 
 
-def _variant(graph: Graph, freed: Iterable[NodeArg], independent: bool) -> Graph:
+def _variant(graph: Graph, overridden: frozenset[str], independent: bool) -> Graph:
     """The typed graph with some weights as inputs, and maybe with a symbol for each named axis."""
 
     def own_symbols(name: str, dtype: DType, shape: Iterable[object]) -> Type:
         dims = (x if isinstance(x, int) else d.symbol(f"{name}[{i}]") for i, x in enumerate(shape))
         return TensorType(dtype, tuple(dims))
 
-    shapes = {argument.name: argument.shape for argument in freed}
-    weights = [n for n in graph.nodes if n.op == "Constant" and n.output.name in shapes]
     types = {
         x.name: own_symbols(x.name, x.dtype, x.shape)
         for x in graph.inputs
         if independent and x.shape
     }
-    for node in weights:
-        name, default = node.output.name, node.attrs["value"]
-        shape = shapes[name] or [None] * len(default.shape)
-        types[name] = own_symbols(name, default.dtype, shape)
-    inputs = [*graph.inputs, *(node.output for node in weights)]
-    nodes = [node for node in graph.nodes if node not in weights]
-    return infer(replace(graph, inputs=inputs, nodes=nodes), inputs=types)
+    types |= {name: type_ for name, type_ in default_types(graph).items() if name in overridden}
+    return infer(freed(graph, overridden), inputs=types)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import re
+import textwrap
 from collections.abc import Collection, Iterable, Sequence
 
 from symshape.base.errors import Error
 
 _LISTED = 12  # with more names than this, a mistyped one gets only the nearest
+SCREEN_WIDTH = 120
 _WIDEST_COLUMN = 56  # a longer cell pushes its own row over, and not the others
 
 
@@ -41,6 +44,17 @@ def section(title: str, rows: Iterable[Sequence[str]]) -> list[str]:
     """A heading and its table, after a blank line; nothing if there are no rows."""
     lines = table(rows)
     return ["", printable(title), *lines] if lines else []
+
+
+def wrapped(line: str) -> list[str]:
+    """A row of a table on as many lines as a screen needs, each under its last column."""
+    if len(line) <= SCREEN_WIDTH:
+        return [line]
+    starts = [gap.end() for gap in re.finditer(r"  +", line) if gap.end() <= SCREEN_WIDTH // 3]
+    indent = " " * (max(starts, default=0) + 2)
+    return textwrap.wrap(
+        line, SCREEN_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def nearest_names(name: str, names: Collection[str], most: int = 5) -> list[str]:

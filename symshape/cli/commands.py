@@ -88,7 +88,13 @@ def infer(
         terminal.print_json(data | listing)
         return
     terminal.print_text(analysis.summary._text(tensors, everything))
-    if wrong := analysis.wrong_annotations:
+    from symshape.analysis.audit import remedy
+
+    wrong = analysis.wrong_annotations
+    if not target and (lines := remedy(wrong)):
+        for line in lines:
+            terminal.tell("note", line)
+    elif wrong:
         advice = "now corrected" if target else "-o corrects them"
         found = counted(len(wrong), "wrong annotation")
         terminal.tell("note", f"the file has {found} ({advice}), such as: {wrong[0]}")

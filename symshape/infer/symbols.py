@@ -26,7 +26,9 @@ class SymbolNames:
     def fresh(self, hint: str) -> Symbol:
         """A new symbol named after the last part of a node's name."""
         words = re.findall(r"[A-Za-z]\w*", hint.rstrip("/").rpartition("/")[2], re.ASCII)
-        stem = "_".join(words).removeprefix("node_").lower()[:_LONGEST_STEM].rstrip("_") or "size"
+        # An exporter's running number, as in `NonZero_1568`, says nothing.
+        stem = re.sub(r"_\d{3,}$", "", "_".join(words).removeprefix("node_").lower())
+        stem = stem[:_LONGEST_STEM].rstrip("_") or "size"
         name, before = stem, self._issued[stem]
         while name in self._taken or not d.is_plain_name(name):
             self._issued[stem] += 1

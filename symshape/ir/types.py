@@ -130,6 +130,8 @@ class SequenceType:
     shape: tuple[Dim | None, ...] | None
     length: Dim | None = None
     items: tuple[TensorType, ...] | None = field(default=None, compare=False, repr=False)
+    # For the parts of one tensor: the sum of the dim that varies, then any step that cut them.
+    cut: tuple[Dim, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", DType(self.dtype))

@@ -29,8 +29,16 @@ class _Rhythm(NamedTuple):
     period: int
 
 
-def solve(symbol: Symbol, conditions: Sequence[Cond]) -> Cond | None:
-    """One plain condition that holds exactly where all of these do, or None."""
+class ValidSizes(NamedTuple):
+    """Whether each small size is valid. Past the `table`, those with these `remainders` are."""
+
+    table: list[bool]
+    step: int
+    remainders: frozenset[int]
+
+
+def valid_sizes(symbol: Symbol, conditions: Sequence[Cond]) -> ValidSizes | None:
+    """None if no table of a reasonable length decides the conditions."""
     try:
         start, period = _joint(_rhythm(condition, symbol) for condition in conditions)
     except _Irregular:
@@ -40,10 +48,19 @@ def solve(symbol: Symbol, conditions: Sequence[Cond]) -> Cond | None:
         for size in range(start + period)
     ]
     tail = table[start:]
-    if not any(tail):
-        return _finite(symbol, [size for size, valid in enumerate(table) if valid])
     step = next(p for p in range(1, period + 1) if tail == tail[:p] * (period // p))
-    remainders = {size % step for size in range(start, start + step) if table[size]}
+    return ValidSizes(
+        table, step, frozenset(size % step for size in range(start, start + step) if table[size])
+    )
+
+
+def solve(symbol: Symbol, conditions: Sequence[Cond]) -> Cond | None:
+    """One plain condition that holds exactly where all of these do, or None."""
+    if (found := valid_sizes(symbol, conditions)) is None:
+        return None
+    table, step, remainders = found
+    if not remainders:
+        return _finite(symbol, [size for size, valid in enumerate(table) if valid])
     misfits = [size for size, valid in enumerate(table) if valid != (size % step in remainders)]
     holes = [size for size in misfits if not table[size]]
     low = next(size for size, valid in enumerate(table) if valid and size % step in remainders)
@@ -65,7 +82,7 @@ def _finite(symbol: Symbol, sizes: list[int]) -> Cond | None:
     return d.any_of(d.eq(symbol, size) for size in sizes) if len(sizes) <= _MOST_CASES else None
 
 
-def _remainders(symbol: Symbol, step: int, allowed: set[int]) -> Cond | None:
+def _remainders(symbol: Symbol, step: int, allowed: frozenset[int]) -> Cond | None:
     remainder = d.mod(symbol, step)
     if len(allowed) == 1:
         return d.eq(remainder, min(allowed))

@@ -6,6 +6,7 @@ from support import oracle
 from written import MODELS, SKIP, written
 
 import symshape as ss
+from symshape.symbolic import dims as d
 
 
 def runs(run, arrays):
@@ -119,3 +120,21 @@ def test_made_up_inputs_run(name):
     path = MODELS / f"{name}.onnx"
     outputs = oracle(onnx.load(path))(ss.analyze(path).example_inputs())
     assert all(output.size and np.isfinite(output).all() for output in outputs)
+
+
+def test_a_round_size_is_offered_beside_the_nearest(tmp_path):
+    header = "g (float[1,1,n] x, float[1,1,1] w) => (float[?,?,?] y) <float[3] up = {1, 1, 8}>"
+    nodes = """a = Conv<strides=[4]>(x, w) b = Conv<strides=[8]>(a, w)
+        c = Resize(b, , up) y = Concat<axis=1>(a, c)"""
+    verdict = ss.analyze(written(tmp_path, f"{header} {{ {nodes} }}")).check({"n": 720})
+    assert verdict.nearest == ({"n": 733}, {"n": 704}, {"n": 736})
+
+
+def test_one_relation_stands_for_the_annotations_that_it_would_mend(tmp_path):
+    header = "g (float[past] a, float[new] b, float[total] m) => (float[total] k, float[total] v)"
+    path = written(tmp_path, header + "{ k = Concat<axis=0>(a, b) v = Neg(k) }")
+    verdict = ss.analyze(path).check()
+    (relation,) = {wrong.assuming for wrong in verdict.wrong_annotations}
+    assert relation == d.parse_condition("total == past + new")
+    assert str(verdict).count("--assume") == 1 and "wrong" not in str(verdict)
+    assert not ss.analyze(path, assume=[relation]).wrong_annotations

@@ -7,6 +7,7 @@ from written import MODELS, SKIP, written
 import symshape as ss
 from symshape.analysis.cost.fit import parse_bytes
 from symshape.analysis.cost.flops import COUNTS
+from symshape.analysis.cost.peaks import undominated
 from symshape.analysis.cost.text import show_growth
 from symshape.dsl.graph import unwrap
 from symshape.infer import infer
@@ -171,3 +172,17 @@ def test_what_is_left_out_is_noted(tmp_path):
         cost = cost_of(tmp_path, "float[n] x", "t = x.Odd(x)  y = Relu(t)")
     assert any("x.Odd" in note for note in cost.notes)
     assert any("unknown size" in note for note in cost.notes)
+
+
+@pytest.mark.parametrize(
+    ("texts", "required", "left"),
+    [
+        (["t*t", "p*t + s*t"], "t >= p + s", 1),
+        (["t*t", "p*t + s*t"], "t >= p", 2),
+        (["4*s + p", "s + 4*p", "2*s + 3*p"], "s >= 0", 2),
+        (["4*s + p", "s + 4*p", "3*s + 3*p"], "s >= 0", 3),
+    ],
+)
+def test_peaks_that_others_dominate_are_dropped(texts, required, left):
+    peaks = list(map(d.parse, texts))
+    assert undominated(peaks, [d.parse_condition(required)]) == peaks[:left]

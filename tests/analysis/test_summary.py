@@ -9,6 +9,7 @@ import symshape as ss
 from symshape.analysis.constraints import merge
 from symshape.analysis.obligations import Obligation
 from symshape.analysis.shorthand import Shorthand
+from symshape.analysis.words import in_words
 from symshape.ir.requirements import Origin, Requirement
 from symshape.symbolic import dims as d
 
@@ -133,3 +134,55 @@ def test_a_large_cache_takes_one_row():
         g.output(-g.input(f"past_{layer}", [*ss.dims("past"), 8], "float32"), f"present_{layer}")
     text = str(ss.analyze(g))
     assert "past_0 and 47 more" in text and len(text.splitlines()) < 15
+
+
+def words_of(*texts):
+    conditions = map(d.parse_condition, texts)
+    obligations = [Obligation(Requirement(c, Origin("n", "Op")), c) for c in conditions]
+    symbols = list(map(d.symbol, ("n", "past_sequence_length", "total_sequence_length")))
+    return in_words(symbols[0], merge(obligations, lambda *_: []), symbols)
+
+
+@pytest.mark.parametrize(
+    ("texts", "words"),
+    [
+        (
+            ["n >= 1", "n <= 4 or (n + 3)//4 == 8*((n + 31)//32)"],
+            "1 to 4, or a multiple of 32 or up to 3 less",
+        ),
+        (["n//4 == 4*(n//16)", "n >= 16"], "a multiple of 16 or up to 3 more, from 16 on"),
+        (["n % 8 // 2 == 1", "n <= 99"], "2 to 3 more than a multiple of 8, and at most 99"),
+        (
+            ["total_sequence_length >= past_sequence_length + n + 1"],
+            "at most total_sequence_length - past_sequence_length - 1",
+        ),
+    ],
+)
+def test_valid_sizes_are_solved_into_words(texts, words):
+    assert words_of(*texts) == words
+
+
+def test_shorthand_is_numbered_in_reading_order_and_spells_a_dim_one_way():
+    first, second = (d.ceildiv(d.symbol(f"p2o.DynamicDimension.{n}"), 32) for n in (2, 1))
+    shorthand = Shorthand([first, second] * 2)
+    assert [shorthand.show(dim) for dim in (first, second)] == ["d1", "d2"]
+    assert shorthand.show(d.symbol("p2o.DynamicDimension.0")) == "p2o_DynamicDimension_0"
+
+
+def test_the_size_of_an_output_is_never_hidden(tmp_path):
+    chain = " ".join(f"t{n} = Neg(u{n}) u{n + 1} = NonZero(t{n})" for n in range(12))
+    analysis = ss.analyze(written(tmp_path, f"g (int64[n] u0) => (int64[?,?] u12) {{ {chain} }}"))
+    sizes = str(analysis).partition("Sizes that depend on data")[2]
+    assert f"  {analysis.shape('u12')[1]}  " in sizes and "more (see --all)" in sizes
+
+
+def test_a_default_that_a_shape_rests_on_is_named_and_can_be_freed(tmp_path):
+    header = "g (float[n] x, int64[1] k, float[1] b) => (float[?] y)"
+    nodes = "<int64[1] k = {2}, float[1] b = {1}> { t = Add(x, b) y, i = TopK(t, k) }"
+    path = written(tmp_path, header + nodes)
+    analysis = ss.analyze(path)
+    assert analysis.shape("y") == (2,) and [x.name for x in analysis.summary.defaults] == ["k"]
+    assert "--input k=1 frees it" in str(analysis)
+    freed = ss.analyze(path, inputs={"k": "1"})
+    assert freed.summary.outputs[0].status == "named" and not freed.summary.defaults
+    assert not analysis.check({"n": 1}) and analysis.check({"n": 1}, {"k": [1]})

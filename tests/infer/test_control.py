@@ -158,3 +158,24 @@ def test_made_up_inputs_suit_every_branch_where_they_can(tmp_path):
     analysis, run = analysis_of("y = " + either(FOUR, "Reshape(s, two)"), tmp_path)
     feed = analysis.example_inputs()
     assert [run({**feed, "c": np.array(c)})[0].size for c in (True, False)] == [4, 2]
+
+
+@pytest.mark.parametrize("test", ["Less(next, n)", "And(below, also)"])
+def test_a_while_loop_that_counts_up_to_a_size_in_int32(test):
+    nodes = f"""
+        s = Shape(x) s32 = Cast<to=6>(s) n = Gather(s32, i0) first = Cast<to=6>(i0)
+        step = Cast<to=6>(i1) begin = Less(first, n) forever = Squeeze(end) twice = Add(n, n)
+        last, y = Loop<body = b (int64 i, bool go, int32 t) => (bool again, int32 next, row) {{
+            next = Add(t, step) below = Less(next, n) also = Less(next, twice)
+            again = {test} row = Gather(x, t)
+        }}>(forever, begin, first)"""
+    found = Inferred("float[n,3] x", nodes).checked((1, 2, 5))
+    assert found.y == "float32[n, 3]"
+    assert not [r for r in found.graph.nodes[-1].bodies["body"].requirements if r.kind == "model"]
+
+
+def test_chunks_have_formulas_and_join_to_the_whole():
+    nodes = """parts = SplitToSequence(x, i3) head = SequenceAt(parts, i0) back = Neg(i1)
+        tail = SequenceAt(parts, back) y = ConcatFromSequence<axis=0>(parts)"""
+    found = Inferred("float[n,2] x", nodes).checked(range(8))
+    assert found.y == "float32[n, 2]" and not any(node.binds for node in found.graph.nodes)

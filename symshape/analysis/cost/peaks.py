@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from functools import reduce
 from itertools import combinations, islice
 
 from symshape.base.errors import LimitError
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Dim, Symbol
+from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.conditions import parts_of
+from symshape.symbolic.dims.expressions import arguments
+from symshape.symbolic.dims.intervals import interval
 from symshape.symbolic.dims.polynomial import (
     Terms,
     add_terms,
@@ -129,14 +133,57 @@ def _most_alike(candidates: Sequence[Terms]) -> tuple[Terms, Terms]:
     return min(combinations(candidates, 2), key=looseness)
 
 
-def when_not_empty(candidates: Sequence[Dim]) -> list[Dim]:
+def when_not_empty(candidates: Sequence[Dim], required: Sequence[Cond] = ()) -> list[Dim]:
     """The candidates that may be the greatest while every symbol is at least 1."""
-    symbols = frozenset[Symbol]().union(*map(d.symbols_in, candidates))
-    shift = {symbol: d.add(symbol, 1) for symbol in symbols}
-    # Shifting makes each product a sum of terms that start at 0, which compare one by one.
+    symbols = sorted(frozenset[Symbol]().union(*map(d.symbols_in, candidates)), key=str)
+    return undominated(candidates, [*required, *(d.ge(symbol, 1) for symbol in symbols)])
+
+
+def undominated(candidates: Sequence[Dim], required: Sequence[Cond]) -> list[Dim]:
+    """Less those that the others cover, alone or as a mean of two, wherever `required` holds."""
+    # Counted from their least values, symbols give sums of terms that compare one by one.
+    shifted = {dim: dim for dim in candidates}
     try:
-        shifted = {dim: terms(d.substitute(dim, shift)) for dim in candidates}
+        for shift in _shifts(required) if len(candidates) > 1 else ():
+            shifted = {dim: d.substitute(moved, shift) for dim, moved in shifted.items()}
     except LimitError:
         return list(candidates)
-    kept = contenders(shifted.values(), Facts())
-    return [dim for dim in candidates if shifted[dim] in kept]
+    polynomials, facts = {dim: terms(moved) for dim, moved in shifted.items()}, Facts()
+    best = contenders(polynomials.values(), facts)
+    kept = [dim for dim in candidates if polynomials[dim] in best]
+    for dim in reversed(kept.copy()) if len(kept) <= _MOST_PROVED else ():
+        rivals = combinations((polynomials[other] for other in kept if other != dim), 2)
+        if any(_between(polynomials[dim], *pair) for pair in rivals):
+            kept.remove(dim)
+    return kept
+
+
+def _shifts(required: Sequence[Cond]) -> Iterator[dict[Symbol, Dim]]:
+    """`total >= past + seq` makes `total` stand for its excess; and so on for each lower bound."""
+    pending = [part for condition in required for part in parts_of(nodes.All, condition)]
+    bounds = [arguments(part)[0] for part in pending if isinstance(part, nodes.NonNegative)]
+    bounds.sort(key=lambda bound: -len(d.symbols_in(bound)))
+    while bounds:
+        bound = bounds.pop(0)
+        rising = [(m, c) for m, c in terms(bound).items() if c > 0]
+        if len(rising) == 1 and rising[0][1] == 1 and len(rising[0][0]) == 1:
+            symbol = rising[0][0][0]
+            least = d.sub(symbol, bound)
+            if isinstance(symbol, Symbol) and symbol not in d.symbols_in(least):
+                yield (shift := {symbol: d.add(symbol, least)})
+                bounds = [d.substitute(other, shift) for other in bounds]
+
+
+def _between(candidate: Terms, a: Terms, b: Terms) -> bool:
+    """Whether some weighted mean of `a` and `b` covers the candidate, term by term."""
+    low, high = Fraction(0), Fraction(1)
+    for monomial in {**candidate, **a, **b}:
+        slope = a.get(monomial, 0) - b.get(monomial, 0)
+        short = candidate.get(monomial, 0) - b.get(monomial, 0)
+        if any(interval(atom)[0] < 0 for atom in monomial) or (not slope and short > 0):
+            return False
+        if slope > 0:
+            low = max(low, Fraction(short, slope))
+        elif slope < 0:
+            high = min(high, Fraction(short, slope))
+    return low <= high

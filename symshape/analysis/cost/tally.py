@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 from symshape.analysis.cost.bounds import DimBounds
 from symshape.analysis.cost.flops import flops_of
-from symshape.analysis.cost.peaks import contenders, proved_contenders
+from symshape.analysis.cost.peaks import contenders, proved_contenders, undominated
 from symshape.analysis.cost.roles import ValueRole, roles_of
 from symshape.infer.forward import Replay
 from symshape.ir.graph import Binding, Graph, Node, Value
@@ -17,7 +17,7 @@ from symshape.ir.ops import Trait, has_trait
 from symshape.ir.requirements import Requirement
 from symshape.ir.types import OptionalType, SequenceType, Shape, Type, UnknownShapeError
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Dim
+from symshape.symbolic.dims import Dim, Symbol
 from symshape.symbolic.dims.polynomial import Terms, add_terms, from_terms, terms
 from symshape.symbolic.facts import Facts
 
@@ -67,9 +67,12 @@ def requirements_of(graph: Graph) -> Iterator[Requirement]:
             yield replace(inner, condition=d.implies(body.path, inner.condition))
 
 
-def tally(graph: Graph, bounded: bool = True) -> Tally:
-    """Count a typed graph. If `bounded`, sizes that data decides take their upper bounds."""
-    counter = _Counter(graph, bounded)
+def tally(graph: Graph, bounded: bool = True, exact: Collection[Symbol] = ()) -> Tally:
+    """Count a typed graph. If `bounded`, sizes that data decides take their upper bounds.
+
+    The `exact` ones stay in the formulas.
+    """
+    counter = _Counter(graph, bounded, exact)
     sums = counter.run(graph)
     nodes = Counter(node.op for node in graph.walk() if node.op != "Constant")
     weights = counter.weights(graph)
@@ -77,7 +80,8 @@ def tally(graph: Graph, bounded: bool = True) -> Tally:
         op: OpCost(nodes[op], sums.flops[op], weights[op], sums.written[op])
         for op in sorted({*nodes, *weights})
     }
-    peaks = proved_contenders(sums.peaks, counter.facts)
+    required = [r.condition for r in graph.requirements if r.kind != "exactness"]
+    peaks = undominated(proved_contenders(sums.peaks, counter.facts), required)
     return Tally(by_op, peaks, counter.notes(), counter.node_flops)
 
 
@@ -87,10 +91,12 @@ def _listed(names: list[str]) -> str:
 
 
 class _Counter:
-    def __init__(self, graph: Graph, bounded: bool) -> None:
+    def __init__(self, graph: Graph, bounded: bool, exact: Collection[Symbol]) -> None:
         self.roles = roles_of(graph)
         self.facts = Replay(graph, Facts()).facts
-        self.bounds = DimBounds(list(bindings_of(graph)) if bounded else [])
+        self.bounds = DimBounds(
+            [b for b in bindings_of(graph) if bounded and b.symbol not in exact]
+        )
         self.node_flops: dict[Node, Dim] = {}
         self.gaps: dict[str, dict[str, None]] = defaultdict(dict)
 

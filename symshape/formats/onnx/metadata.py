@@ -13,6 +13,7 @@ from onnx import AttributeProto, helper
 
 from symshape.base import limits
 from symshape.base.errors import Error
+from symshape.formats.onnx.interface import interface_of
 from symshape.formats.onnx.names import domain_of, op_of, text_of
 from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph
@@ -36,6 +37,10 @@ def metadata_of(model: onnx.ModelProto, graph: Graph) -> dict[str, Any]:
     ops = {node.op for node in graph.walk()}
     rare: dict[str, Any] = {
         "inputs": _types([info for info in model.graph.input if info.name in untyped]),
+        "defaults": {
+            default.name: [size if isinstance(size, int) else None for size in default.shape]
+            for default in interface_of(model).defaults
+        },
         "output_ranks": {
             text_of(info.name): len(info.type.tensor_type.shape.dim)
             for info in model.graph.output

@@ -202,4 +202,4 @@ def _bare(type_: Type) -> Type:
     if isinstance(type_, OptionalType):
         return replace(type_, element=_bare(type_.element))  # type: ignore[arg-type]
     items: Any = type_.items and tuple(map(_bare, type_.items))
-    return replace(type_, items=items)
+    return replace(type_, items=items, cut=())

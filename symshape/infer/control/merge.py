@@ -63,8 +63,8 @@ class Merger:
         def element(x: Any, y: Any) -> Any:
             if dtype.is_integer:
                 merged = self._closed(x, y)
-                # A formula that passes through a narrower integer may wrap around.
-                return merged if dtype == "int64" or merged == x else None
+                # A run checks that formulas fit these two. In a narrower one they may wrap around.
+                return merged if dtype in ("int32", "int64") or merged == x else None
             if dtype == "bool" and x is not None and y is not None and x != y:
                 number = self._closed(d.select(x, 1, 0), d.select(y, 1, 0))
                 return None if number is None or not self.keeps(number) else d.eq(number, 1)

@@ -132,7 +132,7 @@ def map_dims(type_: Type, change: Callable[[Dim], Dim]) -> Type:
     items = type_.items and tuple(_map_tensor(item, change) for item in type_.items)
     shared = type_.shape and tuple(dim if dim is None else change(dim) for dim in type_.shape)
     length = None if type_.length is None else change(type_.length)
-    return SequenceType(type_.dtype, shared, length, items)
+    return SequenceType(type_.dtype, shared, length, items, tuple(map(change, type_.cut)))
 
 
 def _map_tensor(type_: TensorType, change: Callable[[Dim], Dim]) -> TensorType:

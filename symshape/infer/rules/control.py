@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from symshape.ir.graph import Binding, Dims
 from symshape.ir.types import SequenceType, TensorType, Type
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.conditions import parts_of
 from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.polynomial import linear_in
 
@@ -50,6 +52,8 @@ def if_(context: RuleContext, condition: TensorType) -> Results:
     if test is None or not context.facts.age.keys().isdisjoint(d.symbols_in(test)):
         require_either(context, then, otherwise)
 
+    stem = context.stem
+
     def keeps(dim: Dim) -> bool:
         return then.keeps(dim) and otherwise.keeps(dim)
 
@@ -64,6 +68,10 @@ def if_(context: RuleContext, condition: TensorType) -> Results:
     def size(open_: Open, _: int) -> Dim:
         (low, high), (other_low, other_high) = then.ends(open_.first), otherwise.ends(open_.second)
         high = None if high is None or other_high is None else d.maximum(high, other_high)
+        # The branches only pass the size on, so it is named after what decides it in them.
+        inner = sorted(d.symbols_in(open_.first) | d.symbols_in(open_.second), key=str)
+        causes = (re.sub(r"_\d+$", "", symbol.name) for symbol in inner if not keeps(symbol))
+        context.stem = next(causes, stem)
         return context.shared((then, open_), high, d.minimum(low, other_low))
 
     merged = map(Merger(choose, keeps).types, then.results, otherwise.results)
@@ -101,13 +109,28 @@ def loop(
     trip = context.builder.symbols.fresh("trip")
     binding = Binding(trip, 0, None, 0, None if limit is None or unlimited else d.sub(limit, 1))
     counters = [contents.known("int64", [trip], ()), contents.known("bool", [True], ())]
+    source, mark = context.bodies["body"], context.builder.symbols.mark()
     induction = Induction(context, initial, path, before=counters, trip=binding)
     body = induction.body
+    trips = None if path is None else _trips(body, trip, None if unlimited else limit, path)
+    asked = (r.condition for r in body.graph.requirements if r.kind == "model")
+    if (
+        path is not None
+        and trips is not None
+        and any(trip in d.symbols_in(condition) for condition in asked)
+    ):
+        # The count bounds the counter, which may prove what the body asks of it.
+        last = context.facts.given(path).simplify(d.sub(trips, 1))
+        if last != binding.high and body.obstacle is None and body.path is not False:
+            context.bodies["body"] = source
+            context.builder.release_symbols(mark)
+            binding = binding._replace(high=last)
+            induction = Induction(context, initial, path, before=counters, trip=binding)
+            body = induction.body
     for operand in filter(None, (most, condition)):
         context.scalar(operand)
     body.require_not_reached()
     stacked = body.results[1 + len(initial) :]
-    trips = None if path is None else _trips(body, trip, None if unlimited else limit, path)
     if path is False or body.obstacle is not None:
         trips = 0
     elif trips is None and any(_part_dims(context, body, part) is not None for part in stacked):
@@ -124,13 +147,15 @@ def _trips(body: Body, trip: Symbol, limit: Dim | None, path: Cond) -> Dim | Non
         return None
     if body.keeps(goes_on) and (limit is not None or goes_on is False):
         return d.select(path, d.select(goes_on, limit or 0, 1), 0)
-    if not isinstance(goes_on, nodes.NonNegative):
-        return None
-    slope, rest = linear_in(arguments(goes_on)[0], trip) or (0, 0)
-    if not isinstance(slope, int) or slope >= 0 or not body.keeps(rest):
-        return None
-    until_false = d.maximum(d.add(d.floordiv(rest, -slope), 2), 1)
-    return d.select(path, until_false if limit is None else d.minimum(until_false, limit), 0)
+    counts = [] if limit is None else [limit]
+    for test in parts_of(nodes.All, goes_on):  # TensorFlow tests two counters
+        if not isinstance(test, nodes.NonNegative):
+            return None
+        slope, rest = linear_in(arguments(test)[0], trip) or (0, 0)
+        if not isinstance(slope, int) or slope >= 0 or not body.keeps(rest):
+            return None
+        counts.append(d.maximum(d.add(d.floordiv(rest, -slope), 2), 1))
+    return d.select(path, d.minimum(*counts), 0)
 
 
 def _part_dims(context: RuleContext, body: Body, part: Type) -> list[Dim | None] | None:

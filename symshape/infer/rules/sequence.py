@@ -105,6 +105,11 @@ def item_at(context: RuleContext, given: Type, position: TensorType) -> Results:
     at = _position(context, items, position, room=0)
     if items.items is not None and at is not None:
         return items.items[at]
+    if len(items.cut) == 2 and items.shape and (index := context.scalar(position)) is not None:
+        whole, step = items.cut
+        index = d.select(d.ge(index, 0), index, d.add(index, d.ceildiv(whole, step)))
+        part = d.maximum(d.minimum(step, d.sub(whole, d.mul(index, step))), 0)
+        return _tensor(context, items.dtype, [part if x is None else x for x in items.shape])
     return _tensor(context, items.dtype, items.shape)
 
 
@@ -141,19 +146,19 @@ def split(
     if sizes is not None and context.ranked(sizes, "the sizes", 0, 1):
         lengths: list[Any] = context.elements(sizes) if contents.is_small(sizes.shape) else [None]
         if None in lengths:
-            return SequenceType(x.dtype, shape(None), sizes.size)
+            return SequenceType(x.dtype, shape(None), sizes.size, cut=(whole,))
         for length in dict.fromkeys(lengths):
             context.require(d.ge(length, 0), "a part must not be negative", length)
         context.same(d.total(lengths), (x, axis), "the parts must add up to the axis")
         return listed(lengths)
     if (step := 1 if sizes is None else context.scalar(sizes)) is None:
-        return SequenceType(x.dtype, shape(None))
+        return SequenceType(x.dtype, shape(None), cut=(whole,))
     context.require(d.ge(step, 1), "the size of a part must be positive", step)
     count = context.facts.simplify(d.ceildiv(whole, step))
     if contents.is_small((count,)):
         return listed([d.minimum(step, d.sub(whole, d.mul(i, step))) for i in range(count)])
     even = context.facts.proves(d.eq(d.mod(whole, step), 0))
-    return SequenceType(x.dtype, shape(step if even else None), count)
+    return SequenceType(x.dtype, shape(step if even else None), count, cut=(whole, step))
 
 
 @rule("ConcatFromSequence", tracks_contents=True)
@@ -174,7 +179,10 @@ def concat_items(context: RuleContext, given: Type, *, axis: int, new_axis: int)
     if new_axis:
         shape.insert(axis, 1)
     each = shape[axis]
-    shape[axis] = None if each is None or items.length is None else d.mul(each, items.length)
+    if each is None and items.cut:
+        shape[axis] = items.cut[0]
+    else:
+        shape[axis] = None if each is None or items.length is None else d.mul(each, items.length)
     return _tensor(context, items.dtype, shape)
 
 
