@@ -129,7 +129,7 @@ class ComputedSizes:
             return contents.known(value.dtype, map(element, *pairs), value.dims)
 
         types = [value and informed(value) for value in node.inputs]
-        if not stand_ins or (copy := _inferred(builder, node, types)) is None:
+        if not stand_ins or (copy := reinferred(builder, node, types)) is None:
             return
         named: dict[Dim, Dim] = {}
         for symbol, index, axis, _, _ in node.binds:
@@ -158,7 +158,8 @@ class ComputedSizes:
             self.expressions[symbol], self.sources[symbol] = expression, sources
 
 
-def _inferred(builder: Builder, node: Node, types: Sequence[Any]) -> Node | None:
+def reinferred(builder: Builder, node: Node, types: Sequence[Any]) -> Node | None:
+    """The node on operands of other types, or None if its rule refuses them."""
     pairs = zip(node.inputs, types, strict=True)
     operands = [value and builder.input(value.name, type_) for value, type_ in pairs]
     try:
@@ -181,7 +182,7 @@ def _moved(node: Node, operands: Sequence[Array]) -> Array | None:
         elements.extend(operands[data.index(value)].flat)
         return contents.known("int64", range(start, len(elements)), value.dims)
 
-    copy = _inferred(Builder(), node, [value and numbered(value) for value in node.inputs])
+    copy = reinferred(Builder(), node, [value and numbered(value) for value in node.inputs])
     places = copy and copy.output.tensor.contents
     if places is None or has_trait(node, Trait.MAY_FILL) or places.shape != node.output.shape:
         return None

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from symshape.analysis.computed import reinferred
+from symshape.infer.builder import Builder
 from symshape.ir.graph import Graph, Node, Value
-from symshape.ir.ops import OPS, Trait, has_trait, static_operands
+from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 
@@ -47,12 +49,31 @@ def shaping_defaults(graph: Graph) -> dict[str, TensorType]:
         used = set[str]().union(*(sources.get(value, ()) for value in node.reads()))
         if not used or node.op not in OPS or has_trait(node, Trait.GIVES_SIZES):
             continue
-        deciding = node.inputs[:2] if node.op in ("If", "Loop") else static_operands(node)
-        found.update(*(sources.get(value, ()) for value in deciding if value))
+        for value in node.inputs:
+            if value and value in sources and not sources[value] <= found and _decides(value, node):
+                found |= sources[value]
         for value in node.outputs:
             if getattr(value.type, "contents", None) is not None:
                 sources[value] = used
     return {name: node.output.tensor for name, node in weights.items() if name in found}
+
+
+def _decides(operand: Value, node: Node) -> bool:
+    """Whether the node's results would have other shapes if this one's elements were unknown."""
+    if node.bodies:
+        return node.op in ("If", "Loop") and operand in node.inputs[:2]
+    if operand.tensor.contents is None:
+        return False
+    types = [
+        value and (value.tensor.bare() if value is operand else value.type) for value in node.inputs
+    ]
+    before, after = (
+        reinferred(Builder(), node, x) for x in ([v and v.type for v in node.inputs], types)
+    )
+    if before is None or after is None:
+        return False
+    pairs = zip(before.outputs, after.outputs, strict=True)
+    return any(a.type != b.type for a, b in pairs) or before.binds != after.binds
 
 
 def _is_number(dim: d.Dim) -> bool:
