@@ -47,17 +47,22 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
-    """A new folder, which takes the place of `path` once the block has ended without an error."""
+    """A new folder, which takes the place of `path` once the block has ended without an error.
+
+    A mount point cannot be replaced, and the working folder should not be. There the new folder is
+    made inside `path`, and its entries replace those of their names one by one.
+    """
     try:
         target = Path(os.path.realpath(path))
-        (draft := _draft_of(target)).mkdir(parents=True)
+        stays = os.path.ismount(target) or Path.cwd().is_relative_to(target)
+        (draft := _draft_of(target / "entry" if stays else target)).mkdir(parents=True)
         try:
             yield draft
-            if target.exists():
-                shutil.copymode(target, draft)
-                _exchange(draft, target)
+            if stays:
+                for entry in sorted(draft.iterdir()):
+                    _put(entry, target / entry.name)
             else:
-                draft.rename(target)
+                _put(draft, target)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
@@ -68,8 +73,12 @@ def _draft_of(target: Path) -> Path:
     return target.with_name(f".symshape-{secrets.token_hex(8)}.tmp")
 
 
-def _exchange(draft: Path, target: Path) -> None:
-    """In one step where the file system can. On others the target is absent for a moment."""
+def _put(draft: Path, target: Path) -> None:
+    """A folder that was there ends at `draft`, in one step if the file system can do that."""
+    if not target.is_dir():
+        draft.replace(target)
+        return
+    shutil.copymode(target, draft)
     rename = getattr(ctypes.CDLL(None), "renameat2", None)
     if rename and not rename(_HERE, bytes(draft), _HERE, bytes(target), _EXCHANGE):
         return

@@ -78,7 +78,7 @@ def _earlier_build(target: Path) -> set[str]:
 def _keep_other_files(old: Path, new: Path, replaced: set[str]) -> None:
     """What the user has put beside an earlier build, such as their own program."""
     ours = replaced | set(os.listdir(new))
-    for entry in old.iterdir() if replaced else ():
+    for entry in old.iterdir() if replaced and not new.parent.samefile(old) else ():
         if entry.name in ours:
             continue
         if entry.is_dir() and not entry.is_symlink():

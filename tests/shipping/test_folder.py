@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -34,11 +35,15 @@ def test_the_header_has_the_models_names_formulas_and_valid_sizes(built):
         assert line in header
 
 
-def test_a_rebuild_is_the_same_and_keeps_the_users_files(built, folder, build_demo):
+@pytest.mark.parametrize("target", ["demo", "."])
+def test_a_rebuild_is_the_same_and_keeps_the_users_files(
+    built, folder, build_demo, monkeypatch, target
+):
+    monkeypatch.chdir(folder if target == "." else folder.parent)
     (folder / "main.c").write_text("mine")
     (folder / "model.weights").write_text("spoilt")
-    build_demo(folder, cpu="baseline")
-    assert contents(folder) == contents(built) | {"main.c": b"mine"}
+    build_demo(target, cpu="baseline")
+    assert contents(Path(target)) == contents(built) | {"main.c": b"mine"}
     assert os.listdir(folder.parent) == [folder.name]
 
 
