@@ -29,11 +29,8 @@ def make_example(model: Model) -> Example:
     with suppress(Error):
         sizes = example_sizes(graph, {})
         arrays = example_inputs(graph, sizes, first_rows=True)
-    firsts = (
-        np.append(arrays.get(port.name, []), 0)[:1].astype(port.type.dtype.storage)
-        for port in model.inputs
-    )
-    return Example(sizes, [first.tobytes() for first in firsts])
+    given = (np.asarray(arrays.get(x.name, ()), x.type.dtype.storage) for x in model.inputs)
+    return Example(sizes, [np.resize(array, 1).tobytes() for array in given])  # 0 if it is empty
 
 
 def example_program(model: Model, example: Example) -> str:
