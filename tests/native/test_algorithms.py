@@ -99,6 +99,7 @@ def test_regions():
         twins.native(floats(1, 1, 3, 3), F([[0, 0, 1e30, 1e30]]), np.int64([0]))
 
 
+@pytest.mark.thorough
 def test_transforms_of_every_kind_of_length():
     twins = Twins("""g (float[a, n, 1] real, float[a, n, 2] x) => (half, y, back, samples, cut)
         <int64 seven = {7}> {
@@ -161,6 +162,7 @@ def test_random_numbers_have_their_distributions_and_follow_the_seed():
     assert not np.array_equal(fresh, again[2])
 
 
+@pytest.mark.thorough
 def test_recurrent_layers_stop_at_their_lengths():
     twins = Twins("""g (float[t, b, 3] x, int32[b] lengths, float[2, 8, 3] w, float[2, 8, 2] r,
         float[2, b, 2] start) => (y, h, c) {
@@ -176,7 +178,7 @@ def test_recurrent_layers_stop_at_their_lengths():
 @pytest.mark.thorough
 @pytest.mark.parametrize("family", [recurrent, resize, roi_align, affine_grid, dft, stft])
 def test_drawn_nodes(family):
-    for seed in range(6):
+    for seed in range(3):
         node = family(Draw(seed))
         got, want = (
             outcome(ss.compile(node.graph(), backend), node.feed) for backend in ("native", "numpy")

@@ -43,7 +43,7 @@ def test_carried_values_swap_grow_and_repeat():
         all_agree(twins, x=floats(a), y=floats(b), most=most, go=go)
 
 
-@pytest.mark.parametrize("op", ["Neg", "Unique"])
+@pytest.mark.parametrize("op", ["Neg", pytest.param("Unique", marks=pytest.mark.thorough)])
 def test_nested_bodies_with_sizes_from_data(op):
     """Unique has no routine, so it is a call-out from within the bodies."""
     twins = Twins(
@@ -91,7 +91,7 @@ def test_a_branch_that_is_not_taken_checks_nothing():
     assert outcomes == {False, True}
 
 
-@pytest.mark.parametrize("op", ["Neg", "Hardmax"])
+@pytest.mark.parametrize("op", ["Neg", pytest.param("Hardmax", marks=pytest.mark.thorough)])
 def test_scans_along_any_axis_in_either_direction(op):
     twins = Twins(
         f"""g (float[b] start, float[t, b] x, float[b, t] y) => (last, lagging, sums, rows) {{

@@ -31,6 +31,7 @@ def pairs(*values):
 MATRICES = [numbered(0, 3), numbered(1, 1), numbered(1, 4), numbered(2, 3)]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("op", ["Reshape", "Expand", "Tile"])
 def test_a_shape_from_data(op):
     twins = Twins(f"g (float[a, b] x, int64[2] s) => (y) {{ z = {op}(x, s) y = Neg(z) }}")
@@ -65,6 +66,7 @@ def test_slices():
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
 def test_pads(mode):
     twins = Twins(f"""g (float[a, b] x, int64[2] pads) => (y, z)
@@ -74,6 +76,7 @@ def test_pads(mode):
     sweep(twins, x=[*MATRICES, numbered(2, 0)], pads=pairs(-4, -1, 0, 1, 2, 9))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("name", "dtype"), [("int32", np.int32), ("float", F)])
 def test_ranges(name, dtype):
     twins = Twins(f"g ({name} a, {name} b, {name} step) => (y) {{ y = Range(a, b, step) }}")
@@ -82,6 +85,7 @@ def test_ranges(name, dtype):
     assert twins.agree(a=dtype(0), b=dtype(1), step=dtype(0)) is None
 
 
+@pytest.mark.thorough
 def test_resizes():
     twins = Twins("""g (float[a, b] x, float[1] scale, int64[1] size) => (y, z) {
         y = Resize<mode = "linear", axes = [1]>(x, , scale)
@@ -118,3 +122,17 @@ def test_sequences_of_known_items_need_not_exist():
         stacked = ConcatFromSequence<axis = 0, new_axis = 1>(columns) }""")
     for a, b in pairs(0, 1, 3):
         assert twins.agree(x=numbered(a, 5), y=-numbered(a, b)) is not None
+
+
+def test_with_no_boxes_the_head_is_skipped():
+    twins = Twins("""g (float[n] scores, float[n, 4] boxes, float[4, 4] w) => (y)
+        <float low = {0}> {
+        mask = Greater(scores, low)
+        kept = Compress<axis = 0>(boxes, mask)
+        weights = Exp(w)
+        y = MatMul(kept, weights) }""")
+    for score, runs in (1, True), (-1, False):
+        feed = {"scores": F([score, -1]), "boxes": numbered(2, 4), "w": numbered(4, 4) / 16}
+        assert twins.agree(**feed) is not None
+        ran = "+".join(kernel.op for kernel in twins.native.profile(feed))
+        assert ("MatMul" in ran, "Exp" in ran) == (runs, runs)
