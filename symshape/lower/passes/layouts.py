@@ -154,7 +154,8 @@ class Layouts:
         if self._known and node.op == "Transpose" and len(node.output.dims) > 2:
             # The model itself may go from channels-last to channels-first, as after a norm.
             layout = channels_last(node.output.dims)
-            if list(permutation(node)) == [place for _, place in _factors(layout)]:
+            leaves_image = operands[0] in self._known  # at rank 3 both ways look the same
+            if not leaves_image and list(permutation(node)) == [at for _, at in _factors(layout)]:
                 self._known[node.output] = layout
         if self._known.keys().isdisjoint(operands):
             return None
