@@ -136,7 +136,7 @@ def lines(item: Item, scope: ItemScope, span: Span, root: Root) -> Iterator[Line
         yield Line(scope, span, c.ZERO, root)
         return
     line, place, root = split
-    size = item.routine.size(place.extent)
+    size = item.routine.size(d.maximum(place.extent, 1))  # a loop of no trips has no lines
     every_line = Span(line, span.first / size, c.call("ss_ceildiv", span.end, size))
     with item.loops(scope, [every_line]) as inner:
         origin = item.let("origin", "int64", inner.counter(line) * size, inner)
