@@ -16,7 +16,8 @@ from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Cond, Dim, Symbol
+from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
+from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.search import facts_of, find_sizes
 
 Stored: TypeAlias = tuple[str, Sequence[int | str | None] | None]  # a dtype and a shape
@@ -140,7 +141,7 @@ class _Auditor:
                     pairs[claim, truth] = None
         apart = [pair for pair in pairs if not self.facts.equal(*pair)]
         for claim, truth in apart[:_RELATIONS]:
-            relation = d.eq(claim, truth)
+            relation = _equating(claim, truth)
             symbols = d.symbols_in(relation)
             if len(symbols) < 2 or not symbols <= set(self.symbols):
                 continue
@@ -175,6 +176,14 @@ class _Auditor:
         if not self.samples or next(self.searches, None) is None:
             return None
         return find_sizes([*self.required, differ], self.samples[0], budget=40)
+
+
+def _equating(claim: Dim, truth: Dim) -> Cond:
+    """`a == max(a, b)` reads better as `a >= b`."""
+    if isinstance(truth, nodes.Max | nodes.Min) and claim in arguments(truth):
+        compare = d.ge if isinstance(truth, nodes.Max) else d.le
+        return d.all_of(compare(claim, other) for other in arguments(truth))
+    return d.eq(claim, truth)
 
 
 def _text(dtype: str, shape: Sequence[object] | None) -> str:

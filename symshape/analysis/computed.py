@@ -58,8 +58,10 @@ class ComputedSizes:
 
     def _of(self, value: Value | None) -> Array | None:
         """An expression or None for each element of a small tensor."""
-        if value is None or value in self._elements:
-            return value and self._elements[value]
+        if value is None:
+            return None
+        if value in self._elements:
+            return self._elements[value]
         if not isinstance(value.type, TensorType) or value.type.contents is None:
             return None
         dtype = value.dtype
@@ -183,7 +185,7 @@ def _moved(node: Node, operands: Sequence[Array]) -> Array | None:
         return contents.known("int64", range(start, len(elements)), value.dims)
 
     copy = reinferred(Builder(), node, [value and numbered(value) for value in node.inputs])
-    places = copy and copy.output.tensor.contents
+    places = None if copy is None else copy.output.tensor.contents
     if places is None or has_trait(node, Trait.MAY_FILL) or places.shape != node.output.shape:
         return None
     return contents.array(elements[at] if isinstance(at, int) else None for at in places.flat)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from symshape.analysis.computed import ComputedSizes
 from symshape.analysis.results import Result
 from symshape.base.errors import Error
 from symshape.infer.builder import Builder
@@ -49,6 +50,7 @@ class Tracer:
         self._makers = {value: node for node in graph.walk() for value in node.outputs}
         self._order = {value: index for index, value in enumerate(self._makers)}
         self._declared = {value: value.declared or value.type for value in graph.inputs}
+        self._computed = ComputedSizes(graph).expressions
         self._probed: dict[Node, tuple[Node, dict[Symbol, Place]] | None] = {}
 
     def steps(self, start: Place, sizes: Mapping[Symbol, int]) -> tuple[TraceStep, ...]:
@@ -77,7 +79,8 @@ class Tracer:
         value, axis, dim = place
         node = self._makers.get(value)
         name, op = node.origin[:2] if node else (None, None)
-        data = node is not None and any(binding.symbol == dim for binding in node.binds)
+        bound = node is not None and any(binding.symbol == dim for binding in node.binds)
+        data = bound and dim not in self._computed
         return TraceStep(d.substitute(dim, sizes), dim, value.name, axis, name, op, data)
 
     def _sources(self, place: Place) -> list[Place]:

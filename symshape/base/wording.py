@@ -50,7 +50,7 @@ def wrapped(line: str) -> list[str]:
     """A row of a table on as many lines as a screen needs, each under its last column."""
     if len(line) <= SCREEN_WIDTH:
         return [line]
-    starts = [gap.end() for gap in re.finditer(r"  +", line) if gap.end() <= SCREEN_WIDTH // 3]
+    starts = [gap.end() for gap in re.finditer(r"  +", line) if gap.end() <= SCREEN_WIDTH * 2 // 3]
     indent = " " * (max(starts, default=0) + 2)
     return textwrap.wrap(
         line, SCREEN_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False

@@ -6,6 +6,7 @@ from support import oracle
 from written import MODELS, SKIP, written
 
 import symshape as ss
+from symshape.analysis.audit import _equating
 from symshape.symbolic import dims as d
 
 
@@ -128,6 +129,11 @@ def test_a_round_size_is_offered_beside_the_nearest(tmp_path):
         c = Resize(b, , up) y = Concat<axis=1>(a, c)"""
     verdict = ss.analyze(written(tmp_path, f"{header} {{ {nodes} }}")).check({"n": 720})
     assert verdict.nearest == ({"n": 733}, {"n": 704}, {"n": 736})
+
+
+def test_a_relation_with_a_maximum_is_offered_as_a_comparison():
+    total, past = d.symbol("total"), d.symbol("past")
+    assert _equating(total, d.maximum(past, total)) == d.ge(total, past)
 
 
 def test_one_relation_stands_for_the_annotations_that_it_would_mend(tmp_path):

@@ -50,6 +50,7 @@ def test_check_and_cost_evaluate_computed_sizes(tmp_path):
     assert list(analysis.check({"h": 32, "w": 64}).computed.values()) == [10, 20]
     assert not analysis.check({"h": 0}) and not analysis.check({"h": 0, "w": 0})
     assert analysis.check({"h": 1, "w": 64}).nearest == ({"h": 7}, {"w": 10})
+    assert "from the data" not in str(analysis.explain("y"))
     fixed = ss.analyze(path, dims={"h": 32, "w": 64}).cost()
     later = analysis.cost().at({"h": 32}).at({"w": 64})
     assert (later.flops, later.peak_bytes) == (fixed.flops, fixed.peak_bytes)

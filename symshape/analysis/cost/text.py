@@ -9,7 +9,7 @@ from typing import Any
 from symshape.analysis.cost.peaks import at_typical_size
 from symshape.analysis.cost.tally import OpCost
 from symshape.analysis.shorthand import Shorthand
-from symshape.base.wording import section
+from symshape.base.wording import section, wrapped
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 from symshape.symbolic.dims.polynomial import from_terms, terms
@@ -70,7 +70,7 @@ def cost_text(by_op: Mapping[str, OpCost], peaks: Sequence[Dim], notes: Sequence
         *section("Where", ((" = ".join(pair),) for pair in shorthand.definitions)),
         *section("Notes", ((note,) for note in notes)),
     ]
-    return "\n".join(lines[1:])
+    return "\n".join(piece for line in lines[1:] for piece in wrapped(line))
 
 
 def ranked(by_op: Mapping[str, OpCost]) -> dict[str, OpCost]:
