@@ -12,7 +12,7 @@ from symshape.base.wording import printable
 from symshape.ir.graph import Graph
 from symshape.report.data import page_data
 
-_SCRIPTS = ("dom", "sizes", "pruning", "scopes", "drawing", "sidebar", "tensors", "main")
+_SCRIPTS = "dom sizes search pruning scopes drawing sidebar tensors address main"
 
 
 def _asset(name: str) -> str:
@@ -28,5 +28,5 @@ def render(title: str, graph: Graph, summary: Summary) -> str:
         style=_asset("style.css"),
         data=data.replace("<", "\\u003c"),  # so that no name can end the script element
         layout=_asset("vendor/dagre.min.js.LEGAL.txt") + layout,
-        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS.split()),
     )

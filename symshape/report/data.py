@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
+from symshape.analysis.computed import ComputedSizes
 from symshape.analysis.constraints import Constraint
 from symshape.analysis.cost import peaks
 from symshape.analysis.cost.roles import ValueRole, roles_of
 from symshape.analysis.cost.tally import tally
 from symshape.analysis.cost.text import ranked, show_growth
 from symshape.analysis.examples import example_sizes
-from symshape.analysis.obligations import bindings
+from symshape.analysis.obligations import bindings, conditions_of
+from symshape.analysis.repairs import period_of
 from symshape.analysis.shorthand import Shorthand
 from symshape.analysis.summary import Summary, status_of
 from symshape.base.errors import ShapeError
 from symshape.base.wording import printable
+from symshape.formats.onnx.importer import INCOMPLETE
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.ops import OPS
+from symshape.ir.ops.control import STACKED
 from symshape.ir.types import dims_in, show_type
 from symshape.report.formulas import Formulas
 from symshape.report.outline import Outline, reads_of
@@ -39,6 +43,7 @@ class _Page:
         self.shorthand = Shorthand(dim for v in self.outline.values for dim in dims_in(v.type))
         self.texts: dict[int, str] = {}
         self.scopes: dict[tuple[str, ...], int] = {}
+        self.computed = ComputedSizes(graph)
         self.symbols = frozenset(graph.input_symbols())
         self.index_of = {node.origin: index for index, node in enumerate(self.outline.nodes)}
         self.constants = {node.output for node in graph.walk() if node.op == "Constant"}
@@ -78,8 +83,14 @@ class _Page:
             examples = example_sizes(self.graph, {})
         except ShapeError:
             examples = {}
+        required, expressions = conditions_of(self.graph), self.computed.expressions
         declared = [
-            {"symbol": name, "words": printable(words), "example": examples.get(d.symbol(name))}
+            {
+                "symbol": name,
+                "words": printable(words),
+                "example": examples.get(d.symbol(name)),
+                "step": period_of(d.symbol(name), required),
+            }
             for name, words in self.summary.dims.items()
         ]
         from_data = [
@@ -88,6 +99,7 @@ class _Page:
                 "node": self.index_of[node.origin],
                 "low": self.shown(binding.low),
                 "high": None if binding.high is None else self.shown(binding.high),
+                "computed": self.formulas.steps(expressions[symbol]) if symbol in expressions else None,
             }
             for symbol, (node, binding) in bindings(self.graph).items()
         ]
@@ -95,16 +107,20 @@ class _Page:
 
     def requirement(self, item: Constraint) -> Json:
         condition = d.implies(item.when is None or item.when, item.condition)
+        node = self.index_of.get(item._requirement.origin)
+        reads = [] if node is None else [*self.outline.nodes][node].reads()
+        operands: dict[str | None, int] = {x.name: self.outline.values[x] for x in reads}
+        symbols = d.symbols_in(condition) | self.computed.behind(condition)
         return {
             "text": str(item).removeprefix("requires "),
             "holds": self.formulas.add(condition),
-            "symbols": sorted(symbol.name for symbol in d.symbols_in(condition)),
+            "symbols": sorted(symbol.name for symbol in symbols),
             "certain": item.body is None or item.when is not None,
-            "node": self.index_of.get(item._requirement.origin),
+            "node": node,
             "reason": "" if item.assumed else printable(item.reason),
             "met": [
-                {"size": self.shown(dim), "place": "" if axis is None else f" on axis {axis}"}
-                for dim, _, axis in item._requirement.sizes
+                {"size": self.shown(dim), "tensor": operands.get(name), "axis": axis}
+                for dim, name, axis in item._requirement.sizes
             ],
         }
 
@@ -166,7 +182,8 @@ def _attributes(node: Node) -> list[str]:
     return [
         printable(f"{name} = {value}")[:_LONGEST_ATTRIBUTE]
         for name, value in node.attrs.items()
-        if name not in defaults or value != defaults[name].default
+        if name not in (*STACKED, INCOMPLETE)
+        and (name not in defaults or value != defaults[name].default)
     ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from symshape.analysis.expression import Expression
 from symshape.symbolic.dims import Dim, nodes
 from symshape.symbolic.dims.expressions import arguments
 from symshape.symbolic.dims.intervals import interval
@@ -22,6 +23,17 @@ class Formulas:
             self._indices[dim] = len(self.rows)
             self.rows.append(row)
         return self._indices[dim]
+
+    def steps(self, expression: Expression) -> dict[str, Any]:
+        """Arithmetic that rounds, as a tree whose leaves may be rows."""
+        return {
+            "op": expression.op,
+            "dtype": expression.dtype,
+            "operands": list(map(self.steps, expression.operands)),
+            "number": str(expression.number).replace("inf", "Infinity"),
+            "formula": None if expression.formula is None else self.add(expression.formula),
+            "names": [name.name for name in expression.names],
+        }
 
     def _row(self, dim: Dim) -> list[Any]:
         if isinstance(dim, int):

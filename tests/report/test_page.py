@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from random import Random
 
 import pytest
 from onnx import helper
@@ -254,3 +255,128 @@ def test_every_level_of_piper_is_small(browse, published):
     page.click("#auxiliary")
     boxes, nodes = zip(*tour(page), strict=True)
     assert max(boxes) < 150 and sum(nodes) > 3800
+
+
+def test_a_blank_field_does_not_hide_a_refusal(browse):
+    analysis = ss.analyze(MODELS / "gpt2_legacy.onnx")
+    page = browse(analysis)
+    retype(page, "past", "100")
+    assert texts(page, "#verdict")[0].startswith("Not valid")
+    retype(page, "seq", "100")
+    page.locator(".repair").first.click()
+    assert texts(page, "#verdict") == ["Valid so far"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [MODELS / "gpt2_legacy.onnx", MODELS / "unet_legacy.onnx", MODELS / "vit_legacy.onnx", SKIP],
+    ids=["gpt2", "unet", "vit", "skip"],
+)
+def test_verdicts_and_repairs_are_those_of_check(browse, model):
+    analysis = ss.analyze(model)
+    page, random = browse(analysis), Random(0)
+    script = """(pairs) => {
+        const given = new Map(pairs.map(([name, size]) => [name, BigInt(size)]));
+        const [broken] = brokenRequirements(new Sizes(given));
+        const plain = (change) => change.map(([name, size]) => [name, Number(size)]);
+        return broken && repairs(broken, given).map((change) => Object.fromEntries(plain(change)));
+    }"""
+    for _ in range(20):
+        drawn = {name: random.choice([None, 0, 1, 5, 31, 64, 100, 720]) for name in analysis.dims}
+        sizes = {name: size for name, size in drawn.items() if size is not None}
+        verdict, offered = analysis.check(sizes), page.evaluate(script, [*map(list, sizes.items())])
+        assert verdict.valid == (offered is None), sizes
+        assert verdict.valid or offered or not verdict.nearest, sizes
+        assert all(analysis.check(sizes | change) for change in offered or ()), sizes
+        if verdict.nearest and len(verdict.nearest[0]) == 1:
+            assert verdict.nearest[0] in offered, sizes
+
+
+def test_a_card_shows_the_size_that_breaks_its_node(browse, skip):
+    page = browse(skip, "#batch=1&height=720&width=1280")
+    page.click(".box.broken")
+    assert {*texts(page, "#card td")} >= {"float32[1, 1, 720, 1280]", "float32[1, 1, 704, 1280]"}
+
+
+def test_a_narrow_window_scrolls_to_what_was_asked_for(browse, skip):
+    page = browse(skip, "#height=720")
+    page.set_viewport_size({"width": 800, "height": 500})
+    page.click("li.broken .link")
+    for selector in (".box.selected", "#card"):
+        expect(page.locator(selector)).to_be_in_viewport()
+    page.emulate_media(color_scheme="dark")
+    page.click("#clear")
+    retype(page, "batch", "0")
+    page.get_by_text("Show what the zeros prune").click()
+    title = page.locator(".box.pruned.selected .title")
+    expect(title).to_be_in_viewport()
+    expect(title).to_have_css("fill", "rgb(154, 166, 182)")
+    expect(page.locator(".box.pruned.selected")).to_have_css("opacity", "1")
+
+
+def test_search_finds_sizes_and_weights(browse):
+    page = browse(ss.analyze(MODELS / "bert_legacy.onnx"))
+    retype(page, "Search tensors", "77,")
+    assert texts(page, "#matches") == ["0 found"]
+    retype(page, "batch", "77")
+    assert "[77, seq" in texts(page, "#tensors td")[1]
+    retype(page, "Search tensors", "word_embeddings.weight")
+    page.click("#tensors tr")
+    assert texts(page, "#card h2") == ["GatherClose"]
+
+
+def test_the_address_keeps_the_scope_and_the_node(browse):
+    page = browse(ss.analyze(MODELS / "bert_legacy.onnx"))
+    top = texts(page, "#path button")
+    page.locator(".box.group").first.click()
+    page.locator(".box:not(.group):not(.port)").first.click()
+    before = texts(page, "#path button, #card, .box.selected title")
+    page.reload()
+    assert texts(page, "#path button, #card, .box.selected title") == before
+    page.go_back()
+    expect(page.locator("#path button")).to_have_text(top)
+
+
+def test_a_loop_that_never_runs_counts_no_trips(browse):
+    page = browse(ss.analyze(MODELS / "scripted_legacy.onnx"), "#seq=0&trip=0")
+    assert "-1" not in texts(page, "#from-data")[0]
+    assert texts(page, "#verdict")[0].startswith("Valid")
+    retype(page, "Search tensors", "loop")
+    page.locator("#tensors tr").last.click()
+    assert "stacked" not in texts(page, "#card")[0]
+
+
+def test_the_graph_keeps_your_place(browse):
+    page = browse(ss.analyze(MODELS / "bert_legacy.onnx"))
+    top = texts(page, "#path button")
+    page.locator(".box.group").first.hover()
+    page.mouse.down()
+    box = page.locator(".box.group").first.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2 + 20, box["y"] + box["height"] / 2, steps=4)
+    page.mouse.up()
+    assert texts(page, "#path button") == top
+    tab_to(page, ".box.group")
+    page.keyboard.press("Space")
+    inner = texts(page, "#path button")
+    assert inner != top and page.locator(".box:focus").count() == 1
+    page.click("#auxiliary")
+    assert texts(page, "#path button")[-1] == inner[-1]
+    tab_to(page, "#tensors tr")
+    page.keyboard.press("Enter")
+    assert page.locator("#tensors tr:focus").count() == 1
+
+
+def test_a_size_that_is_computed_in_floats_fills_itself_in(browse, tmp_path):
+    model = """g (float[1,1,h,w] x) => (float[?,?,?,?] y) {
+        shape = Shape(x)  sides = Cast<to = 1>(shape)  longest = ReduceMax(sides)
+        goal = Constant<value = float[1] {800}>()  scale = Div(goal, longest)
+        one = Constant<value = float[2] {1, 1}>()  scales = Concat<axis = 0>(one, scale, scale)
+        y = Resize(x, , scales)
+    }"""
+    analysis = ss.analyze(written(tmp_path, model))
+    page = browse(analysis)
+    for h, w in [(480, 640), (333, 97), (41, 41)]:
+        retype(page, "h", str(h))
+        retype(page, "w", str(w))
+        shape = [1, 1, *analysis.check({"h": h, "w": w}).computed.values()]
+        assert texts(page, "#outputs td")[1] == f"float32{shape}"

@@ -18,10 +18,25 @@ const html = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+// The focus stays at its place among the controls, or moves to the first.
 function replaceIn(id, ...children) {
+  const controls = () => [...byId(id).querySelectorAll("button, [tabindex]")];
+  const focused = controls().indexOf(document.activeElement);
   byId(id).replaceChildren();
   filled(byId(id), {}, children);
+  if (focused >= 0) (controls()[focused] ?? controls()[0])?.focus({ preventScroll: true });
 }
+
+// The attributes that make any element work as a button does.
+const pressable = (action) => ({
+  tabindex: 0,
+  onclick: action,
+  onkeydown(event) {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    action();
+  },
+});
 
 const link = (text, onclick) => html("button", { class: "link", onclick }, text);
 

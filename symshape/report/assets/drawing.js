@@ -3,6 +3,7 @@
 const CHARACTER = 6.7; // pixels, at the font size of an edge
 const LONGEST_EDGE = 40;
 const LONGEST_TITLE = 30;
+const CLICK_SLACK = 4; // pixels that the mouse may move in a click
 
 const drawing = { root: null, scope: null, boxes: [], edges: [], width: 1, height: 1, zoom: 1 };
 
@@ -84,10 +85,8 @@ function drawBox(box) {
     {
       class: `box ${kind}`,
       transform: `translate(${box.x},${box.y})`,
-      tabindex: 0,
       role: "button",
-      onclick: () => activate(item),
-      onkeydown: (event) => event.key === "Enter" && activate(item),
+      ...pressable(() => activate(item)),
     },
     svg("title", {}, names.join("\n")),
     svg("rect", { x: -width / 2, y: -height / 2, width, height, rx: item.tensors ? 11 : 5 }),
@@ -98,7 +97,7 @@ function drawBox(box) {
   return box.element;
 }
 
-function openScope(scope) {
+function openScope(scope, addressing = "pushState") {
   Object.assign(drawing, { scope }, layOut(levelOf(scope, isDrawn)));
   for (const edge of drawing.edges) {
     edge.line = svg("g", { class: "edge" }, svg("path", { d: curve(edge.points) }));
@@ -134,7 +133,9 @@ function openScope(scope) {
   const top = drawing.boxes.filter((box) => !box.item.tensors).sort((a, b) => a.y - b.y)[0];
   const isWide = drawing.width * drawing.zoom > byId("canvas").clientWidth;
   centreOn(isWide ? top.x : drawing.width / 2, 0);
+  if (byId("canvas").contains(document.activeElement)) top?.element.focus({ preventScroll: true });
   updateDrawing();
+  writeAddress(addressing);
 }
 
 function updateDrawing() {
@@ -194,8 +195,46 @@ function reveal(node) {
   }
   if (node.parent !== drawing.scope) openScope(node.parent);
   const box = drawing.boxes.find(({ item }) => item === node);
-  centreOn(box.x, box.y + byId("canvas").clientHeight / 6 / drawing.zoom); // clear of the card
+  centreAboveCard(box);
   select(node);
+  byId("graph").scrollIntoView({ block: "nearest" }); // a narrow window stacks the panels
+}
+
+function centreAboveCard(box) {
+  centreOn(box.x, box.y + byId("canvas").clientHeight / 6 / drawing.zoom);
+}
+
+// How far a box is from the middle of the view, where 1 is the edge.
+function offCentre({ element }) {
+  const [box, view] = [element, byId("canvas")].map((part) => part.getBoundingClientRect());
+  return Math.max(
+    Math.abs(box.left + box.right - view.left - view.right) / view.width,
+    Math.abs(box.top + box.bottom - view.top - view.bottom) / view.height,
+  );
+}
+
+function centreOnPruned() {
+  const grey = drawing.boxes.filter(({ item }) => nodesIn(item).some((n) => state.pruned.has(n)));
+  if (grey.length && grey.every((box) => offCentre(box) > 1)) centreOn(grey[0].x, grey[0].y);
+}
+
+// Draw more nodes or fewer, around the box that was in the middle.
+function replant() {
+  const staying = (item) => nodesIn(item).find((node) => !item.tensors && !node.auxiliary);
+  const boxes = drawing.boxes.filter(({ item }) => staying(item));
+  const anchor = boxes.sort((a, b) => offCentre(a) - offCentre(b))[0]?.item;
+  const { zoom, scope } = drawing;
+  plantTree();
+  const chain = [];
+  for (let item = anchor && staying(anchor); item?.parent; item = item.parent) chain.push(item);
+  const same =
+    chain.find((item) => item.label === anchor.label) ??
+    chain.find((item) => item.parent.label === scope.label) ??
+    chain.at(-1);
+  openScope(same?.parent ?? drawing.root, "replaceState");
+  zoomTo(zoom);
+  const box = drawing.boxes.find(({ item }) => item === same);
+  if (box) centreOn(box.x, box.y);
 }
 
 function revealTensor(tensor) {
@@ -215,16 +254,14 @@ function startDrawing() {
     event.preventDefault();
     zoomTo(drawing.zoom * 0.998 ** event.deltaY);
   });
-  canvas.addEventListener("mousemove", (event) => {
-    if (event.buttons === 1) canvas.scrollBy(-event.movementX, -event.movementY);
+  let dragged = 0; // pixels
+  canvas.addEventListener("mousedown", () => (dragged = 0));
+  canvas.addEventListener("mousemove", ({ buttons, movementX, movementY }) => {
+    if (buttons !== 1) return;
+    dragged += Math.hypot(movementX, movementY);
+    canvas.scrollBy(-movementX, -movementY);
   });
-  byId("auxiliary").checked = model.nodes.every((node) => node.auxiliary);
-  byId("auxiliary").addEventListener("change", () => {
-    const anchor =
-      drawing.scope.parent && drawing.scope.children.find((c) => !c.children && !c.auxiliary);
-    plantTree();
-    openScope(anchor?.parent ?? drawing.root);
-  });
-  plantTree();
-  openScope(drawing.root);
+  const ignoreDrags = (event) => dragged > CLICK_SLACK && event.stopPropagation();
+  canvas.addEventListener("click", ignoreDrags, { capture: true });
+  byId("auxiliary").addEventListener("change", replant);
 }

@@ -1,4 +1,4 @@
-// The fields are the state; everything else follows from them. The address keeps them for sharing.
+// The fields are the state; everything else follows from them.
 
 const state = { sizes: FORMULAS, costs: FORMULAS, broken: [], pruned: new Set(), selected: null };
 
@@ -7,19 +7,17 @@ function update() {
   const given = new Map(entries.filter(([, size]) => size !== null));
   state.sizes = new Sizes(given);
   state.costs = new Sizes(given, true);
-  state.broken = state.sizes.brokenRequirements();
+  state.broken = brokenRequirements(state.sizes);
+  state.sizes.showAsMet(state.broken);
   state.pruned = state.broken.length ? new Set() : prunedNodes(state.sizes);
   byId("legend").textContent = legend();
   updateFields();
   updateVerdict();
   updateRequirements();
   updateCost();
+  search();
   select(state.selected);
-  try {
-    history.replaceState(null, "", `#${new URLSearchParams([...given])}`);
-  } catch {
-    // A frame in a notebook has no address of its own.
-  }
+  centreOnPruned();
 }
 
 function legend() {
@@ -34,17 +32,12 @@ function select(node) {
   updateDrawing();
   updateTensors();
   updateCard();
+  writeAddress();
 }
 
 function fillFields(sizeOf) {
   for (const dim of model.dims) dim.field.value = sizeOf(dim) ?? "";
   update();
-}
-
-function readAddress() {
-  const sizes = new URLSearchParams(location.hash.slice(1));
-  byId("from-data").open = model.dims.some((dim) => dim.node && sizes.has(dim.symbol));
-  fillFields((dim) => sizes.get(dim.symbol));
 }
 
 const counts = Object.entries(model.counts);

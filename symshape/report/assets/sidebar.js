@@ -52,12 +52,19 @@ function updateFields() {
       "aria-invalid",
       isBlamed || isUnreadable(dim) || sizes.isOutOfBounds(dim),
     );
-    if (dim.node) {
-      const low = sizes.text(dim.low);
-      dim.hint.textContent =
-        dim.high === null ? `at least ${low}` : `from ${low} to ${sizes.text(dim.high)}`;
-    }
+    if (dim.node) dim.hint.textContent = boundsText(dim);
+    if (dim.computed) dim.field.placeholder = sizes.symbol(dim.symbol) ?? "any";
   }
+  const first = model.nodes.find((node) => state.pruned.has(node) && isDrawn(node));
+  replaceIn("to-pruned", first && link("Show what the zeros prune", () => reveal(first)));
+}
+
+function boundsText(dim) {
+  const { sizes } = state;
+  if (dim.computed) return "computed from the sizes above";
+  if (dim.high === null) return `at least ${sizes.text(dim.low)}`;
+  if ((sizes.of(dim.high) ?? 0n) < 0n) return "0: its loop never runs";
+  return `from ${sizes.text(dim.low)} to ${sizes.text(dim.high)}`;
 }
 
 function updateVerdict() {
@@ -76,23 +83,17 @@ function updateVerdict() {
 }
 
 function repairButtons(item) {
-  const given = item.symbols.filter((symbol) => state.sizes.given.has(symbol));
-  return given.flatMap((symbol) => {
-    const dim = dimsBySymbol.get(symbol);
-    return state.sizes
-      .repairs(symbol)
-      .map((size) =>
-        html(
-          "button",
-          { class: "repair", onclick: () => setSize(dim, size) },
-          `Try ${dim.name} = ${size}`,
-        ),
-      );
+  return repairs(item, state.sizes.given).map((change) => {
+    const pairs = change.map(([symbol, size]) => [dimsBySymbol.get(symbol), size]);
+    const onclick = () => pairs.forEach(([dim, size]) => setSize(dim, size));
+    const text = pairs.map(([dim, size]) => `${dim.name} = ${size}`).join(", ");
+    return html("button", { class: "repair", onclick }, `Try ${text}`);
   });
 }
 
 function sizesMet({ met }) {
-  const texts = met.map(({ size, place }) => state.sizes.text(size) + place);
+  const place = (axis) => (axis === null ? "" : ` on axis ${axis}`);
+  const texts = met.map(({ size, axis }) => state.sizes.text(size) + place(axis));
   return texts.length > 0 && `; got ${texts.join(" and ")}`;
 }
 

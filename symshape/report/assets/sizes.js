@@ -24,6 +24,23 @@ const OPERATORS = {
   AnyOf: (args) => (args.includes(1n) ? 1n : known(() => 0n)(args)),
 };
 
+const ROUNDED_OPERATORS = {
+  Add: (a, b) => a + b,
+  Sub: (a, b) => a - b,
+  Mul: (a, b) => a * b,
+  Div: (a, b) => a / b,
+  Neg: (a) => -a,
+  Reciprocal: (a) => 1 / a,
+  Round: (a) => (Math.abs(a % 1) === 0.5 ? 2 * Math.round(a / 2) : Math.round(a)),
+  Cast: (a) => a,
+  Abs: Math.abs,
+  Sqrt: Math.sqrt,
+  Floor: Math.floor,
+  Ceil: Math.ceil,
+  Min: Math.min,
+  Max: Math.max,
+};
+
 const dimsBySymbol = new Map(model.dims.map((dim) => [dim.symbol, dim]));
 
 class Sizes {
@@ -32,6 +49,7 @@ class Sizes {
     this.given = given;
     this.bounded = bounded;
     this.values = new Map();
+    this.met = new Map();
   }
 
   of(row) {
@@ -50,14 +68,35 @@ class Sizes {
 
   symbol(name) {
     if (this.given.has(name)) return this.given.get(name);
-    const bound = dimsBySymbol.get(name)?.high ?? null;
+    const { computed, high: bound = null } = dimsBySymbol.get(name) ?? {};
+    const size = computed ? this.rounded(computed) : null;
+    if (size !== null && size >= 0n) return size;
     const high = bound === null ? null : this.of(bound);
     if (high !== null && high <= 0n) return 0n;
     return this.bounded ? high : null;
   }
 
-  with(symbol, size) {
-    return new Sizes(new Map(this.given).set(symbol, size));
+  // A step of arithmetic in a dtype: a BigInt for an integer, or else a Number.
+  rounded({ op, dtype, operands, number, formula, names }) {
+    const parts = operands.map((operand) => this.rounded(operand));
+    if (parts.includes(null)) return null;
+    if (op === "Formula") {
+      const meanings = names.map((name, index) => [name, parts[index]]);
+      return new Sizes(new Map([...this.given, ...meanings])).of(formula);
+    }
+    const value = op === "Number" ? Number(number) : ROUNDED_OPERATORS[op](...parts.map(Number));
+    if (dtype === "float32") return Math.fround(value);
+    if (dtype === "float64") return value;
+    const isSure = /^int(32|64)$/.test(dtype) && Math.abs(value) < 2 ** 31;
+    return isSure ? BigInt(Math.trunc(value)) : null;
+  }
+
+  // Shapes are simplified on the belief that requirements hold, which hides what breaks one.
+  showAsMet(broken) {
+    for (const { tensor, axis, size } of broken.flatMap((item) => item.met)) {
+      const owner = model.tensors[tensor];
+      if (owner?.dims) this.met.set(owner, (this.met.get(owner) ?? owner.dims).with(axis, size));
+    }
   }
 
   text(row) {
@@ -65,38 +104,20 @@ class Sizes {
   }
 
   shape(tensor) {
-    return tensor.dims ? `[${tensor.dims.map((row) => this.text(row)).join(", ")}]` : tensor.type;
+    const dims = this.met.get(tensor) ?? tensor.dims;
+    return dims ? `[${dims.map((row) => this.text(row)).join(", ")}]` : tensor.type;
   }
 
   isEmpty(tensor) {
     return Boolean(tensor.dims?.some((row) => this.of(row) === 0n));
   }
 
-  brokenRequirements() {
-    return model.requirements.filter((item) => item.certain && this.of(item.holds) === 0n);
-  }
-
   isOutOfBounds(dim) {
     const size = this.given.get(dim.symbol);
     if (size === undefined || !dim.node) return false;
     const high = dim.high === null ? null : this.of(dim.high);
-    return size < (this.of(dim.low) ?? size) || size > (high ?? size);
-  }
-
-  // The nearest sizes below and above that break no requirement on this symbol.
-  repairs(symbol) {
-    const REACH = 2048n;
-    const related = model.requirements.filter((item) => item.symbols.includes(symbol));
-    const scan = (from, step) => {
-      for (let size = from; size > 0n && (size - from) * step < REACH; size += step) {
-        const trial = this.with(symbol, size);
-        if (related.every((item) => !item.certain || trial.of(item.holds) !== 0n)) return size;
-      }
-      return null;
-    };
-    const size = this.given.get(symbol);
-    const below = scan(size - 1n, -1n) ?? (size > REACH ? scan(REACH, -1n) : null);
-    return [below, scan(size + 1n, 1n)].filter((found) => found !== null);
+    // A counter of a loop that never runs has an upper bound of -1, and stays at 0.
+    return size < (this.of(dim.low) ?? size) || size > greatest(high ?? size, 0n);
   }
 }
 

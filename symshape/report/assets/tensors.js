@@ -2,9 +2,10 @@
 
 const PAGE = 150; // rows that are added at a time
 const listed = model.tensors.filter((tensor) => tensor.name && tensor.status !== "constant");
+const weights = model.tensors.filter((tensor) => tensor.name && tensor.status === "constant");
 const table = { matches: listed, shown: PAGE };
 
-const opOf = (tensor) => tensor.maker?.op ?? "input";
+const opOf = (tensor) => tensor.maker?.op ?? (tensor.status === "constant" ? "weight" : "input");
 
 function tensorRow(tensor, name = tensor.name, withOp = false) {
   const { sizes, pruned, selected } = state;
@@ -15,9 +16,7 @@ function tensorRow(tensor, name = tensor.name, withOp = false) {
     "tr",
     {
       class: `${tensor.status} ${isGrey ? "pruned" : ""} ${isSelected ? "selected" : ""}`,
-      tabindex: 0,
-      onclick: () => revealTensor(tensor),
-      onkeydown: (event) => event.key === "Enter" && revealTensor(tensor),
+      ...pressable(() => revealTensor(tensor)),
     },
     html("td", {}, name, withOp && html("small", {}, opOf(tensor))),
     html(
@@ -32,13 +31,14 @@ function tensorRow(tensor, name = tensor.name, withOp = false) {
 
 function search() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
-  table.matches = listed.filter((tensor) => {
+  table.isSearched = words.some(Boolean);
+  const matches = (tensor) => {
     const { name, type, status } = tensor;
-    tensor.text ??= [name, opOf(tensor), type + FORMULAS.shape(tensor), status]
-      .join(" ")
-      .toLowerCase();
-    return words.every((word) => tensor.text.includes(word));
-  });
+    tensor.text ??= [name, opOf(tensor), type + FORMULAS.shape(tensor), status].join(" ");
+    const text = `${tensor.text} ${type}${state.sizes.shape(tensor)}`.toLowerCase();
+    return words.every((word) => text.includes(word));
+  };
+  table.matches = table.isSearched ? [...listed, ...weights].filter(matches) : listed;
   table.shown = PAGE;
   byId("rows").scrollTop = 0;
   updateTensors();
@@ -60,11 +60,12 @@ function updateTensors() {
   );
   byId("more").hidden = matches.length <= shown;
   const count = matches.length.toLocaleString("en");
-  byId("matches").textContent = matches.length < listed.length ? `${count} found` : "";
+  byId("matches").textContent = table.isSearched ? `${count} found` : "";
 }
 
 function updateCard() {
   const node = state.selected;
+  if (!node && byId("card").contains(document.activeElement)) byId("canvas").focus();
   byId("card").hidden = !node;
   if (!node) return;
   const part = (title, content) => (content.length ? [html("h3", {}, title), ...content] : []);
