@@ -87,8 +87,11 @@ def _rounded(required: Sequence[Cond], change: Sizes, sizes: Sizes) -> dict[Symb
     """Each size moved on to a multiple of the period of its valid sizes: 733 becomes 736."""
     result = {}
     for symbol, size in change.items():
-        own = [c for c in required if d.symbols_in(c) == {symbol}]
-        valid = solving.valid_sizes(symbol, own)
-        step = valid.step if valid else 1
+        step = period_of(symbol, required)
         result[symbol] = size + -size % step if size > sizes[symbol] else size - size % step or size
     return result
+
+
+def period_of(symbol: Symbol, required: Sequence[Cond]) -> int:
+    valid = solving.valid_sizes(symbol, [c for c in required if d.symbols_in(c) == {symbol}])
+    return valid.step if valid else 1

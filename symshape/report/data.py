@@ -99,7 +99,9 @@ class _Page:
                 "node": self.index_of[node.origin],
                 "low": self.shown(binding.low),
                 "high": None if binding.high is None else self.shown(binding.high),
-                "computed": self.formulas.steps(expressions[symbol]) if symbol in expressions else None,
+                "computed": self.formulas.steps(expressions[symbol])
+                if symbol in expressions
+                else None,
             }
             for symbol, (node, binding) in bindings(self.graph).items()
         ]

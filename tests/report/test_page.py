@@ -274,7 +274,7 @@ def test_a_blank_field_does_not_hide_a_refusal(browse):
 )
 def test_verdicts_and_repairs_are_those_of_check(browse, model):
     analysis = ss.analyze(model)
-    page, random = browse(analysis), Random(0)
+    page, random, names = browse(analysis), Random(0), analysis.summary().dims
     script = """(pairs) => {
         const given = new Map(pairs.map(([name, size]) => [name, BigInt(size)]));
         const [broken] = brokenRequirements(new Sizes(given));
@@ -282,7 +282,7 @@ def test_verdicts_and_repairs_are_those_of_check(browse, model):
         return broken && repairs(broken, given).map((change) => Object.fromEntries(plain(change)));
     }"""
     for _ in range(20):
-        drawn = {name: random.choice([None, 0, 1, 5, 31, 64, 100, 720]) for name in analysis.dims}
+        drawn = {name: random.choice([None, 0, 1, 5, 31, 64, 100, 720]) for name in names}
         sizes = {name: size for name, size in drawn.items() if size is not None}
         verdict, offered = analysis.check(sizes), page.evaluate(script, [*map(list, sizes.items())])
         assert verdict.valid == (offered is None), sizes
