@@ -274,7 +274,7 @@ def test_a_blank_field_does_not_hide_a_refusal(browse):
 )
 def test_verdicts_and_repairs_are_those_of_check(browse, model):
     analysis = ss.analyze(model)
-    page, random, names = browse(analysis), Random(0), analysis.summary().dims
+    page, random, names = browse(analysis), Random(0), analysis.summary.dims
     script = """(pairs) => {
         const given = new Map(pairs.map(([name, size]) => [name, BigInt(size)]));
         const [broken] = brokenRequirements(new Sizes(given));
