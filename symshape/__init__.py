@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from symshape.api.compiling import compile
     from symshape.api.custom import register_op
     from symshape.api.files import load, save
+    from symshape.api.gradients import grad, value_and_grad
     from symshape.api.jit import jit, trace
     from symshape.api.passes import rewrite
     from symshape.api.proving import prove
@@ -51,7 +52,9 @@ if TYPE_CHECKING:
         acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, erf, exp, expm1, hypot, log, log10,
         log1p, log2, logaddexp, reciprocal, sin, sinh, sqrt, tan, tanh,
     )
-    from symshape.dsl.differentiation import grad, vjp
+    from symshape.dsl.control import cond, scan, while_loop
+    from symshape.dsl.differentiation import vjp
+    from symshape.dsl.gradients import stop_gradient
     from symshape.dsl.graph import Graph, dims
     from symshape.dsl.value import Value
     from symshape.base.errors import Error, Notice, ShapeError
@@ -99,6 +102,7 @@ __all__ = [
     "clip",
     "compile",
     "concat",
+    "cond",
     "conv",
     "cos",
     "cosh",
@@ -182,6 +186,7 @@ __all__ = [
     "roll",
     "round",
     "save",
+    "scan",
     "scatter_add",
     "sigmoid",
     "sign",
@@ -197,6 +202,7 @@ __all__ = [
     "squeeze",
     "stack",
     "std",
+    "stop_gradient",
     "subtract",
     "sum",
     "swiglu",
@@ -213,10 +219,12 @@ __all__ = [
     "trunc",
     "unique_values",
     "unstack",
+    "value_and_grad",
     "var",
     "vecdot",
     "vjp",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]
@@ -233,12 +241,15 @@ _HOMES = {
     "symshape.api.compiling": "compile",
     "symshape.api.custom": "register_op",
     "symshape.api.files": "load save",
+    "symshape.api.gradients": "grad value_and_grad",
     "symshape.api.jit": "jit trace",
     "symshape.api.passes": "rewrite",
     "symshape.api.proving": "prove",
     "symshape.api.prune": "prune",
     "symshape.api.session": "InferenceSession",
-    "symshape.dsl.differentiation": "grad vjp",
+    "symshape.dsl.control": "cond scan while_loop",
+    "symshape.dsl.differentiation": "vjp",
+    "symshape.dsl.gradients": "stop_gradient",
     "symshape.dsl.graph": "Graph dims",
     "symshape.dsl.value": "Value",
     "symshape.base.errors": "Error Notice ShapeError",

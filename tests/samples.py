@@ -178,6 +178,7 @@ add("Slice", "h w", [1], [-1], [1])
 add("Pad", "a b", [1, 0, 2, 1], "")
 add("Pad", "a b", [0, 2, 0, 1], mode="reflect")
 add("Pad", "a b", [0, 2, 0, 1], mode="edge")
+through("StopGradient", lambda w, x: w.StopGradient(x), "a b")
 through("Conform", lambda w, x, like: w.Conform(x, shape=like.dims), "a b", "n b")
 through(
     "Append",
@@ -442,7 +443,15 @@ SAMPLES["Scan"] = [
     Model("""(float[b] start, float[a, b] x) => (last, all) {
         last, all = Scan(start, x) < num_scan_inputs = 1, body = trip (sum, row) => (next, each) {
             next = Add(sum, row)
-            each = Neg(next) } > }""")
+            each = Neg(next) } > }"""),
+    Model("""(float[b] start, float[b, a] x, float[a] scale) => (last, all) {
+        last, all = Scan(start, x, scale) < num_scan_inputs = 2,
+            scan_input_axes = [-1, 0], scan_input_directions = [1, 0],
+            scan_output_axes = [1], scan_output_directions = [1],
+            body = trip (sum, column, factor) => (next, each) {
+                scaled = Mul(sum, factor)
+                next = Add(scaled, column)
+                each = Mul(next, start) } > }"""),
 ]
 SAMPLES["SequenceMap"] = [
     Model("""(float[a, b] x) => (y) {

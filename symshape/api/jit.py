@@ -4,67 +4,222 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+import sympy
 
 from symshape.api.compiling import compile
+from symshape.api.options import GivenAssumptions, read_options
 from symshape.base.errors import Error
-from symshape.dsl.arguments import DTypeLike, listed
-from symshape.dsl.graph import Graph
+from symshape.dsl import calls, tracing, trees
+from symshape.dsl.arguments import DTypeLike
+from symshape.dsl.graph import Graph, unwrap
+from symshape.dsl.inlining import call_graph
+from symshape.dsl.operands import lift
+from symshape.dsl.tracing import Function, Leaf
+from symshape.dsl.trees import Structure
+from symshape.dsl.value import Value
+from symshape.infer.forward import assumed
+from symshape.runtime.inputs import gpu_of
 from symshape.runtime.program import Program
-from symshape.symbolic.dims import Dim
+
+Shapes: TypeAlias = Sequence[Any] | Mapping[Any, Any]
+DTypes: TypeAlias = DTypeLike | Sequence[Any]
+_NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
 
 def trace(
-    function: Callable[..., Any],
-    *shapes: Sequence[Dim],
-    dtype: DTypeLike | Sequence[DTypeLike] = "float32",
+    function: Function, *shapes: Shapes, dtype: DTypes = "float32", assume: GivenAssumptions = ()
 ) -> Graph:
     """The graph of a function, with an input for each shape, named after its parameter.
 
-    The function returns one value, a tuple of them, or a dict that names them.
+    Shapes are nested as the arguments are. A returned dict of values names the outputs.
     """
-    name = getattr(function, "__name__", "main")
-    dtypes = listed(dtype) * (1 if isinstance(dtype, list | tuple) else len(shapes))
-    if len(dtypes) != len(shapes):
-        raise Error(f"{name} has {len(shapes)} shapes, but {len(dtypes)} dtypes")
-    graph = Graph(name)
-    returned = function(*map(graph.input, _input_names(function, len(shapes)), shapes, dtypes))
-    if returned is None:
-        raise Error(f"{name} returns nothing")
-    if isinstance(returned, Mapping):
-        for key, value in returned.items():
-            graph.output(value, key)
-    else:
-        for value in returned if isinstance(returned, list | tuple) else [returned]:
-            graph.output(value)
+    return _trace(function, shapes, dtype, assume)[0]
+
+
+@overload
+def jit(  # type: ignore[overload-overlap]
+    function: Function,
+    /,
+    *,
+    backend: str = "auto",
+    threads: int | None = None,
+    assume: GivenAssumptions = (),
+) -> Function: ...
+@overload
+def jit(
+    *shapes: Shapes,
+    dtype: DTypes = "float32",
+    backend: str = "auto",
+    threads: int | None = None,
+    assume: GivenAssumptions = (),
+) -> Callable[[Function], Any]: ...
+def jit(
+    *shapes: Any,
+    dtype: DTypes = "float32",
+    backend: str = "auto",
+    threads: int | None = None,
+    assume: GivenAssumptions = (),
+) -> Any:
+    """A decorator that compiles a function for every size. It may be called inside another.
+
+    With shapes, it traces at once and gives a `Program`. Without, every dim is symbolic, and it
+    traces on the first call with each nesting, rank and dtype of the arguments.
+    """
+    compiled = functools.partial(compile, backend=backend, threads=threads)
+
+    def decorate(function: Function) -> Any:
+        if not callable(function):
+            raise Error(f"jit compiles a function, not {function!r:.60}")
+        if not shapes and inspect.signature(function).parameters:
+            return _on_demand(function, compiled, assume)
+        graph, convention = _trace(function, shapes, dtype, assume)
+        program = compiled(graph)
+        program._convention = convention
+        return functools.update_wrapper(program, function, updated=())
+
+    if shapes and callable(shapes[0]) and not isinstance(shapes[0], sympy.Basic):
+        if len(shapes) > 1:
+            raise Error("jit takes shapes or a function, as in jit([batch, 128])(function)")
+        return _on_demand(shapes[0], compiled, assume)
+    return decorate
+
+
+def _declared(
+    function: Function, arguments: Structure, leaves: Sequence[Leaf], assume: GivenAssumptions
+) -> Graph:
+    """The inputs, and the assumptions, which decide comparisons while the function is traced."""
+    graph = tracing.declare(function, arguments, leaves)
+    for condition in read_options(unwrap(graph), assume=assume).assume:
+        graph._typed.require(assumed(condition))
     return graph
 
 
-def _input_names(function: Callable[..., Any], count: int) -> list[str]:
+def _is_shape(x: Any) -> bool:
+    nested = list | tuple | Mapping
+    return x is None or (isinstance(x, list | tuple) and not any(isinstance(y, nested) for y in x))
+
+
+def _trace(
+    function: Function, shapes: tuple[Shapes, ...], dtype: DTypes, assume: GivenAssumptions
+) -> tuple[Graph, _Convention]:
+    if isinstance(dtype, list | tuple):
+        if len(dtype) != len(shapes):
+            name = tracing.name_of(function)
+            raise Error(f"{name} has {len(shapes)} shapes, but {len(dtype)} dtypes")
+        dtype = tuple(dtype)
+    given, arguments = trees.flatten((shapes, {}), lambda x: x is not shapes and _is_shape(x))
     try:
-        bound = inspect.signature(function).bind(*[None] * count)
-    except TypeError as error:
-        raise Error(f"{count} shapes do not fit the function's parameters: {error}") from None
-    names: list[str] = []
-    for name, given in bound.arguments.items():
-        names += [name] if given is None else [f"{name}{i}" for i in range(len(given))]
-    return names
+        dtypes = trees.spread((dtype, {}), arguments)
+    except ValueError:
+        raise Error(f"the dtypes {dtype} must be nested as the shapes are") from None
+    leaves = [Leaf(*pair) for pair in zip(given, dtypes, strict=True)]
+    graph = _declared(function, arguments, leaves, assume)
+    results = tracing.add_declared_outputs(graph, tracing.run(function, graph, arguments))
+    names = tracing.parameter_names(function, len(shapes))
+    parameters = dict(zip(names, arguments.child(0).children(), strict=True))
+    return graph, _Convention(parameters, results, graph)
 
 
-def jit(
-    *shapes: Sequence[Dim],
-    dtype: DTypeLike | Sequence[DTypeLike] = "float32",
-    backend: str = "auto",
-    threads: int | None = None,
-) -> Callable[[Callable[..., Any]], Program]:
-    """A decorator that traces a function with these input shapes and compiles it, once."""
-    if any(inspect.isfunction(shape) for shape in shapes):
-        raise Error("jit needs the shapes of the inputs, as in @jit([batch, 128])")
+def _is_symbolic(x: Any) -> bool:
+    return isinstance(x, Value | sympy.Basic)
 
-    def decorate(function: Callable[..., Any]) -> Program:
-        program = compile(trace(function, *shapes, dtype=dtype), backend, threads)
-        functools.update_wrapper(program, function, updated=())
-        return program
 
-    return decorate
+@dataclass
+class _Convention:
+    """Calls a program as the function with declared shapes that it came from is called."""
+
+    parameters: dict[str, Structure]
+    results: Structure | None
+    graph: Graph | None
+
+    def __call__(self, program: Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        leaves = self._leaves(args, kwargs)
+        if not any(map(_is_symbolic, leaves)):
+            found = program.run(dict(zip(program.input_names, leaves, strict=True)))
+        elif self.graph is None:
+            raise Error("a program that has been pickled cannot be called in a trace")
+        else:
+            found = call_graph(unwrap(self.graph), leaves, {})
+        if self.results is not None:
+            return self.results.unflatten(found)
+        return found[0] if len(found) == 1 else tuple(found)
+
+    def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        names = list(self.parameters)
+        if len(args) > len(names) or kwargs.keys() & names[: len(args)]:
+            raise Error(f"too many arrays for the inputs {names}")
+        for name in kwargs.keys() - names:
+            raise Error(f"there is no input {name!r}; the inputs are {names}")
+        given, leaves = dict(zip(names, args, strict=False), **kwargs), []
+        for name, structure in self.parameters.items():
+            if name not in given:
+                raise Error(f"the input {name!r} is missing")
+            try:
+                leaves += structure.flatten_up_to(given[name])
+            except ValueError:
+                raise Error(f"{name!r} must be nested as {trees.outline(structure)}") from None
+        return leaves
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Convention, (self.parameters, self.results, None)
+
+
+def _on_demand(
+    function: Function, compiled: Callable[[Graph], Program], assume: GivenAssumptions
+) -> Function:
+    programs: dict[Hashable, tuple[Program, list[str], Structure]] = {}
+
+    @functools.wraps(function, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        leaves, arguments = trees.flatten((args, kwargs))
+        if calls.TRACING.get() or any(isinstance(leaf, Value) for leaf in leaves):
+            return _inlined(function, arguments, leaves, assume)
+        arrays = list(map(_as_array, leaves))
+        forms = (
+            (x.ndim, x.dtype, type(y) in (int, float)) for x, y in zip(arrays, leaves, strict=True)
+        )
+        key = arguments, *forms
+        if key not in programs:
+            declared = [Leaf([None] * rank, dtype, weak) for rank, dtype, weak in key[1:]]
+            graph = _declared(function, arguments, declared, assume)
+            results = tracing.add_outputs(graph, tracing.run(function, graph, arguments))
+            programs[key] = compiled(graph), list(graph.inputs), results
+        program, names, results = programs[key]
+        return results.unflatten(program.run(dict(zip(names, arrays, strict=True))))
+
+    return call
+
+
+def _as_array(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray) or gpu_of(leaf) is not None:
+        return leaf
+    try:
+        if isinstance(leaf, np.generic | int | float):
+            return np.asarray(leaf, _NUMBERS.get(type(leaf)))
+        return np.from_dlpack(leaf)
+    except (AttributeError, TypeError, OverflowError, BufferError, RuntimeError):
+        raise Error(
+            f"an argument must be an array or a number, not {leaf!r:.60}: "
+            "bind the others first, with functools.partial"
+        ) from None
+
+
+def _inlined(
+    function: Function, arguments: Structure, leaves: list[Any], assume: GivenAssumptions
+) -> Any:
+    """Inside a trace, the function just runs."""
+    call = calls.Call(tracing.name_of(function), leaves, needs_graph=True)
+    with call.adding():
+        leaves = [lift(x) if isinstance(x, np.ndarray) else x for x in leaves]
+        if assume:
+            values = list(map(lift, leaves))
+            declared = [Leaf([None] * x.ndim, x.dtype) for x in values]
+            call_graph(unwrap(_declared(function, arguments, declared, assume)), values, {})
+    args, kwargs = arguments.unflatten(leaves)
+    with calls.tracing(call.draft):
+        return function(*args, **kwargs)

@@ -49,6 +49,11 @@ def as_shape(shape: Any) -> Shape:
     return tuple(map(as_dim, listed(shape)))
 
 
+def as_declared(size: Any) -> Dim | None:
+    """A size of an input, which may also be text such as "2 * n", or None for any size."""
+    return None if size is None else as_dim(d.parse(size) if isinstance(size, str) else size)
+
+
 def as_axis(axis: Any, rank: int) -> int:
     index = as_int(axis, "an axis")
     if not -rank <= index < rank:

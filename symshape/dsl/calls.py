@@ -15,7 +15,7 @@ import numpy as np
 import sympy
 
 from symshape.base.errors import Error, ShapeError
-from symshape.dsl.branching import line_of
+from symshape.dsl.branching import is_comparison, line_of
 from symshape.dsl.draft import Draft
 from symshape.dsl.registry import FUNCTIONS, OPERATIONS
 from symshape.dsl.value import Value
@@ -29,6 +29,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _WRITER: ContextVar[Writer[Draft] | None] = ContextVar("writer", default=None)
+TRACING: ContextVar[Draft | None] = ContextVar("tracing", default=None)
 
 
 def _values(arguments: Iterable[Any]) -> Iterator[Value]:
@@ -48,6 +49,36 @@ def _callers_line() -> str:
     return line_of(frame)
 
 
+class Call:
+    """One call by the user: the graph that it adds to, and the line that its nodes stem from."""
+
+    def __init__(self, name: str, operands: Iterable[Any], needs_graph: bool = False) -> None:
+        self.origin = Origin("", name, _callers_line())
+        drafts, current = [value._draft for value in _values(operands)], TRACING.get()
+        draft = min(drafts, key=lambda draft: draft.loose, default=None) or Draft(loose=True)
+        if current and (current.root is draft.root or (needs_graph and draft.loose)):
+            draft = current
+        elif draft.closed:
+            draft = cast(Draft, draft.root)
+        if needs_graph and (outer := _WRITER.get()):
+            draft, self.origin = outer.builder, outer.origin
+        if needs_graph and draft.loose:
+            raise Error(f"{self.origin}: it needs a graph: call it in a function given to jit")
+        self.draft = draft
+
+    @contextmanager
+    def adding(self, body: Draft | None = None) -> Iterator[Writer[Draft]]:
+        """Its errors name its line, and leave the graph as it was."""
+        w = Writer(body or self.draft, self.origin)
+        try:
+            with writing(w), w.builder.all_or_nothing():
+                yield w
+        except Error as error:
+            text = str(error)
+            named = text if text.startswith(str(self.origin)) else f"{self.origin}: {text}"
+            raise type(error)(named) from None
+
+
 def as_one_call(body: Callable[P, R]) -> Callable[P, R]:
     """Run `body` as one call by the user: its nodes and its errors all name that call's line."""
 
@@ -55,21 +86,37 @@ def as_one_call(body: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if _WRITER.get() is not None:
             return body(*args, **kwargs)
-        drafts = [value._draft for value in _values((*args, *kwargs.values()))]
-        draft = min(drafts, key=lambda draft: draft.loose, default=None) or Draft(loose=True)
-        origin = Origin("", body.__name__, _callers_line())
-        try:
-            with writing(Writer(draft, origin)), draft.all_or_nothing():
-                results = body(*args, **kwargs)
-        except Error as error:
-            text = str(error)
-            named = text if text.startswith(str(origin)) else f"{origin}: {text}"
-            raise type(error)(named) from None
+        operands = (*args, *kwargs.values())
+        this = Call(body.__name__, operands)
+        with this.adding():
+            results = body(*args, **kwargs)
         for value in _values([results]):
-            draft.name(value._ir, origin.op)
+            this.draft.name(value._ir, body.__name__)
+        if this.draft.weak and all(map(is_weak, operands)):
+            for value in _values([results]):
+                if not value.ndim and value._dtype in ("int64", "float64"):
+                    this.draft.weak.add(value._ir)
         return results
 
     return call
+
+
+def is_weak(x: Any) -> bool:
+    """Whether an operand has no width of its own, as Python's numbers and sizes have none."""
+    if isinstance(x, Value):
+        return x._ir in x._draft.weak
+    return type(x) in (int, float) or (isinstance(x, sympy.Basic) and not is_comparison(x))
+
+
+@contextmanager
+def tracing(draft: Draft) -> Iterator[None]:
+    """While a user's function runs, the calls that it makes add to this graph or body."""
+    tokens = TRACING.set(draft), _WRITER.set(None)
+    try:
+        yield
+    finally:
+        TRACING.reset(tokens[0])
+        _WRITER.reset(tokens[1])
 
 
 def traced(body: Callable[P, R]) -> Callable[P, R]:

@@ -1,25 +1,25 @@
-"""`vjp` and `grad`, which choose what to differentiate and name the results."""
+"""Gradients of graphs: choosing what to differentiate, and naming the results."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 from symshape.base.errors import Error, ShapeError
 from symshape.base.wording import unknown_name
 from symshape.dsl.arguments import as_flag, listed
+from symshape.dsl.draft import Draft
 from symshape.dsl.graph import Graph, unwrap, wrap
-from symshape.dsl.tape import Tape
 from symshape.infer import infer
 from symshape.ir import graph as ir
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType
+from symshape.rewrite.gradients.tape import pull_back
 from symshape.rewrite.writer import Writer
 from symshape.symbolic import dims as d
 
 Names: TypeAlias = str | Sequence[str] | None
-Seed: TypeAlias = Callable[[Writer[Tape], str, ir.Value], ir.Value]
+Seed: TypeAlias = Callable[[Writer[Draft], str, ir.Value], ir.Value]
 
 
 def vjp(graph: Graph, wrt: Names = None, *, of: Names = None, keep_outputs: bool = False) -> Graph:
@@ -32,7 +32,7 @@ def vjp(graph: Graph, wrt: Names = None, *, of: Names = None, keep_outputs: bool
     return _differentiated(graph, wrt, of, keep_outputs, _incoming)
 
 
-def grad(
+def grad_of_graph(
     graph: Graph, wrt: Names = None, *, of: str | None = None, keep_outputs: bool = False
 ) -> Graph:
     """The graph from the same inputs to `x_grad` for each `x` in `wrt`, for one scalar output."""
@@ -50,13 +50,14 @@ def _differentiated(
     targets = _chosen("output", of, outputs, {})
     if single and len(targets) > 1:
         raise Error(f"grad takes one output: choose among {list(targets)} with of=")
-    forward, tape = list(typed.nodes), Tape.continuing(typed)
+    forward, tape = list(typed.nodes), Draft.continuing(typed)
     w = Writer(tape, Origin("", "the gradient"))
     totals: dict[ir.Value, ir.Value] = {}
     for name, value in targets.items():
-        given = seed(w, name, value)
+        with tape.trusting():
+            given = seed(w, name, value)
         totals[value] = w.Add(totals[value], given) if value in totals else given
-    tape.pull_back(forward, totals, sources.values())
+    pull_back(tape, forward, totals, sources.values())
     if not as_flag(keep_outputs, "keep_outputs"):
         typed.outputs, typed.output_names = [], []
     for name, value in sources.items():
@@ -64,7 +65,8 @@ def _differentiated(
         while label in (*typed.output_names, *(x.name for x in typed.inputs)):
             label += "_"
         tape.output(totals.get(value) or w.fill(value.dims, 0, value.dtype), label)
-    return wrap(_swept(typed, set(forward)))
+    tape.sweep(len(forward), typed.outputs)
+    return wrap(typed)
 
 
 def _chosen(
@@ -89,13 +91,13 @@ def _chosen(
     return {name: known[name] for name in wanted}
 
 
-def _one(w: Writer[Tape], name: str, output: ir.Value) -> ir.Value:
+def _one(w: Writer[Draft], name: str, output: ir.Value) -> ir.Value:
     if output.tensor.size != 1:
         raise ShapeError(f"grad needs a scalar, but {name!r} is {output.type}: sum it, or use vjp")
     return w.fill(output.dims, 1, output.dtype)
 
 
-def _incoming(w: Writer[Tape], name: str, output: ir.Value) -> ir.Value:
+def _incoming(w: Writer[Draft], name: str, output: ir.Value) -> ir.Value:
     """The input that takes an output's gradient. A size that depends on data is checked late."""
     tape, name = w.builder, f"{name}_grad"
     if any(value.name == name for value in tape.graph.inputs):
@@ -107,13 +109,3 @@ def _incoming(w: Writer[Tape], name: str, output: ir.Value) -> ir.Value:
             reason = f"{name!r} must have the shape of its output"
             tape.graph.requirements.append(Requirement(d.eq(shape[-1], dim), w.origin, reason))
     return w.reshape(tape.input(name, TensorType(output.dtype, tuple(shape))), output.dims)
-
-
-def _swept(graph: ir.Graph, forward: set[ir.Node]) -> ir.Graph:
-    """Without the nodes that rules wrote for gradients which nothing uses."""
-    live, kept = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if node in forward or node.binds or not live.isdisjoint(node.outputs):
-            live.update(node.reads())
-            kept.append(node)
-    return replace(graph, nodes=kept[::-1])

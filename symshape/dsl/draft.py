@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from symshape.base.errors import Error
 from symshape.infer import Builder
 from symshape.ir import graph as ir
+from symshape.ir.requirements import Origin, Requirement
 from symshape.symbolic import dims as d
 
 
@@ -40,6 +41,9 @@ class Draft(Builder):
         super().__init__(name, outer)
         self._uses: Uses | None = None
         self.loose = loose
+        self.closed = False  # a body whose function has returned
+        # Scalars that stand for Python's numbers, and so take the dtype of what they meet.
+        self.weak: set[ir.Value] = outer.weak if isinstance(outer, Draft) else set()
         self.handles: WeakValueDictionary[ir.Value, Any] = WeakValueDictionary()  # users' own
         self._adopted: dict[ir.Value, ir.Value] = {}
         self._named: Counter[str] = Counter()
@@ -50,6 +54,10 @@ class Draft(Builder):
             self._named[stem] += 1
             value.name = f"{stem}_{self._named[stem]}"
         return value
+
+    def cannot_run(self, origin: Origin, reason: str) -> None:
+        """Shapes that never fit are an error on their line, in a body as anywhere else."""
+        raise Requirement(False, origin, reason).violation()
 
     def producer(self, value: ir.Value) -> ir.Node | None:
         return self._current_uses().producers.get(value)
@@ -88,6 +96,8 @@ class Draft(Builder):
 
     def adopt(self, source: Draft, value: ir.Value) -> ir.Value:
         """This draft's copy of a value from a loose one."""
+        if source.closed:
+            raise Error("a value of a cond, scan or while_loop is used outside it: return it")
         if source is self or (self.outer is not None and source.root is self.root):
             return value
         if not source.loose:
@@ -111,6 +121,15 @@ class Draft(Builder):
         for requirement in source.graph.requirements:
             if requirement.origin is node.origin:
                 self.require(requirement)
+
+    def sweep(self, start: int, results: Iterable[ir.Value]) -> None:
+        """Drop the nodes from `start` on that the results do not need."""
+        live, kept = {*results, *self._adopted.values()}, []
+        for node in reversed(self.graph.nodes[start:]):
+            if node.binds or not live.isdisjoint(node.outputs):
+                live.update(node.reads())
+                kept.append(node)
+        self.graph.nodes[start:] = kept[::-1]
 
     def finished(self) -> ir.Graph:
         """The graph so far, which later calls leave as it is."""

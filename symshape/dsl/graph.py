@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from symshape.base import limits
 from symshape.base.errors import Error, LimitError, ShapeError
-from symshape.dsl.arguments import DTypeLike, as_dtype, as_shape
-from symshape.dsl.draft import Draft
+from symshape.dsl.arguments import DTypeLike, as_declared, as_dtype, listed
+from symshape.dsl.draft import Draft, known_symbols
 from symshape.dsl.functions.create import asarray
+from symshape.dsl.inlining import call_graph
 from symshape.dsl.node import Node
 from symshape.dsl.sizes import Sizes
 from symshape.dsl.value import Operand, Value
@@ -20,6 +22,8 @@ from symshape.ir.text import print_graph
 from symshape.ir.types import TensorType
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim, Symbol
+
+DeclaredShape: TypeAlias = Sequence[Dim | str | None]
 
 
 def dims(names: str) -> tuple[Symbol, ...]:
@@ -69,11 +73,11 @@ class Graph:
         draft = self._typed
         return [Node(draft, node, Value) for node in draft.graph.nodes]
 
-    def input(self, name: str, shape: Sequence[Dim], dtype: DTypeLike = "float32") -> Value:
-        """Add an input. Its sizes are integers, symbols from `dims` or formulas in them."""
+    def input(self, name: str, shape: DeclaredShape, dtype: DTypeLike = "float32") -> Value:
+        """Add an input. Its sizes are integers, dims, text such as "2 * n", or None for any."""
         draft = self._typed
         _check_name(name, "input", [x.name for x in draft.graph.inputs])
-        type_ = TensorType(as_dtype(dtype), as_shape(shape))
+        type_ = TensorType(as_dtype(dtype), _declared(draft, name, shape))
         if type_.rank > limits.RANK:
             raise LimitError(f"the rank of {name!r} is above the limit of {limits.RANK}")
         if any(d.ge(dim, 0) is False for dim in type_.dims):
@@ -99,6 +103,11 @@ class Graph:
         self._given = None
         draft.output(result, name)
 
+    def __call__(self, /, *operands: Operand, **named: Operand) -> Any:
+        """Add a copy of this graph to the one being traced. It gives one value, or a tuple."""
+        results = call_graph(self._ir, operands, named)
+        return results[0] if len(results) == 1 else tuple(results)
+
     def __str__(self) -> str:
         return print_graph(self._ir, elide=True)
 
@@ -107,6 +116,22 @@ class Graph:
         inputs = ", ".join(f"{x.name}: {x.declared or x.type}" for x in graph.inputs)
         outputs = ", ".join(graph.output_names)
         return f"<Graph {graph.name}({inputs}) -> ({outputs}), {len(graph.nodes)} nodes>"
+
+
+def _declared(draft: Draft, name: str, shape: Any) -> tuple[Dim, ...]:
+    """A size of None is named after its input and its axis, as in `x_0`."""
+    if shape is None:
+        raise Error(f"the shape of {name!r} must have a size for each axis, as [None, 3] has")
+    sizes = list(map(as_declared, listed(shape)))
+
+    def unnamed(axis: int) -> Dim:
+        taken = known_symbols(draft.graph).union(*(d.symbols_in(size or 0) for size in sizes))
+        stem = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
+        while (symbol := d.symbol(f"{stem}_{axis}")) in taken:
+            stem += "_"
+        return symbol
+
+    return tuple(unnamed(axis) if size is None else size for axis, size in enumerate(sizes))
 
 
 def _check_name(name: Any, kind: str, taken: Sequence[str]) -> None:

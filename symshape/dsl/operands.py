@@ -34,6 +34,8 @@ _OPS = {
 def kind_of(x: Any) -> Any:
     """The NumPy dtype of an operand; `int` or `float` for one that takes the others' width."""
     if isinstance(x, Value):
+        if x._ir in x._draft.weak:
+            return float if x._dtype.is_float else int
         return np.dtype(as_dtype(x._ir.dtype))
     if is_comparison(x):
         return np.dtype(bool)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from symshape.base import limits
 from symshape.base.collector import collector_paused
@@ -13,7 +15,7 @@ from symshape.infer.builder import Builder
 from symshape.infer.elements import contents
 from symshape.infer.memo import Memo
 from symshape.infer.state import GraphState
-from symshape.ir.graph import Binding, Dims, Graph, Node
+from symshape.ir.graph import Binding, Dims, Graph, Node, Value
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType, Type
 from symshape.symbolic import dims as d
@@ -57,12 +59,13 @@ def _forward(
     if inputs:
         _rename_overridden(source, builder)
     for condition in assume:
-        reason = f"{d.show(condition)} was assumed"
-        builder.require(
-            Requirement(d.substitute(condition, dims), ASSUMPTION, reason, (), "assumed")
-        )
+        builder.require(assumed(condition).substituted(dims))
     _copy(source, builder)
     return builder
+
+
+def assumed(condition: Cond) -> Requirement:
+    return Requirement(condition, ASSUMPTION, f"{d.show(condition)} was assumed", (), "assumed")
 
 
 def _rename_overridden(source: Graph, builder: Builder) -> None:
@@ -123,7 +126,50 @@ def _rename(builder: Builder, binds: Iterable[Binding], types: Sequence[Type]) -
             builder.renamed[symbol] = type_.dims[axis]
 
 
+def inline(
+    builder: Builder, source: Graph, operands: Sequence[Value], sizes: Mapping[Symbol, Dim]
+) -> list[Value]:
+    """Add a graph's nodes and requirements, with these in place of its inputs and their symbols."""
+    with _copying(builder, [source], sizes):
+        builder.copies.update(zip(source.inputs, operands, strict=True))
+        return _copy_nodes(source, builder)
+
+
+def add_with_bodies(
+    builder: Builder,
+    op: str,
+    operands: Sequence[Value | None],
+    origin: Origin,
+    count: int,
+    bodies: Mapping[str, Graph],
+    **attrs: Any,
+) -> tuple[Value, ...]:
+    """Add a node with `count` results, whose bodies read the builder's own values."""
+    with _copying(builder, bodies.values(), {}):
+        return builder.add(op, operands, attrs, origin, [""] * count, bodies).outputs
+
+
+@contextmanager
+def _copying(
+    builder: Builder, sources: Iterable[Graph], sizes: Mapping[Symbol, Dim]
+) -> Iterator[None]:
+    """What the sources capture stays as it is, and their symbols mean nothing to a later copy."""
+    before = builder.copies, builder.renamed
+    builder.copies = {value: value for source in sources for value in source.captures()}
+    builder.renamed = dict(sizes)
+    builder.root.passes.clear()  # each copy is a new piece of work
+    try:
+        yield
+    finally:
+        builder.copies, builder.renamed = before
+
+
 def _copy(source: Graph, builder: Builder) -> None:
+    builder.graph.outputs = _copy_nodes(source, builder)
+    builder.graph.output_names = list(source.output_names)
+
+
+def _copy_nodes(source: Graph, builder: Builder) -> list[Value]:
     copies, renamed, checks = builder.copies, builder.renamed, source.checks()
 
     def carry(requirements: Iterable[Requirement]) -> None:
@@ -151,8 +197,7 @@ def _copy(source: Graph, builder: Builder) -> None:
         if node.binds:
             _rename(builder, node.binds, [value.type for value in copy.outputs])
             carry(checks.get(node, ()))
-    builder.graph.outputs = [copies[value] for value in source.outputs]
-    builder.graph.output_names = list(source.output_names)
+    return [copies[value] for value in source.outputs]
 
 
 def _enter(body: Graph, facts: Facts) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,7 @@ class GraphState:
         self.has_learnt = False  # some run-time data has been named as a size
         self.passes: Counter[Graph] = Counter()  # how often each body has been inferred
         self._nodes_added = 0
+        self._trusting = False
         self._unknown_ops: set[str] = set()
         self._relied_on: set[Cond] = set()
         self._learnt: dict[Hashable, Any] = {}
@@ -63,7 +65,7 @@ class GraphState:
 
     def require(self, requirement: Requirement) -> None:
         """Proved is dropped, refuted is an error, and unknown is kept and learnt from."""
-        condition = self.facts.simplify(requirement.condition)
+        condition = self._trusting or self.facts.simplify(requirement.condition)
         if condition is True:
             return
         if condition is False:
@@ -77,6 +79,24 @@ class GraphState:
             return
         self._relied_on.add(condition)
         self.graph.requirements.append(replace(requirement, condition=condition))
+
+    @contextmanager
+    def trusting(self) -> Iterator[None]:
+        """For nodes whose requirements follow from those that the graph has already."""
+        before, self._trusting = self._trusting, True
+        try:
+            yield
+        finally:
+            self._trusting = before
+
+    def enter(self, path: Cond | None) -> None:
+        """Start a body, which runs when `path` holds, or when data says so if that is None."""
+        self.graph.path = None if path is None else self.facts.simplify(path)
+        if self.graph.path not in (None, False):
+            self.facts.assume(self.graph.path)
+        if self.facts.impossible:
+            self.graph.path = False
+            self._forget_last_fact()
 
     def cannot_run(self, origin: Origin, reason: str) -> None:
         self.graph.requirements.append(Requirement(False, origin, reason))

@@ -44,6 +44,7 @@ class Program:
     """A graph compiled once for all sizes. It may be called from many threads, and it pickles."""
 
     _for_device: Callable[[], Program] | None = None  # who takes inputs that are on a GPU
+    _convention: Callable[..., Any] | None = None  # how the function that it came from is called
 
     def __init__(self, module: Module, backend: str, source: str) -> None:
         self.backend = backend
@@ -67,6 +68,8 @@ class Program:
 
     def __call__(self, *arrays: Any, **named: Any) -> Any:
         """Like `run`, with arrays in input order. A single output is not wrapped in a tuple."""
+        if self._convention:
+            return self._convention(self, arrays, named)
         return call_by_position(self.run, self.input_names, arrays, named)
 
     def start(self, state: Mapping[str, Any] | None = None) -> Stream:
@@ -111,7 +114,8 @@ class Program:
         return [x if i in cached else own(x, given) for i, x in enumerate(results)]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._module, self.backend, self.source)
+        kept = {"_convention": self._convention}
+        return type(self), (self._module, self.backend, self.source), kept
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{item.name}: {item.type}" for item in self._inputs)

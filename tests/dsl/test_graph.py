@@ -172,7 +172,6 @@ def test_the_decorator_traces_once(backend):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ss.jit(lambda x: x), "needs the shapes"),
         (lambda: ss.jit([n])(lambda x, y: x), "do not fit"),
         (lambda: ss.jit([n])(lambda x: None), "returns nothing"),
         (lambda: ss.jit([n], dtype=[float, int])(lambda x: x), "2 dtypes"),

@@ -9,8 +9,8 @@ import symshape as ss
 from symshape.dsl.functions import FUNCTIONS
 
 TOOLS = """Analysis Error Graph InferenceSession Notice Program ShapeError Value
-analyze build compile dims grad jit load load_program
-prove prune register_op rewrite save trace vjp"""
+analyze build compile cond dims grad jit load load_program prove prune register_op rewrite save scan
+stop_gradient trace value_and_grad vjp while_loop"""
 ARRAY_FUNCTIONS = """
 abs acos acosh add all any arange argmax argmin argsort asarray asin asinh astype atan atan2 atanh
 avg_pool bitwise_and bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor
@@ -44,7 +44,7 @@ def test_the_names():
         "logsumexp(x, axis=None, keepdims=False)",
         "group_norm(x, groups, scale=None, bias=None, epsilon=1e-05, channels_last=False)",
         'grid_sample(x, grid, mode="bilinear", padding_mode="zeros", align_corners=True)',
-        'compile(graph, backend="auto", threads=None, *, state=None, passes=())',
+        'compile(graph, backend="auto", threads=None, *, state=None, passes=(), assume=())',
     ],
 )
 def test_signature(call):

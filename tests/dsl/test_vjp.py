@@ -41,7 +41,7 @@ def in_float64(graph):
     "name",
     [
         *("bert_dynamo", "gpt2_legacy", "llama_dynamo", "t5_encoder_legacy", "moe_dynamo"),
-        *("vit_dynamo", "resnet_legacy", "unet_dynamo", "stn_legacy"),
+        *("vit_dynamo", "resnet_legacy", "unet_dynamo", "stn_legacy", "cond_dynamo"),
     ],
 )
 def test_a_model_against_finite_differences(name):
@@ -120,10 +120,9 @@ def test_ties_share_the_gradient():
     assert_same([slope(np.array([2.0, 1, 2]))], [np.array([0.5, 0, 0.5])])
 
 
-@pytest.mark.parametrize(("name", "op"), [("lstm_tagger_legacy", "LSTM"), ("cond_dynamo", "If")])
-def test_an_op_without_a_gradient_is_named(name, op):
-    graph, _ = in_float64(ss.load(DATA / "models" / f"{name}.onnx"))
-    with pytest.raises(ss.Error, match=rf"node '.*' \({op}\): the op {op} has no gradient"):
+def test_an_op_without_a_gradient_is_named():
+    graph, _ = in_float64(ss.load(DATA / "models" / "lstm_tagger_legacy.onnx"))
+    with pytest.raises(ss.Error, match=r"node '.*' \(LSTM\): the op LSTM has no gradient"):
         ss.vjp(graph)
 
 
@@ -137,7 +136,7 @@ def test_an_op_without_a_gradient_is_named(name, op):
         (lambda g: ss.vjp(g, g.inputs["x"]), "take names"),
         (lambda g: ss.grad(g), "choose among"),
         (lambda g: ss.grad(g, of="output0"), "needs a scalar"),
-        (lambda g: ss.grad(abs), "expected a Graph"),
+        (lambda g: ss.grad("model.onnx"), "expected a function or a Graph"),
     ],
 )
 def test_refusals(call, message):

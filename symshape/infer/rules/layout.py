@@ -22,7 +22,7 @@ def _unranked(x: TensorType) -> TensorType:
     return TensorType(x.dtype, None, x.count if x.shape is None else x.size)
 
 
-@rule("Identity", tracks_contents=True)
+@rule("Identity StopGradient", tracks_contents=True)
 def identity(context: RuleContext, x: Type) -> Results:
     return x
 

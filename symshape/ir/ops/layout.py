@@ -28,6 +28,8 @@ define(
     mode=choice("constant", "reflect", "edge", "wrap"),
 )
 
+# Ours: `x`, as a constant to differentiation.
+define("StopGradient", "x -> y", PROPAGATES)
 # Ours: `x` if it has this shape; otherwise one of the two is empty, and the result is zeros.
 define(
     "Conform",

@@ -12,7 +12,7 @@ from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
 
-@composite("Flatten Squeeze Unsqueeze")
+@composite("Flatten Squeeze Unsqueeze StopGradient")
 def reshape(w: W, node: Node, x: Value, axes: Value | None = None, **_: Any) -> Value:
     return w.reshape(x, node.output.dims)
 

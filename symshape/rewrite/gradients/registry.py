@@ -31,6 +31,7 @@ FLAT = frozenset(
         "RandomUniformLike",
     ]
 )
+STOP = "StopGradient"
 
 
 def gradient(ops: str) -> Callable[[Function], Function]:
@@ -50,7 +51,7 @@ def gradient(ops: str) -> Callable[[Function], Function]:
 def differentiable_ops() -> frozenset[str]:
     """The ops that gradients pass through: by a rule, or as a composite of simpler ops."""
     smooth = (op for op in COMPOSITES if Trait.QUANTISED not in OPS[op].traits)
-    return frozenset([*RULES, *FLAT, *smooth])
+    return frozenset([*RULES, *FLAT, *smooth]) - {STOP}
 
 
 class NoRuleError(Error):
@@ -89,6 +90,12 @@ class Step(Writer[Builder]):
     def take_total(self, operand: Value) -> Value:
         """The operand's gradient so far, for a rule that adds to it more cheaply than Add would."""
         return self.totals.pop(operand, None) or self.zeros(operand)
+
+    def accumulate(self, value: Value, part: Value) -> None:
+        """Add a part to a value's gradient, which always has that value's own type."""
+        same = self.same_shape(part, value)
+        part = self.cast(part if same else self.reshape(part, value.dims), value.dtype)
+        self.totals[value] = self.Add(self.totals[value], part) if value in self.totals else part
 
     def again(self, *operands: Any, **attrs: Any) -> Value:
         """The node's own op, with other operands or some other attributes."""

@@ -12,7 +12,7 @@ from symshape.ir.types import Array
 from symshape.runtime.kernels.registry import integers, kernel
 
 
-@kernel("Identity")
+@kernel("Identity StopGradient")
 def identity(x: Any) -> Any:
     return x
 

@@ -1,0 +1,148 @@
+"""Jitted functions: what they take and give, when they trace, and calling one in another."""
+
+import pickle
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from support import DATA, assert_same, feeds_of
+
+import symshape as ss
+
+jit = ss.jit(backend="numpy")
+
+
+class Pair(NamedTuple):
+    low: object
+    high: object
+
+
+def ones(*shape, dtype="float32"):
+    return np.ones(shape, dtype)
+
+
+def test_it_traces_once_for_each_nesting_rank_and_dtype(backend):
+    traces = []
+
+    @ss.jit(backend=backend)
+    def affine(params, x):
+        """Doc."""
+        traces.append(x.shape)
+        return {"y": x @ params["w"] + params["b"], "rest": [Pair(x.shape[0], None)]}
+
+    for n, k, m in [(2, 3, 4), (0, 1, 1), (1, 0, 2)]:
+        found = affine({"w": ones(k, m), "b": ones(m)}, ones(n, k))
+        assert_same([found["y"]], [ones(n, m) * (k + 1)])
+        assert found["rest"] == [Pair(n, None)]
+    assert (list(map(str, traces)), affine.__doc__) == (["(x_0, x_1)"], "Doc.")
+    with pytest.raises(ss.ShapeError, match=r"test_jit.py.*params_w_0"):
+        affine({"w": ones(2, 2), "b": ones(2)}, ones(1, 3))
+    if backend == "numpy":
+        affine({"w": ones(2, 2), "b": ones()}, ones(1, 2))
+        affine({"w": ones(2, 2), "b": ones()}, ones(1, 2, dtype=float))
+        assert len(traces) == 3
+
+
+def test_python_numbers_are_inputs_that_take_the_dtype_they_meet():
+    def decay(x, t, rate=0.5):
+        return x * (1 - rate**t) + t, t + 1
+
+    step = jit(decay)
+    for t, rate in [(1, 0.25), (3, 0.75)]:
+        assert_same(step(ones(2), t, rate=rate), [decay(ones(2), t, rate)[0], np.int64(t + 1)])
+    assert step(ones(2), np.int64(2))[0].dtype == "float64"
+
+
+def test_declared_sizes_as_text_and_none():
+    graph = ss.trace(lambda x, y: (x, y), ["n", None, 3], ["2 * n + 1", None])
+    assert [str(x.shape) for x in graph.inputs.values()] == ["(n, x_1, 3)", "(2*n + 1, y_1)"]
+
+
+def test_declared_shapes_nest():
+    shapes = {"w": ["k", 2], "more": [Pair([2], [])]}
+
+    @ss.jit(shapes, ["n"], dtype=["float32", "int64"], backend="numpy")
+    def lookup(params, index):
+        low, high = params["more"][0]
+        return params["w"][index] + low, {"high": high}
+
+    assert lookup.input_names == ["params.more.0.0", "params.more.0.1", "params.w", "index"]
+    params = {"w": ones(3, 2), "more": [Pair(ones(2), 5.0)]}
+    for program in (lookup, pickle.loads(pickle.dumps(lookup))):
+        y, rest = program(params, index=[0, 2])
+        assert_same([y, rest["high"]], [2 * ones(2, 2), np.float32(5)])
+    with pytest.raises(ss.Error, match="'params' must be nested as"):
+        lookup({"w": ones(3, 2)}, [0])
+
+
+def test_with_declared_shapes_a_flat_dict_gives_a_tuple():
+    program = ss.jit(["n"], backend="numpy")(lambda x: {"z": x, "a": [x.shape[0], 1]})
+    assert program.output_names == ["z", "a"]
+    assert_same(program(ones(2)), (ones(2), np.array([2, 1])))
+
+
+def test_assumptions_decide_comparisons_and_are_checked():
+    def first(x):
+        return x[0] if x.shape[0] >= 1 else None
+
+    bare = ss.jit(first, backend="numpy", assume="x_0 >= 1")
+    programs = [
+        bare,
+        jit(lambda y: bare(y * 1)),
+        ss.jit(["n"], backend="numpy", assume=["n >= 1"])(first),
+        ss.compile(ss.trace(lambda x: ss.sum(x[:1]), ["n"]), "numpy", assume=["n >= 1"]),
+    ]
+    for program in programs:
+        assert program(ones(2)) == 1
+        with pytest.raises(ss.ShapeError, match="was assumed"):
+            program(ones(0))
+
+
+def test_jitted_functions_are_called_in_a_trace():
+    @ss.jit(["2 * n + 1", "m"], backend="numpy")
+    def positives(x):
+        return x[x > 0][:, None], x.shape[0] // 2
+
+    @ss.jit(["m", "n"], backend="numpy")
+    def outer(x):
+        (a, half), (b, _) = positives(x), positives(-x)
+        return jit(lambda y: y + ss.sum(b))(a), half
+
+    x = np.array([[1, -2], [3, 4], [-5, 0]], "float32")
+    assert_same(outer(x), [x[x > 0][:, None] + 7, np.int64(1)])
+    with pytest.raises(ss.ShapeError, match=r"axis 0 of the input 'x' must be 2\*n \+ 1"):
+        outer(x[:2])
+
+
+@pytest.mark.parametrize("name", ["cond_dynamo", "detect_legacy", "scripted_legacy"])
+def test_a_loaded_model_is_called_in_a_trace(name):
+    model = ss.load(path := DATA / "models" / f"{name}.onnx")
+    direct, twice = ss.compile(model, "numpy"), jit(lambda feed: [model(**feed), model(**feed)])
+    for feed in feeds_of(path):
+        found = twice(dict(feed))[1]
+        assert_same(found if isinstance(found, tuple) else [found], direct.run(feed))
+
+
+double = ss.trace(lambda x: 2 * x, ["n", 2])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jit(lambda x, mode: x)(ones(1), "fast"), "must be an array or a number"),
+        (lambda: jit(lambda x: None)(ones(1)), "returns nothing"),
+        (lambda: jit(lambda x: x)(ones(1), ones(1)), "do not fit"),
+        (lambda: ss.jit(abs, [3]), "shapes or a function"),
+        (lambda: ss.jit(None)(lambda x: x), "a size for each axis"),
+        (lambda: ss.jit(["n"], assume="m > 0")(lambda x: x), "'m'"),
+        (lambda: ss.trace(lambda x: x, {"a": [1]}, dtype=[{"b": int}]), "nested as the shapes"),
+        (lambda: ss.trace(lambda x: double(x), [3, 3]), "must be 2"),
+        (lambda: ss.trace(lambda x: double(x), [3]), "has shape"),
+        (lambda: ss.trace(lambda x: double(x), [3, 2], dtype=int), "must have dtype"),
+        (lambda: ss.trace(lambda x: double(), [3]), "'x' is missing"),
+        (lambda: double(ones(1, 2)), "needs a graph"),
+    ],
+)
+def test_misuse(call, message):
+    with pytest.raises(ss.Error, match=message):
+        call()
