@@ -67,7 +67,8 @@ class Model:
         self.text = f'<ir_version: 10, opset_import: ["": 21]> sample {text}'
 
     def graph(self, floats="float32"):
-        return import_model(onnx.parser.parse_model(self.text))
+        text = self.text.replace("float[", "double[") if floats == "float64" else self.text
+        return import_model(onnx.parser.parse_model(text))
 
     def takes(self, floats):
         return floats == "float32"

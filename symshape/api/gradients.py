@@ -18,7 +18,7 @@ Positions: TypeAlias = int | Sequence[int]
 
 
 @overload
-def grad(  # type: ignore[overload-overlap]
+def grad(
     graph: Graph, wrt: Names = None, *, of: str | None = None, keep_outputs: bool = False
 ) -> Graph: ...
 @overload

@@ -13,7 +13,7 @@ import sympy
 
 from symshape.api.compiling import compile
 from symshape.api.options import GivenAssumptions, read_options
-from symshape.base.errors import Error
+from symshape.base.errors import Error, ShapeError
 from symshape.dsl import calls, tracing, trees
 from symshape.dsl.arguments import DTypeLike
 from symshape.dsl.graph import Graph, unwrap
@@ -23,8 +23,10 @@ from symshape.dsl.tracing import Function, Leaf
 from symshape.dsl.trees import Structure
 from symshape.dsl.value import Value
 from symshape.infer.forward import assumed
+from symshape.infer.guesses import Guesses, holds
 from symshape.runtime.inputs import gpu_of
 from symshape.runtime.program import Program
+from symshape.symbolic.dims import Symbol
 
 Shapes: TypeAlias = Sequence[Any] | Mapping[Any, Any]
 DTypes: TypeAlias = DTypeLike | Sequence[Any]
@@ -42,7 +44,7 @@ def trace(
 
 
 @overload
-def jit(  # type: ignore[overload-overlap]
+def jit(
     function: Function,
     /,
     *,
@@ -100,7 +102,7 @@ def _declared(
 
 
 def _is_shape(x: Any) -> bool:
-    nested = list | tuple | Mapping
+    nested = list, tuple, Mapping
     return x is None or (isinstance(x, list | tuple) and not any(isinstance(y, nested) for y in x))
 
 
@@ -172,7 +174,7 @@ class _Convention:
 def _on_demand(
     function: Function, compiled: Callable[[Graph], Program], assume: GivenAssumptions
 ) -> Function:
-    programs: dict[Hashable, tuple[Program, list[str], Structure]] = {}
+    versions: dict[Hashable, list[_Version]] = {}
 
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -180,19 +182,56 @@ def _on_demand(
         if calls.TRACING.get() or any(isinstance(leaf, Value) for leaf in leaves):
             return _inlined(function, arguments, leaves, assume)
         arrays = list(map(_as_array, leaves))
-        forms = (
-            (x.ndim, x.dtype, type(y) in (int, float)) for x, y in zip(arrays, leaves, strict=True)
+        forms = tuple(
+            (x.ndim, x.dtype, type(leaf) in (int, float))
+            for x, leaf in zip(arrays, leaves, strict=True)
         )
-        key = arguments, *forms
-        if key not in programs:
-            declared = [Leaf([None] * rank, dtype, weak) for rank, dtype, weak in key[1:]]
-            graph = _declared(function, arguments, declared, assume)
-            results = tracing.add_outputs(graph, tracing.run(function, graph, arguments))
-            programs[key] = compiled(graph), list(graph.inputs), results
-        program, names, results = programs[key]
-        return results.unflatten(program.run(dict(zip(names, arrays, strict=True))))
+        known = versions.setdefault((arguments, forms), [])
+        for version in reversed(known):
+            try:
+                return version.run(arrays)
+            except ShapeError:
+                if version.serves(arrays):
+                    raise
+        declared = [Leaf([None] * rank, dtype, weak) for rank, dtype, weak in forms]
+        graph = _declared(function, arguments, declared, assume)
+        known.append(version := _Version(function, graph, arguments, arrays, compiled))
+        return version.run(arrays)
 
     return call
+
+
+class _Version:
+    """A function without declared shapes, compiled for calls that broadcast as this one does."""
+
+    def __init__(
+        self,
+        function: Function,
+        graph: Graph,
+        arguments: Structure,
+        arrays: Sequence[Any],
+        compiled: Callable[[Graph], Program],
+    ) -> None:
+        draft = graph._typed
+        self._names, self._symbols = list(graph.inputs), draft.graph.input_symbols()
+        draft.guesses = guesses = Guesses(self._sizes(arrays))
+        self._results = tracing.add_outputs(graph, tracing.run(function, graph, arguments))
+        self._guessed = guesses.made
+        for requirement in draft.graph.requirements if guesses.made else ():
+            if holds(requirement.condition, guesses.sizes) is False:  # not worth compiling for
+                raise requirement.violation(guesses.sizes)
+        self._program = compiled(graph)
+
+    def run(self, arrays: Sequence[Any]) -> Any:
+        feed = dict(zip(self._names, arrays, strict=True))
+        return self._results.unflatten(self._program.run(feed))
+
+    def serves(self, arrays: Sequence[Any]) -> bool:
+        sizes = self._sizes(arrays)
+        return all(holds(guess, sizes) for guess in self._guessed)
+
+    def _sizes(self, arrays: Sequence[Any]) -> dict[Symbol, int]:
+        return dict(zip(self._symbols, (size for x in arrays for size in x.shape), strict=True))
 
 
 def _as_array(leaf: Any) -> Any:

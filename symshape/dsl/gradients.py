@@ -38,7 +38,7 @@ def differentiate(
     kwargs: Mapping[str, Any],
     positions: Sequence[int],
     has_aux: bool,
-) -> tuple[Any, tuple[Any, ...]]:
+) -> tuple[Any, Any]:
     """What the function returns, and its gradient in each of the arguments at `positions`."""
     call = calls.Call("grad", trees.flatten((args, kwargs))[0], needs_graph=True)
     leaves, structure = trees.flatten(tuple(args[position] for position in positions))

@@ -57,7 +57,8 @@ def declare(function: Function, arguments: Structure, leaves: Sequence[Leaf]) ->
 
 def run(function: Function, graph: Graph, arguments: Structure) -> Any:
     """What the function returns for the graph's inputs."""
-    args, kwargs = arguments.unflatten(graph.inputs.values())
+    inputs: list[Any] = list(graph.inputs.values())
+    args, kwargs = arguments.unflatten(inputs)
     with calls.tracing(graph._typed):
         returned = function(*args, **kwargs)
     if not trees.flatten(returned)[0] and not isinstance(returned, tuple):

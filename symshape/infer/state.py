@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from symshape.infer.elements.numbering import Numbering
+from symshape.infer.guesses import Guesses
 from symshape.infer.memo import Memo
 from symshape.infer.symbols import SymbolNames
 from symshape.ir.graph import Graph, Value
@@ -36,6 +37,7 @@ class GraphState:
         self.gave_up = False  # some rule lacked a rank or a value
         self.has_learnt = False  # some run-time data has been named as a size
         self.passes: Counter[Graph] = Counter()  # how often each body has been inferred
+        self.guesses: Guesses | None = None  # for a graph that need not serve every broadcast
         self._nodes_added = 0
         self._trusting = False
         self._unknown_ops: set[str] = set()
@@ -97,6 +99,25 @@ class GraphState:
         if self.facts.impossible:
             self.graph.path = False
             self._forget_last_fact()
+
+    def may_broadcast(self, a: Dim, b: Dim, origin: Origin) -> None:
+        """Where guesses are allowed, assume that these sizes are equal or that one of them is 1."""
+        if self.root.guesses is None or self.root._trusting or self._trusting:
+            return
+        a, b = self.facts.simplify(a), self.facts.simplify(b)
+        for guess in self.root.guesses.meet(a, b) if a != b and 1 not in (a, b) else ():
+            if self.facts.decide(guess) is not False:
+                self._assume(
+                    Requirement(guess, origin, "it was so in the first call", (), "assumed")
+                )
+
+    def _assume(self, requirement: Requirement) -> None:
+        """For the whole graph, and so in this body and those around it."""
+        if self.outer is None:
+            self.require(requirement)
+        else:
+            self.outer._assume(requirement)
+            self.facts.assume(requirement.condition)
 
     def cannot_run(self, origin: Origin, reason: str) -> None:
         self.graph.requirements.append(Requirement(False, origin, reason))

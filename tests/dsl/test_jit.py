@@ -43,6 +43,27 @@ def test_it_traces_once_for_each_nesting_rank_and_dtype(backend):
         assert len(traces) == 3
 
 
+def test_a_function_with_many_broadcasts_traces_again_for_other_ones():
+    traces = []
+
+    def layers(x, biases):
+        for bias in biases:
+            x = 2 * x + bias
+        return x
+
+    def scanned(x, biases):
+        traces.append(x)
+        return ss.scan(lambda _, row: (None, layers(row, biases)), None, x[None])[1][0]
+
+    run = jit(scanned)
+    for size, last, count in [(3, 3, 1), (0, 0, 1), (1, 1, 1), (3, 1, 2), (2, 2, 2), (1, 4, 3)]:
+        x, biases = ones(2, size), [*[ones(size)] * 6, np.arange(last, dtype="float32")]
+        assert_same([run(x, biases)], [layers(x, biases)])
+        assert len(traces) == count
+    with pytest.raises(ss.ShapeError, match="the sizes must be equal, or one of them 1"):
+        run(ones(2, 3), [*[ones(3)] * 6, ones(2)])
+
+
 def test_python_numbers_are_inputs_that_take_the_dtype_they_meet():
     def decay(x, t, rate=0.5):
         return x * (1 - rate**t) + t, t + 1

@@ -31,6 +31,9 @@ def broadcast_dim(context: RuleContext, a: Dim, b: Dim, *sizes: Dim | Axis) -> D
         return a
     if a == 1:
         return b
+    if context.builder.root.guesses:
+        context.builder.may_broadcast(a, b, context.origin)
+        a, b = context.facts.simplify(a), context.facts.simplify(b)
     left, right = parts_of(nodes.Broadcast, a), parts_of(nodes.Broadcast, b)
     few = len({*left, *right}) <= WIDEST_BROADCAST + 1
     if not (few and all(context.facts.proves(_compatible(p, q)) for p in left for q in right)):
@@ -74,6 +77,7 @@ def broadcast_onto(context: RuleContext, x: TensorType, shape: Sequence[Dim], wh
         return
     context.ranked(x, what, 0, len(shape))
     for axis in range(-x.rank, 0):
+        context.builder.may_broadcast(x.dims[axis], shape[axis], context.origin)
         fits = d.any_of([d.eq(x.dims[axis], shape[axis]), d.eq(x.dims[axis], 1)])
         context.require(fits, f"{what} must broadcast to the result", (x, axis), shape[axis])
 

@@ -110,8 +110,8 @@ def scan(s: Step, g: Value, *operands: Value, num_scan_inputs: int, **_: Any) ->
     inside.totals.update({value: inside.input(value) for value in captured})
     inputs = list(map(inside.input, body.inputs))
     for i, (stack, axis, _direction) in ys.items():
-        part = [dim for other, dim in enumerate(stack.dims) if other != axis % len(stack.dims)]
-        seeds[i] = inside.builder.input("", TensorType(stack.dtype, tuple(part)))
+        row = [dim for other, dim in enumerate(stack.dims) if other != axis % len(stack.dims)]
+        seeds[i] = inside.builder.input("", TensorType(stack.dtype, tuple(row)))
     sources = [*(inputs[i] for i in states), *captured, *(inputs[i] for i in wanted)]
     inside.run(inputs, seeds, sources)
 
