@@ -23,6 +23,7 @@ class Trait(Flag):
     GROWS = auto()  # attributes or operands' values set its size, so small operands say nothing
     REDUCTION = auto()  # it combines the first operand's elements along the axes in the second
     CONTRACTION = auto()  # it sums products of two operands
+    CONVOLUTION = auto()  # it slides filters over its first operand
     GATHER = auto()  # it reads the first operand at the positions in the second
     SCATTER = auto()  # it writes the third operand into the first, at the positions in the second
     INDEX_ROWS = auto()  # the last axis of the positions holds an index for several axes

@@ -28,7 +28,7 @@ NUMPY: Backend = NumpyBackend()
 NATIVE: Backend = NativeBackend()
 CUDA: Backend = CudaBackend()
 BACKENDS = {backend.name: backend for backend in (NUMPY, NATIVE, CUDA)}
-_HEAVY = Trait.CONTRACTION | Trait.ATTENTION | Trait.RECURRENT
+_HEAVY = Trait.CONTRACTION | Trait.CONVOLUTION | Trait.ATTENTION | Trait.RECURRENT
 
 
 def _program(graph: Graph, name: str, options: Options, plan: Callable[[Backend], Plan]) -> Program:
