@@ -31,7 +31,16 @@ from symshape.base.wording import counted, printable, section, wrapped
 from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Binding, Graph, Node
 from symshape.ir.requirements import Origin
-from symshape.ir.types import OptionalType, Shape, TensorType, Type, dims_in, show_type, symbols_of
+from symshape.ir.types import (
+    OptionalType,
+    SequenceType,
+    Shape,
+    TensorType,
+    Type,
+    dims_in,
+    show_type,
+    symbols_of,
+)
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim, Symbol, nodes
 from symshape.symbolic.dims.conditions import parts_of
@@ -211,6 +220,8 @@ def _grouped(tensors: Sequence[TensorInfo], most: int | None) -> list[tuple[str,
 
 def status_of(type_: Type, inputs: frozenset[Symbol]) -> ShapeStatus:
     element = type_.element if isinstance(type_, OptionalType) else type_
+    if isinstance(element, SequenceType) and element.length == 0:  # no item, so no shape to know
+        return "exact"
     if element.dtype == UNKNOWN_DTYPE or element.shape is None or None in element.shape:
         return "unknown"
     return "exact" if symbols_of(type_) <= inputs else "named"

@@ -9,8 +9,10 @@ import pytest
 from support import DATA, ROOT, assert_same, oracle, saved
 
 import symshape as ss
+from symshape.formats.paddle.control import CONTROL_FLOW
 from symshape.formats.paddle.ops import TRANSLATIONS
-from symshape.formats.paddle.program import read_program
+from symshape.formats.paddle.program import read_program, walk
+from symshape.symbolic.dims import normalize, show
 
 FOLDER = DATA / "paddle"
 PROGRAMS = sorted(path.stem for path in FOLDER.glob("*.npz"))
@@ -39,7 +41,7 @@ def test_results_are_paddles_also_after_conversion_to_onnx(name, tmp_path):
         assert_same(converted(feed), want, 1e-4)
 
 
-@pytest.mark.parametrize("name", ["gated_pool", "warp_norm"])
+@pytest.mark.parametrize("name", ["gated_pool", "warp_norm", "branches", "loops"])
 def test_each_back_end(name, backend):
     program = ss.compile(ss.load(FOLDER / f"{name}.json"), backend)
     for feed, want in recorded(name):
@@ -47,11 +49,13 @@ def test_each_back_end(name, backend):
 
 
 def test_every_op_is_in_some_program_and_in_the_docs():
-    saved_ops = {op.kind for name in PROGRAMS for op in read_program(FOLDER / f"{name}.json")}
+    saved_ops = {op.kind for path in FOLDER.glob("*.json") for op in walk(read_program(path))}
     assert set(TRANSLATIONS) <= {kind.rstrip("_") for kind in saved_ops}
     table = (ROOT / "docs" / "formats.md").read_text().partition("| Family | Ops |")[2]
     listed = " ".join(re.findall(r"`(.*?)`", table.partition("\n\n")[0])).split()
-    assert set(listed) == {kind for kind in TRANSLATIONS if not kind.startswith("0.")}
+    assert set(listed) == {
+        kind for kind in TRANSLATIONS | CONTROL_FLOW if not kind.startswith("0.")
+    }
 
 
 def test_each_dynamic_dim_is_a_symbol_and_inference_finds_the_equal_ones():
@@ -90,6 +94,66 @@ def test_analysis_goes_on_past_an_unknown_op(tmp_path):
             ss.compile(graph, "numpy")
         with pytest.raises(ss.Error, match="no ONNX form"):
             saved(graph, tmp_path)
+
+
+def test_an_unknown_op_requires_nothing_wherever_it_stands_and_whatever_it_gives():
+    with pytest.warns(ss.Notice):
+        analysis = ss.analyze(FOLDER / "unknown_ops.json")
+    shapes = [analysis.shape(f"fetch_name_{i}") for i in range(4)]
+    assert [len(shape) for shape in shapes] == [2, 2, 1, 1]
+    assert shapes[0][1] == shapes[1][0] == 2
+    assert "requires" not in repr(analysis)
+
+
+def test_a_counting_loop_requires_nothing_of_its_trips_and_an_empty_array_is_not_unknown():
+    summary = repr(ss.analyze(FOLDER / "loops.json"))
+    assert re.findall(r"requires .*", summary) == ["requires x_0 >= 1"]
+    assert ", 0 unknown" in summary
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "shapes"),
+    [
+        ("branches", {"x": "n, 3"}, ["2 if n >= 3 else 2*n, 3", "n, 3"]),
+        ("loops", {"x": "n, 3"}, ["2*n, 3", "3", "3, n", "3*min(n, 2)"]),
+        ("cells", {"x": "n, t, 3", "lengths": "n"}, ["n, t, 2", "n, 2", "n, 2", "n, t, 2", "n, 2"]),
+        ("patches", {"x": "n, 2, h, w"}, ["n, 8, (h - 1)*(w - 1)"]),
+    ],
+)
+def test_shapes_are_formulas_after_blocks_and_windows(name, given, shapes):
+    analysis = ss.analyze(FOLDER / f"{name}.json", inputs=given)
+    for index, shape in enumerate(shapes):
+        assert (
+            ", ".join(show(normalize(dim)) for dim in analysis.shape(f"fetch_name_{index}"))
+            == shape
+        )
+
+
+def test_random_ops_have_their_distributions():
+    x = np.tile(np.float32([0.3, 2, 40]), (4000, 1))
+    p, run = 1 / (1 + np.exp(-x[0])), ss.compile(ss.load(FOLDER / "draws.json"), "numpy")
+    uniform, normal, order, whole, coins, classes, pairs, first, second, waits, *rest = run(x)
+    *_, events, gamma, successes, hard, soft, shares = rest
+    for drawn, mean, variance in [
+        (uniform, 3.5, 0.75),
+        (normal, 1, 9),
+        (whole, 0, 2),
+        (coins, p, p * (1 - p)),
+        (np.eye(3)[classes[:, 0]], p / p.sum(), p / p.sum() * (1 - p / p.sum())),
+        (np.eye(3)[pairs[:, 0]], p / p.sum(), p / p.sum() * (1 - p / p.sum())),
+        (first - second, 0, 1 / 6),
+        (waits, 0.5, 0.25),
+        (events, x[0], x[0]),
+        (gamma, x[0], x[0]),
+        (successes, 20 * p, 20 * p * (1 - p)),
+        (shares[:, 2], 40 / 42.3, 40 * 2.3 / 42.3**2 / 43.3),
+    ]:  # no seed reaches these ops, so the margins are more than six standard errors
+        assert np.all(abs(drawn.mean(0) - mean) <= 7 * np.sqrt(variance / len(x)))
+        np.testing.assert_allclose(drawn.var(0), variance, rtol=0.6)
+    assert sorted(order) == list(range(9))
+    assert (pairs[:, 0] != pairs[:, 1]).all()
+    assert_same([hard, soft], [np.float32(x == 40)] * 2, 0.1)
+    assert [len(drawn) for drawn in run(x[:0])[3:]] == [0] * 15
 
 
 def edited(folder, name, change):

@@ -9,10 +9,13 @@ from functools import cache
 from pathlib import Path
 
 from symshape.base.errors import Error, Notice
+from symshape.formats.paddle.control import CONTROL_FLOW
 from symshape.formats.paddle.op_writer import OpInput, OpWriter, ProgramBuilder, Translation
+from symshape.formats.paddle.opaque import is_untyped, opaque
 from symshape.formats.paddle.ops import TRANSLATIONS
 from symshape.formats.paddle.ops.reshape import MOST_FOLLOWED
-from symshape.formats.paddle.program import PARAMETER, Operation, Stated, read_program
+from symshape.formats.paddle.program import PARAMETER, Block, Operation, Stated, read_program, walk
+from symshape.formats.paddle.variables import Variables
 from symshape.formats.paddle.weights import read_weights
 from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph, Value
@@ -42,23 +45,19 @@ class _Importer:
     ) -> None:
         self.operations = operations
         self.builder = ProgramBuilder(path.stem, follows_empty_reshapes)
-        self.values: dict[int, OpInput | None] = {0: None}
-        self.read = {number for op in operations for number in op.operands}
+        self.read = {number for op in walk(operations) for number in op.operands}
         self.fetched: list[tuple[int, str, Value]] = []
-        stated = {op.attrs["name"]: op.results[0] for op in operations if op.kind == PARAMETER}
+        # An `rnn` keeps the state of its dropout in a parameter, which is never saved.
+        self.unsaved = {n for op in walk(operations) if op.kind == "rnn" for n in op.operands[4:]}
+        stated = {
+            op.attrs["name"]: op.results[0]
+            for op in walk(operations)
+            if op.kind == PARAMETER and op.results[0].id not in self.unsaved
+        }
         self.weights = read_weights(path, stated)
 
     def graph(self) -> Graph:
-        for op in self.operations:
-            scope = op.attrs.get("struct_name", "")
-            number = f"_{op.results[0].id}" if op.results else ""
-            origin = Origin(f"{scope}{op.kind.removeprefix('0.').rstrip('_')}{number}", op.kind)
-            try:
-                self.add(op, origin)
-            except UnknownShapeError:
-                raise Error(f"{origin} needs the rank of an operand, which is unknown") from None
-            except _MISFITS as error:
-                raise Error(f"{origin}: its operands or attributes do not fit it") from error
+        self.block(self.builder, Block((), tuple(self.operations)), Variables.of(self.operations))
         if not self.fetched:
             raise Error("the program has no outputs")
         graph = self.builder.graph
@@ -66,49 +65,68 @@ class _Importer:
             if name in graph.output_names:
                 raise Error(f"the output {name!r} is defined twice")
             self.builder.output(value, name)
-        read = {*graph.outputs, *(value for node in graph.nodes for value in node.inputs)}
-        graph.nodes = [n for n in graph.nodes if n.op != "Constant" or n.output in read]
-        # Inference finds the others again, for the sizes that the user gives.
-        graph.requirements = [r for r in graph.requirements if r.reason in self.builder.reasons]
+        _drop_unread_constants(graph)
+        self.builder.drop_inferred(graph)
         return graph
 
-    def add(self, op: Operation, origin: Origin) -> None:
-        for number in op.operands:
-            if number not in self.values:
-                raise Error(f"{origin} reads the value {number}, which nothing before it defines")
-        operands = [self.values[number] for number in op.operands]
+    def block(self, builder: ProgramBuilder, block: Block, variables: Variables) -> list[Value]:
+        """Translate the ops of a block, and give what it yields."""
+        for op in block.operations:
+            scope = op.attrs.get("struct_name", "")
+            number = f"_{op.results[0].id}" if op.results else ""
+            origin = Origin(f"{scope}{op.kind.removeprefix('0.').rstrip('_')}{number}", op.kind)
+            for operand in op.operands:
+                if operand not in variables:
+                    raise Error(
+                        f"{origin} reads the value {operand}, which nothing before it defines"
+                    )
+            try:
+                if op.kind == "2.yield":
+                    return variables.single(op.operands)
+                self.add(builder, op, origin, variables)
+            except UnknownShapeError:
+                raise Error(f"{origin} needs the rank of an operand, which is unknown") from None
+            except _MISFITS as error:
+                raise Error(f"{origin}: its operands or attributes do not fit it") from error
+        return []
+
+    def add(
+        self, builder: ProgramBuilder, op: Operation, origin: Origin, variables: Variables
+    ) -> None:
+        if op.kind in ("data", "fetch") and builder is not self.builder:
+            raise Error(f"{origin} must not be inside a block")
         if op.kind == "fetch":
-            (value,) = operands
-            assert isinstance(value, Value)
+            (value,) = variables.single(op.operands)
             self.fetched.append((int(op.attrs["col"]), str(op.attrs["name"]), value))
             return
         wanted = max((i + 1 for i, r in enumerate(op.results) if r.id in self.read), default=1)
-        step = OpWriter(self.builder, origin, op.kind.rstrip("_"), op.results, wanted)
-        results = self.translate(step, op, operands)
-        if len(results) < wanted:
+        step = OpWriter(builder, origin, op.kind.rstrip("_"), op.results, wanted)
+        results = self.translate(step, op, variables)
+        if len(results) < min(wanted, len(op.results)):
             step.refuse(f"reading its result number {len(results)}")
         for index, (stated, result) in enumerate(zip(step.stated, results, strict=False)):
-            if stated.id in self.values:
-                raise Error(f"the value {stated.id} is defined twice")
-            self.values[stated.id] = result
+            variables[stated.id] = result
             if isinstance(result, Value):
                 if stated.dtype not in (result.dtype, UNKNOWN_DTYPE):
                     step.refuse(f"a result of dtype {stated.dtype}")
                 result.name = result.name or origin.name + f"_{index}" * bool(index)
-        if op.kind.endswith("_") and op.kind != "batch_norm_" and op.operands[0]:
-            self.values[op.operands[0]] = results[0]  # it has worked in place
 
     def translate(
-        self, step: OpWriter, op: Operation, operands: Sequence[OpInput | None]
-    ) -> Sequence[OpInput]:
+        self, step: OpWriter, op: Operation, variables: Variables
+    ) -> Sequence[OpInput | None]:
         if op.kind == "data":
             return [self.input(str(op.attrs["name"]), op.results[0])]
         if op.kind == PARAMETER:
+            if op.results[0].id in self.unsaved:
+                return [None]
             name = op.attrs["name"]
             attrs = {"value": self.weights[name]}
-            return self.builder.add("Constant", (), attrs, Origin(name, op.kind), [name]).outputs
-        if (translation := TRANSLATIONS.get(step.kind)) is None:
-            return _opaque(step, operands)
+            return step.builder.add("Constant", (), attrs, Origin(name, op.kind), [name]).outputs
+        if op.kind in CONTROL_FLOW:
+            return CONTROL_FLOW[op.kind](step, op, variables, self.block)
+        operands = [variables[number] for number in op.operands]
+        if (translation := TRANSLATIONS.get(step.kind)) is None or any(map(is_untyped, operands)):
+            return opaque(step, operands)
         attrs = {key: op.attrs[key] for key in _attributes_of(translation) if key in op.attrs}
         results = translation(step, *operands, **attrs)
         return results if isinstance(results, tuple) else [results]
@@ -131,15 +149,9 @@ def _attributes_of(translation: Translation) -> list[str]:
     return [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
 
 
-def _opaque(step: OpWriter, operands: Sequence[OpInput | None]) -> list[Value]:
-    """An op that we do not know cannot run. Analysis goes on from the types that Paddle stated."""
-    inputs = [x for item in operands for x in (item if isinstance(item, list) else [item])]
-    names = [""] * len(step.stated)
-    node = step.builder.add(f"paddle.{step.kind}", inputs, {}, step.origin, names)
-    results = []
-    for result, (_, dtype, shape) in zip(node.outputs[: step.wanted], step.stated, strict=False):
-        if shape is None or dtype == UNKNOWN_DTYPE:
-            step.refuse("this op")
-        sizes = [d if d >= 0 else step.Gather(step.Shape(result), [i]) for i, d in enumerate(shape)]
-        results.append(step.Reshape(step.Cast(result, to=dtype), step.vector(sizes), allowzero=1))
-    return results
+def _drop_unread_constants(graph: Graph) -> None:
+    read = {*graph.outputs, *(value for node in graph.nodes for value in node.reads())}
+    graph.nodes = [node for node in graph.nodes if node.op != "Constant" or node.output in read]
+    for node in graph.nodes:
+        for body in node.bodies.values():
+            _drop_unread_constants(body)

@@ -15,14 +15,15 @@ from symshape.base.errors import Error
 from symshape.formats.paddle.program import Stated
 from symshape.infer.builder import Builder
 from symshape.ir.dtypes import DType
-from symshape.ir.graph import Value
+from symshape.ir.graph import Graph, Value
 from symshape.ir.operands import elements
 from symshape.ir.requirements import Origin, Requirement
+from symshape.ir.types import TensorType
 from symshape.rewrite.writer import Writer
 from symshape.symbolic.dims import Cond
 
 OpInput: TypeAlias = Value | list[Value]  # a list is what Paddle's `combine` makes
-Translation: TypeAlias = Callable[..., OpInput | tuple[OpInput, ...]]
+Translation: TypeAlias = Callable[..., OpInput | tuple[OpInput | None, ...]]
 Function = TypeVar("Function", bound=Translation)
 
 TRANSLATIONS: dict[str, Translation] = {}
@@ -45,11 +46,19 @@ def translates(ops: str) -> Callable[[Function], Function]:
 class ProgramBuilder(Builder):
     """A builder that also keeps how Paddle's reshapes are being read: see `ops/reshape.py`."""
 
-    def __init__(self, name: str, follows_empty_reshapes: bool) -> None:
-        super().__init__(name)
+    def __init__(
+        self, name: str, follows_empty_reshapes: bool, outer: ProgramBuilder | None = None
+    ) -> None:
+        super().__init__(name, outer)
         self.follows_empty_reshapes = follows_empty_reshapes
         self.doubtful_reshapes = 0
-        self.reasons: set[str] = set()  # of the requirements that translations add
+        # Of the requirements that translations add.
+        self.reasons: set[str] = outer.reasons if outer else set()
+
+    def drop_inferred(self, graph: Graph) -> None:
+        """Keep the requirements of translations alone. Inference finds the others again."""
+        for part in (graph, *(body for node in graph.walk() for body in node.bodies.values())):
+            part.requirements = [r for r in part.requirements if r.reason in self.reasons]
 
 
 class OpWriter(Writer[ProgramBuilder]):
@@ -78,6 +87,38 @@ class OpWriter(Writer[ProgramBuilder]):
         """The translation gives Paddle's result only if `condition` holds. A run checks it."""
         self.builder.reasons.add(reason)
         self.builder.require(Requirement(condition, self.origin, reason, kind="exactness"))
+
+    def require(self, condition: Cond, reason: str) -> None:
+        """Paddle's kernel fails unless `condition` holds, which no node of ours asks for."""
+        self.builder.reasons.add(reason)
+        self.builder.require(Requirement(condition, self.origin, reason))
+
+    def nested(self, name: str) -> OpWriter:
+        """A writer for a body, which `with_bodies` then takes."""
+        builder = ProgramBuilder(name, self.builder.follows_empty_reshapes, self.builder)
+        return OpWriter(builder, self.origin, self.kind, self.stated, self.wanted)
+
+    def loop_body(self) -> OpWriter:
+        """A nested writer that has a Loop's first two inputs: the trip and the condition."""
+        inside = self.nested("body")
+        for dtype in ("int64", "bool"):
+            inside.builder.input("", TensorType(dtype, ()))
+        return inside
+
+    def with_bodies(
+        self, op: str, operands: Sequence[Value | None], **bodies: tuple[OpWriter, Sequence[Value]]
+    ) -> tuple[Value, ...]:
+        """Add an If or a Loop. Each body is its writer and its results."""
+        graphs = {}
+        for key, (inside, results) in bodies.items():
+            graph = graphs[key] = inside.builder.graph
+            for result in results:
+                inside.builder.output(result, result.name)
+            inside.builder.drop_inferred(graph)
+            self.builder.doubtful_reshapes += inside.builder.doubtful_reshapes
+            self.builder.copies.update((value, value) for value in graph.captures())
+        names = [""] * (len(results) - (op == "Loop"))
+        return self.builder.add(op, operands, {}, self.origin, names, graphs).outputs
 
     def axis(self, axis: int, x: Value, added: int = 0) -> int:
         """An axis of `x`, or of `x` with `added` more axes, counted from the front."""
@@ -109,6 +150,10 @@ class OpWriter(Writer[ProgramBuilder]):
 
     def flat(self, x: Value) -> Value:
         return x if len(x.dims) == 1 else self.Reshape(x, [-1])
+
+    def places(self, count: Value) -> Value:
+        """0, 1 and so on, as many as a tensor of one element says."""
+        return self.Range(0, self.as_scalar(count, "int64"), 1)
 
     def item(self, vector: Value, index: int) -> Value:
         """One element of a vector, as a vector."""

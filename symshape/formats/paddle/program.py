@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,11 +29,17 @@ _NOT_FINITE = {"NaN": math.nan, "INF": math.inf, "-INF": -math.inf}
 
 
 class Stated(NamedTuple):
-    """A result as the file states it. A dim of -1 is dynamic; a list of tensors has no shape."""
+    """A result as the file states it. A dim of -1 is dynamic; only a tensor has a shape.
+
+    `items` are those of a list of tensors, whose length is fixed, and `held` stands for
+    any item of a tensor array.
+    """
 
     id: int
     dtype: DType
     shape: tuple[int, ...] | None
+    items: tuple[Stated, ...] | None = None
+    held: Stated | None = None
 
 
 class Operation(NamedTuple):
@@ -42,6 +49,22 @@ class Operation(NamedTuple):
     operands: tuple[int, ...]
     results: tuple[Stated, ...]
     attrs: dict[str, Any]
+    blocks: tuple[Block, ...] = ()
+
+
+class Block(NamedTuple):
+    """A branch or the body of a loop. It reads the values around it, and ends in a `2.yield`."""
+
+    arguments: tuple[Stated, ...]
+    operations: tuple[Operation, ...]
+
+
+def walk(operations: Iterable[Operation]) -> Iterator[Operation]:
+    """Every op, those in blocks included."""
+    for op in operations:
+        yield op
+        for block in op.blocks:
+            yield from walk(block.operations)
 
 
 def read_program(path: Path) -> list[Operation]:
@@ -75,7 +98,7 @@ def _checked(value: Any, kind: type[Kind]) -> Kind:
     return value
 
 
-def _operation(op: Any) -> Operation:
+def _operation(op: Any, nesting: int = 0) -> Operation:
     kind = _checked(op["#"], str)
     if kind == "p":
         return Operation(PARAMETER, (), (_result(op["O"]),), {"name": _checked(op["A"][3], str)})
@@ -84,13 +107,33 @@ def _operation(op: Any) -> Operation:
         tuple(_checked(operand["%"], int) for operand in op["I"]),
         tuple(map(_result, op["O"])),
         {_checked(entry["N"], str): _attribute(entry["AT"]) for entry in op["A"]},
+        tuple(_block(region["blocks"], nesting + 1) for region in op.get("regions", ())),
     )
 
 
+def _block(blocks: Any, nesting: int) -> Block:
+    if nesting > limits.NESTING:
+        raise LimitError(f"blocks are nested deeper than the limit of {limits.NESTING}")
+    (block,) = blocks or [{"args": [], "ops": []}]
+    arguments = tuple(_stated(_checked(entry["#"], int), entry["TT"]) for entry in block["args"])
+    return Block(arguments, tuple(_operation(op, nesting) for op in block["ops"]))
+
+
 def _result(entry: Any) -> Stated:
-    number, type_ = _checked(entry["%"], int), _checked(entry["TT"], dict)
+    return _stated(_checked(entry["%"], int), entry["TT"])
+
+
+def _stated(number: int, type_: Any) -> Stated:
+    if type_["#"] == "0.t_vec":
+        return Stated(number, UNKNOWN_DTYPE, None, tuple(_stated(0, item) for item in type_["D"]))
+    if type_["#"] == "1.t_dense_tensor_array":
+        return Stated(number, UNKNOWN_DTYPE, None, held=_tensor(0, type_))
     if type_["#"] != "0.t_dtensor":
         return Stated(number, UNKNOWN_DTYPE, None)
+    return _tensor(number, type_)
+
+
+def _tensor(number: int, type_: Any) -> Stated:
     shape = tuple(_checked(dim, int) for dim in type_["D"][1])
     if len(shape) > limits.RANK or max(shape, default=0) >= 2**63:
         raise ValueError

@@ -44,7 +44,7 @@ def read_weights(program: Path, stated: Mapping[str, Stated]) -> dict[str, Tenso
         dtype = tensor_dtype_to_np_dtype(DTYPE_CODES[weights[name].dtype])
         return np.frombuffer(file.read(start, stop), dtype).reshape(weights[name].shape)
 
-    for name, (_, dtype, shape) in sorted(stated.items()):
+    for name, (_, dtype, shape, *_) in sorted(stated.items()):
         if dtype not in _PADDLE_CODES or shape is None or min(shape, default=0) < 0:
             raise Error(f"the weight {name!r} is not a tensor of a fixed shape and a known dtype")
         header = _header(dtype, shape)

@@ -324,6 +324,239 @@ def unknown_op(m, x):
 program(unknown_op, [], lambda: [nn.Conv1D(2, 3, 1)], x=["n", 2, 5])
 
 
+def assigned(x, index, value):
+    x = x * 1
+    x[index] = value
+    return x
+
+
+def assignments(m, x):
+    s, t, kept, ramp = np.s_, x.shape[1], x * 1, paddle.to_tensor([0, 2, -1])
+    before = kept + 1
+    kept[:, 1:] = 3
+    return (
+        *(assigned(x, s[:, -1], 2.5), assigned(x, s[..., ::2], x[..., 1::2])),
+        *(assigned(x, s[:, ::-1, 1], x[:, :, 0]), assigned(x, s[:, t - 1, 1:4], x[:, 0, :3])),
+        *(assigned(x, s[:, None, :, 4:0:-2], 1), assigned(x, s[:, 5:99], -1), before, kept),
+        *(assigned(x, s[:, :, 2], x[:, :1, 0]), assigned(x, s[:, :, ramp], x[..., :3])),
+        *(assigned(x, x > 0, 0.0), assigned(x, x[..., 0] > 0, paddle.arange(6.0))),
+        *(assigned(x, s[:, 0, -9::-1], 7), assigned(x.astype("int64"), s[:, 0], 2**40 + 1)),
+    )
+
+
+program(assignments, [{"n": 2, "t": 3}, {"n": 1, "t": 1}, {"n": 0, "t": 2}], x=["n", "t", 6])
+
+
+def scatters(m, x, rows, index):
+    index, ones = index % x.shape[0], paddle.ones([1])
+    pairs, wide = paddle.stack([index, index % 3], 1), (rows.abs() * 9).astype("int64") % x.shape[0]
+    ways = [(way, own) for way in ("add", "mul", "mean", "amax", "amin") for own in (True, False)]
+    return (
+        *(paddle.scatter(x, index, rows), paddle.scatter(x, index[:, None], rows, False)),
+        *(paddle.scatter(x, index[:1], rows), paddle.scatter_nd_add(x, pairs, rows[:, 0])),
+        paddle.scatter_nd_add(x, index[:, None].astype("int32"), rows),
+        paddle.index_put(x, (index, index % 3 - 3), rows[:, 1], True),
+        paddle.index_put(x, (index[:, None], paddle.to_tensor([0, 2])), ones),
+        paddle.index_put(x, (x > 0,), x.masked_select(x > 0) * 2),
+        paddle.index_put(x, (x[:, 0] > 0,), x[0], True),
+        paddle.put_along_axis(x, wide, rows, 0, broadcast=False),
+        paddle.put_along_axis((x * 9).astype("int64"), wide, wide - 7, 0, "mean", broadcast=False),
+        *[paddle.put_along_axis(x, wide, rows, 0, way, own, False) for way, own in ways],
+    )
+
+
+program(
+    scatters,
+    [{"n": 4, "k": 6}, {"n": 1, "k": 1}, {"n": 2, "k": 0}],
+    x=["n", 3],
+    rows=["k", 3],
+    index=["int64", "k"],
+)
+
+
+def assigned_empty(m, x):
+    return assigned(x, np.s_[:, 2], 1.0)
+
+
+program(assigned_empty, [{"n": 2, "t": 0}, {"n": 0, "t": 1}, {"n": 1, "t": 3}], x=["n", "t", 2])
+
+
+def series(m, x, k):
+    n, whole, flat = x.shape[0], x.round(), x.flatten()
+    return (
+        *paddle.meshgrid(x[:, 0], x.sum(0), flat),
+        *(x.repeat_interleave(2, 0), x.repeat_interleave(3), x.repeat_interleave(k % 3, 0)),
+        *(x.cumprod(0), x.cumprod(-1), (k + 1).cumprod(0)),
+        *(paddle.linspace(-1, 2, n), paddle.linspace(0, 10, 4, "int64"), paddle.linspace(3, 5, 1)),
+        *(*paddle.unique(k, True, True, True), paddle.unique(whole)),
+        *paddle.unique(k % 3, False, True, True, dtype="int32"),
+        *(paddle.atan2(whole, whole.flip(1)), paddle.atan2(k, k - 3)),
+        paddle.atan2(1 / whole, 1 / whole.flip(1)),
+    )
+
+
+program(series, [{"n": 7}, {"n": 1}], x=["n", 4], k=["int64", "n"])
+
+
+def patches(m, x):
+    signs = (x[0, 0, :, :2] > 0).astype("int64")
+    return (
+        *(F.unfold(x, 2), F.unfold(x, [2, 3], [2, 1], [1, 0, 2, 1], [1, 2])),
+        *paddle.unique(signs, True, True, True, 0),
+    )
+
+
+program(patches, [{"n": 2, "h": 6, "w": 5}, {"n": 1, "h": 3, "w": 4}], x=["n", 2, "h", "w"])
+
+
+def detection(m, x, corners, head, k):
+    ops, count = paddle.vision.ops, corners.shape[0]
+    boxes = paddle.concat([corners[:, :2], corners[:, :2] + corners[:, 2:].abs() + 1], 1) * 2
+    counts = paddle.stack([count // 3, count * 0, count - count // 3]).astype("int32")
+    offsets, sizes = x.tile([1, 4, 1, 1])[:, :, 1:, 1:], (k * 9 + 20).astype("int32")
+    return (
+        ops.roi_align(x, boxes, counts, 2),
+        ops.roi_align(x, boxes, counts, (1, 3), 0.5, 2, aligned=False),
+        *(ops.nms(boxes, 0.1), ops.nms(corners, 0.05), ops.nms(boxes, 0.2, corners[:, 3])),
+        *(m[0](x, offsets[:, :8]), m[1](x, offsets[..., ::2, :], offsets[:, :8, ::2].abs())),
+        *ops.yolo_box(head[:, :14], sizes, [10, 13, 16, 30], 2, 0.4, 8),
+        *ops.yolo_box(head, sizes, [4, 3, 6, 9], 2, 0.5, 16, False, None, 1.2, True, 0.4),
+    )
+
+
+program(
+    detection,
+    [{"h": 4, "w": 5, "r": 9, "n": 2}, {"h": 2, "w": 2, "r": 1, "n": 1}],
+    lambda: [
+        paddle.vision.ops.DeformConv2D(4, 2, 2),
+        paddle.vision.ops.DeformConv2D(4, 2, 2, (2, 1), deformable_groups=2, groups=2),
+    ],
+    x=[3, 4, "h", "w"],
+    corners=["r", 4],
+    head=["n", 16, "h", "h"],
+    k=["int64", "n", 2],
+)
+
+
+def recurrent(m, x, lengths):
+    lengths, start = lengths % (x.shape[1] + 1), x[:, :2, :2].mean(1).tile([2, 1, 1])
+    y, (h, c) = m[0](x)
+    masked, (last, cell) = m[1](x, (start, start * 2), lengths)
+    return y, h, c, masked, last, cell, *m[2](x, start, lengths), *m[3](x), *m[4](x, start)
+
+
+program(
+    recurrent,
+    [{"n": 6, "t": 3}, {"n": 1, "t": 1}],
+    lambda: [
+        nn.LSTM(3, 2, 2, "bidirect"),
+        nn.LSTM(3, 2, 1, "bidirect"),
+        nn.GRU(3, 2, 2),
+        nn.SimpleRNN(3, 2, 1, "bidirect", time_major=True),
+        nn.SimpleRNN(3, 2, 2, activation="relu"),
+    ],
+    x=["n", "t", 3],
+    lengths=["int64", "n"],
+)
+
+
+def cells(m, x, lengths):
+    y, (h, c) = m[0](x)
+    return y, h, c, *m[1](x, None, lengths % 4)
+
+
+program(
+    cells,
+    [{"n": 2, "t": 3}, {"n": 1, "t": 1}],
+    lambda: [nn.RNN(nn.LSTMCell(3, 2)), nn.RNN(nn.GRUCell(3, 2), is_reverse=True)],
+    x=["n", "t", 3],
+    lengths=["int64", "n"],
+)
+
+
+def branches(m, x):
+    y, z = x * 1, x * 2
+    y = y[:2] if x.shape[0] > 2 else paddle.concat([y, y])
+    if x.sum() > 0:
+        z[:, 0] = 5
+        if x.shape[0] == 1:
+            z = m[0](z)
+    return y, z
+
+
+def loops(m, x):
+    grown, total, parts, halved = x, paddle.zeros([3]), [], x.abs().sum()
+    for i in range(x.shape[0]):
+        grown = paddle.concat([grown, x[:1]])
+        if x[i, 0] > 0:
+            total = total + m[0](x[i])
+    for i in range(x.shape[0]):
+        parts.append(x[i] * 2)
+    while halved > 1:
+        halved = halved / 2
+    parts[0] = parts[-1] * 3
+    return grown, total, paddle.stack(parts, 1), paddle.concat(parts[:2]), halved
+
+
+def jumps(m, x):
+    total = paddle.zeros([3])
+    for i in range(x.shape[0]):
+        seen = x[: i + 1] * 2
+        if x[i, 0] < -0.5:
+            continue
+        total = total + x[i]
+        if total.sum() > 1:
+            break
+    if total.sum() > 1:
+        return seen + total
+    return seen
+
+
+def arrays(m, x):
+    tensor, at = paddle.tensor, lambda i: paddle.full([1], i, "int64")
+    items = tensor.create_array("float32", [x, x * 2, x * 3])
+    tensor.array_write(x + 1, at(1), items)
+    popped = paddle._pir_ops.array_pop(items, 0)
+    sums, i = tensor.create_array("float32"), at(0)
+    while i < x.shape[0]:
+        row = x.gather(i)
+        if i > 0:
+            row = row + tensor.array_read(sums, i - 1)
+        tensor.array_write(row, i, sums)
+        i = i + 1
+    first, length = tensor.array_read(items, at(0)), tensor.array_length(items)
+    return first, length, paddle.concat(items), popped, paddle.concat(sums)
+
+
+for function in (branches, loops, jumps, arrays):
+    program(function, [{"n": 4}, {"n": 1}, {"n": 2}], lambda: [nn.Linear(3, 3)], x=["n", 3])
+
+
+def draws(m, x):
+    n, p = x.shape[0], F.sigmoid(x)
+    return (
+        *(paddle.uniform([n, 2], min=2, max=5), paddle.normal(1.0, 3.0, [n]), paddle.randperm(9)),
+        *(paddle.randint(-2, 3, [n]), paddle.bernoulli(p), paddle.multinomial(p, 5, True)),
+        *(paddle.multinomial(p, 2), paddle.rand([n], "float64"), paddle.rand([n], "float64")),
+        *((x * 1).exponential_(2), paddle.randn_like(x), paddle.randint_like(x, 2)),
+        *(paddle.poisson(x), paddle.standard_gamma(x), paddle.binomial(paddle.full([1], 20), p)),
+        *(F.gumbel_softmax(x, hard=True), F.gumbel_softmax(x, 2.0), paddle._C_ops.dirichlet(x)),
+    )
+
+
+program(draws, [], x=["n", 3])
+
+
+def unknown_ops(m, x, y):
+    if x.sum() > 0:
+        x = paddle.logit(x)
+    parts = paddle._C_ops.check_finite_and_unscale_([x * 1, y * 1], paddle.ones([1]))[0]
+    return x * 2, parts[1].T, paddle.mode(y)[1] + 1, paddle.as_complex(y).real()
+
+
+program(unknown_ops, [], x=["n", 2], y=["k", 2])
+
+
 class Model(nn.Layer):
     def __init__(self, function, layers):
         super().__init__()
@@ -360,7 +593,8 @@ def write(name, function, layers, inputs, sizes):
         results = saved(*map(paddle.to_tensor, feed.values()))
         for column, result in enumerate(results if isinstance(results, list) else [results]):
             arrays[f"{index}/out/{column:02}"] = result.numpy()
-    np.savez_compressed(HERE / f"{name}.npz", **arrays)
+    if sizes:
+        np.savez_compressed(HERE / f"{name}.npz", **arrays)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
 from symshape.ir.graph import Value
+from symshape.symbolic import dims as d
 
 
 def onnx_pads(paddings: Sequence[int], algorithm: str, count: int) -> list[int]:
@@ -38,6 +40,50 @@ def conv(
     return w.channels_first(
         x, data_format, lambda x: w.Conv(x, weight, strides=strides, group=groups, **window)
     )
+
+
+@translates("deformable_conv")
+def deformable_conv(
+    w: OpWriter,
+    x: Value,
+    offsets: Value,
+    weight: Value,
+    mask: Value | None,
+    *,
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    dilations: Sequence[int],
+    deformable_groups: int,
+    groups: int,
+) -> Value:
+    window = {"strides": strides, "dilations": dilations, "pads": [*paddings] * 2}
+    return w.DeformConv(
+        x, weight, offsets, None, mask, **window, group=groups, offset_group=deformable_groups
+    )
+
+
+@translates("unfold")
+def unfold(
+    w: OpWriter,
+    x: Value,
+    *,
+    kernel_sizes: Sequence[int],
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    dilations: Sequence[int],
+) -> Value:
+    """A column for each window. As in a pool, an axis that is a little too short still has one."""
+    counts = []
+    for index in (1, 0):
+        axis, stride, before, after = index + 2, strides[index], *paddings[index::2]
+        taps = [tap * dilations[index] for tap in range(kernel_sizes[index])]
+        least = taps[-1] + 1 - before - after
+        w.require(d.gt(x.dims[axis], least - stride), "the image must be as large as a window")
+        counts.append(w.Add(w.Div(w.Max(w.Sub(w.size(x, axis), least), 0), stride), 1))
+        places = w.Add(w.Unsqueeze(w.vector(taps), [1]), w.Mul(w.places(counts[-1]), stride))
+        x = w.Gather(w.Pad(x, [before, after + stride - 1], None, [axis]), places, axis=axis)
+    shape = [w.size(x, 0), w.Mul(w.size(x, 1), math.prod(kernel_sizes)), w.Mul(*counts)]
+    return w.Reshape(w.Transpose(x, perm=[0, 1, 2, 4, 3, 5]), w.vector(shape), allowzero=1)
 
 
 @translates("conv2d_transpose conv3d_transpose depthwise_conv2d_transpose")

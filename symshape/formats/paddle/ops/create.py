@@ -24,7 +24,9 @@ def _filled(w: OpWriter, value: Value, shape: Value) -> Value:
 
 @translates("full")
 def full(w: OpWriter, *, shape: Sequence[int], value: float) -> Value:
-    return _filled(w, w.number(value, w.dtype), w.vector(shape))
+    # A variable that a block may leave undefined starts as a scalar, with its later type stated.
+    sizes = shape or [1 if dim < 0 else dim for dim in w.stated[0].shape or ()]
+    return _filled(w, w.number(value, w.dtype), w.vector(sizes))
 
 
 @translates("full_with_tensor")
@@ -65,6 +67,27 @@ def assign_value(w: OpWriter, *_: Value, shape: Sequence[int], values: Sequence[
 @translates("arange")
 def arange(w: OpWriter, start: Value, end: Value, step: Value) -> Value:
     return w.Range(*(w.as_scalar(x, w.dtype) for x in (start, end, step)))
+
+
+@translates("linspace")
+def linspace(w: OpWriter, start: Value, stop: Value, count: Value) -> Value:
+    """The second half counts back from the end, so that both ends are exact."""
+    places, number = w.places(count), w.as_scalar(count, "int64")
+    first, last = (w.as_scalar(end, w.dtype) for end in (start, stop))
+    gaps = w.cast(w.Max(w.Sub(number, 1), 1), "float64")
+    step, at = w.Div(w.cast(w.Sub(last, first), "float64"), gaps), w.cast(places, "float64")
+    rising = w.Add(w.cast(first, "float64"), w.Mul(step, at))
+    falling = w.Sub(w.cast(last, "float64"), w.Mul(step, w.Sub(gaps, at)))
+    return w.cast(w.Where(w.Less(places, w.Max(w.Div(number, 2), 1)), rising, falling), w.dtype)
+
+
+@translates("sequence_mask")
+def sequence_mask(w: OpWriter, lengths: Value, most: Value) -> Value:
+    """A negative `most` stands for the greatest length."""
+    lengths = w.cast(lengths, "int64")
+    if (w.numbers(most) or [0])[0] < 0:
+        most = w.ReduceMax(lengths, keepdims=0)
+    return w.cast(w.Less(w.places(most), w.Unsqueeze(lengths, [-1])), w.dtype)
 
 
 @translates("shape64")

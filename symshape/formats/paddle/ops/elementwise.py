@@ -64,6 +64,16 @@ def unchanged(w: OpWriter, x: Value) -> Value:
     return w.refuse("a complex operand") if w.kind == "conj" and x.dtype.kind == "complex" else x
 
 
+@translates("assign_out")
+def assign_out(w: OpWriter, x: Value, _replaced: Value) -> Value:
+    return x
+
+
+@translates("increment")
+def increment(w: OpWriter, x: Value, *, value: float) -> Value:
+    return w.Add(x, w.number(value, x.dtype))
+
+
 @translates("cast")
 def cast(w: OpWriter, x: Value) -> Value:
     return w.cast(x, w.dtype)
@@ -110,6 +120,20 @@ def floor_divide(w: OpWriter, x: Value, y: Value) -> Value:
 
 def _signs_differ(w: OpWriter, x: Value, y: Value) -> Value:
     return w.Less(w.Mul(w.Sign(x), w.Sign(y)), 0)
+
+
+@translates("atan2")
+def atan2(w: OpWriter, y: Value, x: Value) -> Value:
+    """As in C, the signs of zeros count, and two infinities make a diagonal."""
+
+    def is_negative(value: Value) -> Value:
+        return w.Less(w.Add(value, w.Reciprocal(value)), 0)
+
+    y, x = (value if value.dtype == "float64" else w.cast(value, "float32") for value in (y, x))
+    rise, run = w.Abs(y), w.Abs(x)
+    angle = w.Atan(w.Where(w.Equal(rise, run), w.Sign(rise), w.Div(rise, run)))
+    angle = w.Where(is_negative(x), w.Sub(math.pi, angle), angle)
+    return w.cast(w.Where(is_negative(y), w.Neg(angle), angle), w.dtype)
 
 
 @translates("clip")

@@ -73,6 +73,21 @@ def index_select(w: OpWriter, x: Value, index: Value, *, axis: int) -> Value:
     return w.Gather(x, w.flat(index), axis=axis)
 
 
+def owners(w: OpWriter, counts: Value, total: Value) -> Value:
+    """`counts[0]` zeros, `counts[1]` ones and so on: `total` numbers in all."""
+    counts, zeros = w.cast(counts, "int64"), w.Mul(w.Concat(w.places(total), [0], axis=0), 0)
+    ends = w.Min(w.CumSum(counts, 0), w.as_scalar(total, "int64"))
+    ends = w.Where(w.Less(counts, 0), _END, ends)  # out of range, so that the run fails
+    steps = w.ScatterElements(zeros, ends, w.Expand(1, w.Shape(ends)), reduction="add")
+    return w.Slice(w.CumSum(steps, 0), [0], [-1])
+
+
+@translates("repeat_interleave_with_tensor_index")
+def repeat_each(w: OpWriter, x: Value, repeats: Value, *, axis: int) -> Value:
+    counts = w.Reshape(w.cast(repeats, "int64"), w.size(x, axis), allowzero=1)
+    return w.Gather(x, owners(w, counts, w.ReduceSum(counts, keepdims=0)), axis=axis)
+
+
 @translates("gather_nd")
 def gather_nd(w: OpWriter, x: Value, index: Value) -> Value:
     return w.GatherND(x, w.cast(index, "int64"))

@@ -109,6 +109,24 @@ def tile(w: OpWriter, x: Value, repeats: OpInput) -> Value:
     return w.Tile(x, w.vector([*[1] * -missing, counts]))
 
 
+@translates("meshgrid")
+def meshgrid(w: OpWriter, parts: list[Value]) -> list[Value]:
+    lines = list(map(w.flat, parts))
+    shape, grids = w.vector([w.size(line, 0) for line in lines]), []
+    for axis, line in enumerate(lines):
+        later = list(range(1, len(lines) - axis))
+        grids.append(w.Expand(w.Unsqueeze(line, later) if later else line, shape))
+    return grids
+
+
+@translates("repeat_interleave")
+def repeat_interleave(w: OpWriter, x: Value, *, repeats: int, axis: int) -> Value:
+    axis, sizes = w.axis(axis, x), [w.size(x, axis) for axis in range(len(x.dims))]
+    copies = w.Expand(w.Unsqueeze(x, [axis + 1]), [repeats, *[1] * (len(sizes) - axis - 1)])
+    sizes[axis] = w.Mul(sizes[axis], repeats)
+    return w.Reshape(copies, w.vector(sizes), allowzero=1)
+
+
 @translates("expand")
 def expand(w: OpWriter, x: Value, shape: OpInput) -> Value:
     """A -1 keeps the operand's dim, as a 1 does when broadcasting."""
@@ -120,6 +138,12 @@ def expand(w: OpWriter, x: Value, shape: OpInput) -> Value:
 @translates("expand_as")
 def expand_as(w: OpWriter, x: Value, like: Value | None, *, target_shape: Sequence[int]) -> Value:
     return w.Expand(x, w.Shape(like) if like else w.vector(target_shape))
+
+
+@translates("broadcast_tensors")
+def broadcast_tensors(w: OpWriter, parts: list[Value]) -> list[Value]:
+    shape = w.Shape(reduce(lambda a, b: w.Expand(a, w.Shape(b)), parts))
+    return [w.Expand(part, shape) for part in parts]
 
 
 @translates("pad")

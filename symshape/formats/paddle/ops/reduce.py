@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
-from symshape.ir.dtypes import BOOL
+from symshape.ir.dtypes import BOOL, UNKNOWN_DTYPE
 from symshape.ir.graph import Value
 
 _REDUCTIONS = {
@@ -74,6 +74,28 @@ def cumsum(
     (along,) = [0] if flatten else w.integers(axis, "an axis")
     x = w.cast(w.flat(x) if flatten else x, w.dtype)
     return w.CumSum(x, along, exclusive=int(exclusive), reverse=int(reverse))
+
+
+@translates("cumprod")
+def cumprod(
+    w: OpWriter, x: Value, *, dim: int, exclusive: bool = False, reverse: bool = False
+) -> Value:
+    if not x.dims:
+        return w.number(1, x.dtype) if exclusive else x
+    return w.CumProd(x, w.axis(dim, x), exclusive=int(exclusive), reverse=int(reverse))
+
+
+@translates("unique")
+def unique(
+    w: OpWriter, x: Value, *, axis: Sequence[int], dtype: str, is_sorted: bool
+) -> tuple[Value, ...]:
+    along = w.axis(axis[0], x) if axis else None
+    values, *places = w.results(
+        4, "Unique", x if axis else w.flat(x), axis=along, sorted=int(is_sorted)
+    )
+    # The file states float32 for some of the results, whatever a run gives.
+    w.stated = [stated._replace(dtype=UNKNOWN_DTYPE) for stated in w.stated]
+    return values, *(w.cast(part, dtype) for part in places)
 
 
 @translates("topk")
