@@ -23,7 +23,7 @@ from symshape.dsl.tracing import Function, Leaf
 from symshape.dsl.trees import Structure
 from symshape.dsl.value import Value
 from symshape.infer.forward import assumed
-from symshape.infer.guesses import Guesses, holds
+from symshape.infer.guesses import Guesses, holds, is_plain_equality
 from symshape.runtime.inputs import gpu_of
 from symshape.runtime.program import Program
 from symshape.symbolic.dims import Symbol
@@ -74,11 +74,16 @@ def jit(
     """
     compiled = functools.partial(compile, backend=backend, threads=threads)
 
+    def on_demand(function: Function) -> Function:
+        if not (isinstance(dtype, str) and dtype == "float32"):
+            raise Error("dtype goes with shapes: without them, the arguments tell their dtypes")
+        return _on_demand(function, compiled, assume)
+
     def decorate(function: Function) -> Any:
         if not callable(function):
             raise Error(f"jit compiles a function, not {function!r:.60}")
         if not shapes and inspect.signature(function).parameters:
-            return _on_demand(function, compiled, assume)
+            return on_demand(function)
         graph, convention = _trace(function, shapes, dtype, assume)
         program = compiled(graph)
         program._convention = convention
@@ -87,7 +92,7 @@ def jit(
     if shapes and callable(shapes[0]) and not isinstance(shapes[0], sympy.Basic):
         if len(shapes) > 1:
             raise Error("jit takes shapes or a function, as in jit([batch, 128])(function)")
-        return _on_demand(shapes[0], compiled, assume)
+        return on_demand(shapes[0])
     return decorate
 
 
@@ -220,6 +225,9 @@ class _Version:
         for requirement in draft.graph.requirements if guesses.made else ():
             if holds(requirement.condition, guesses.sizes) is False:  # not worth compiling for
                 raise requirement.violation(guesses.sizes)
+        if guesses.made:
+            # Each equality makes the prover look again at the facts before it, in every pass.
+            draft.graph.requirements.sort(key=lambda r: not is_plain_equality(r.condition))
         self._program = compiled(graph)
 
     def run(self, arrays: Sequence[Any]) -> Any:

@@ -43,3 +43,9 @@ def holds(condition: Cond, sizes: Mapping[Symbol, int]) -> bool | None:
         if isinstance(truth := d.substitute(condition, sizes), bool):
             return truth
     return None
+
+
+def is_plain_equality(condition: Cond) -> bool:
+    """Whether it says that two symbols are equal, or that one is 1."""
+    symbols = [*d.symbols_in(condition), 1]
+    return len(symbols) in (2, 3) and condition == d.eq(*symbols[:2])

@@ -154,6 +154,7 @@ double = ss.trace(lambda x: 2 * x, ["n", 2])
         (lambda: jit(lambda x: None)(ones(1)), "returns nothing"),
         (lambda: jit(lambda x: x)(ones(1), ones(1)), "do not fit"),
         (lambda: ss.jit(abs, [3]), "shapes or a function"),
+        (lambda: ss.jit(abs, dtype=int), "dtype goes with shapes"),
         (lambda: ss.jit(None)(lambda x: x), "a size for each axis"),
         (lambda: ss.jit(["n"], assume="m > 0")(lambda x: x), "'m'"),
         (lambda: ss.trace(lambda x: x, {"a": [1]}, dtype=[{"b": int}]), "nested as the shapes"),
