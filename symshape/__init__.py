@@ -24,10 +24,12 @@ if TYPE_CHECKING:
         positive, pow, remainder, round, sign, square, subtract, trunc,
     )
     from symshape.dsl.functions.create import (
-        arange, asarray, astype, eye, full, full_like, linspace, meshgrid, ones, ones_like, tril,
-        triu, zeros, zeros_like,
+        arange, asarray, astype, eye, full, full_like, linspace, meshgrid, one_hot, ones, ones_like,
+        tril, triu, zeros, zeros_like,
     )
-    from symshape.dsl.functions.image import avg_pool, conv, grid_sample, max_pool
+    from symshape.dsl.functions.image import (
+        avg_pool, conv, conv_transpose, grid_sample, max_pool, resize,
+    )
     from symshape.dsl.functions.index import scatter_add, take, take_along_axis
     from symshape.dsl.functions.layout import (
         broadcast_arrays, broadcast_to, concat, expand_dims, flip, matrix_transpose, moveaxis, pad,
@@ -104,6 +106,7 @@ __all__ = [
     "concat",
     "cond",
     "conv",
+    "conv_transpose",
     "cos",
     "cosh",
     "count_nonzero",
@@ -166,6 +169,7 @@ __all__ = [
     "negative",
     "nonzero",
     "not_equal",
+    "one_hot",
     "ones",
     "ones_like",
     "pad",
@@ -181,6 +185,7 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "resize",
     "rewrite",
     "rms_norm",
     "roll",

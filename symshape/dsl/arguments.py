@@ -19,6 +19,24 @@ ShapeLike: TypeAlias = Dim | Sequence[Dim]
 DTypeLike: TypeAlias = str | type | np.dtype[Any]
 
 
+class SizeSource:
+    """What may stand for sizes though it is no formula: a value such as `minimum(5, n)`."""
+
+    __slots__ = ()
+
+    def _formulas(self) -> Dim | list[Dim] | None:
+        """The formula of a scalar or of each element of a vector, unless they depend on data."""
+        raise NotImplementedError
+
+
+def _resolved(sizes: Any) -> Any:
+    if not isinstance(sizes, SizeSource):
+        return sizes
+    if (formulas := sizes._formulas()) is None:
+        raise Error(f"{sizes!r} is not a size: it must be an integer computed from sizes alone")
+    return formulas
+
+
 def listed(items: Any) -> list[Any]:
     """One item, or a sequence of them."""
     if isinstance(items, np.ndarray):
@@ -39,14 +57,14 @@ def as_flag(value: Any, what: str) -> bool:
 
 
 def as_dim(value: Any) -> Dim:
-    dim = d.normalize(value)
+    dim = d.normalize(_resolved(value))
     if isinstance(value, bool) or d.is_condition(dim):
         raise Error(f"{value} is a condition, not a size")
     return dim
 
 
 def as_shape(shape: Any) -> Shape:
-    return tuple(map(as_dim, listed(shape)))
+    return tuple(map(as_dim, listed(_resolved(shape))))
 
 
 def as_declared(size: Any) -> Dim | None:

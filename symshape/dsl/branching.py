@@ -17,11 +17,12 @@ from symshape.dsl.draft import Draft
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
-_ADVICE = "To choose when the program runs, pass the comparison to where()"
+_ADVICE = "To choose when the program runs, pass the comparison to where() or cond()"
+_EXTREMES = "In place of Python's max and min, write ss.maximum(n, 1) or ss.minimum(n, 1)"
 
 
 class UndecidedError(Error, TypeError):
-    """Python needs an order of sizes that only a run knows. sympy raises TypeError for this."""
+    """Python needs what only a run knows. sympy and NumPy expect a TypeError for this."""
 
 
 def is_comparison(x: Any) -> bool:
@@ -49,11 +50,20 @@ def decided(comparison: sympy.Basic, draft: Draft | None) -> bool:
     equalities = comparison.atoms(sympy.Eq, sympy.Ne)
     usual = comparison.xreplace({part: isinstance(part, sympy.Ne) for part in equalities})
     if not isinstance(usual, bool | BooleanAtom):
-        raise UndecidedError(f"{problem}. {_ADVICE}")
+        raise UndecidedError(f"{problem}. {_ADVICE}. {_EXTREMES}")
     if _package(frame) != "sympy":  # which does mean the spelling
         notice = f"{problem}. It is taken as {usual} at every size. {_ADVICE}"
         warnings.warn(notice, Notice, stacklevel=level)
     return bool(usual)
+
+
+def needs_number(subject: object) -> UndecidedError:
+    """The error for `range(n)`, `int(n)` and `math.sqrt(n)`."""
+    return UndecidedError(
+        f"{line_of(_asker()[0])}: Python needs {subject} as a number, which only a run can tell. "
+        "In place of range(n), write ss.arange(n), or loop with ss.scan. "
+        "In arithmetic, use it as it is, as in n ** 0.5"
+    )
 
 
 def check_set_lookup(formula: sympy.Basic, draft: Draft | None, frame: FrameType) -> None:

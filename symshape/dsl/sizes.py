@@ -16,7 +16,13 @@ from typing import Any, Self
 import numpy as np
 import sympy
 
-from symshape.dsl.branching import as_formula, check_set_lookup, decided, is_comparison
+from symshape.dsl.branching import (
+    as_formula,
+    check_set_lookup,
+    decided,
+    is_comparison,
+    needs_number,
+)
 from symshape.dsl.draft import Draft
 from symshape.dsl.registry import OPERATIONS
 from symshape.symbolic import dims as d
@@ -139,11 +145,15 @@ class Size:
         condition = formula if is_comparison(formula) else sympy.Ne(formula, 0, evaluate=False)
         return decided(condition, self._draft)
 
-    def __int__(self) -> int:
-        return int(bool(self) if is_comparison(self) else self._formula)
+    def __index__(self) -> int:
+        if is_comparison(self):
+            return int(bool(self))
+        raise needs_number(self)
 
     def __float__(self) -> float:
-        return float(bool(self) if is_comparison(self) else self._formula)
+        return float(self.__index__())
+
+    __int__ = __index__
 
     def __neg__(self) -> Any:
         return 0 - self

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
 import sympy
 
 from symshape.base.errors import Error, ShapeError
-from symshape.dsl.arguments import DTypeLike, ShapeLike
+from symshape.dsl.arguments import DTypeLike, ShapeLike, SizeSource
+from symshape.dsl.branching import UndecidedError, needs_number
 from symshape.dsl.draft import Draft
 from symshape.dsl.node import Node
 from symshape.dsl.registry import OPERATIONS
@@ -40,7 +43,12 @@ def _reflected(function: str) -> Operator:
     return lambda self, other: _call(function, other, self)
 
 
-class _DTypeName(str):
+def _method(function: Callable[..., Any]) -> Callable[..., Value]:
+    """A method with the arguments of NumPy's function, which hands the call back to the value."""
+    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+
+
+class DTypeName(str):
     """The name of a dtype, which also equals NumPy's own spellings of it, such as `np.float32`."""
 
     __slots__ = ()
@@ -58,11 +66,35 @@ class _DTypeName(str):
         return not self == other
 
 
-class Value:
+@dataclass(frozen=True, eq=False)
+class At:
+    """`x.at[key]`, whose methods give a copy of `x` that is changed at those places."""
+
+    _value: Value
+    _key: Any = ()
+
+    def __getitem__(self, key: Any) -> At:
+        if not isinstance(self._key, tuple) or self._key:
+            raise Error("at takes one index: write x.at[i, j]")
+        return At(self._value, key)
+
+    def set(self, values: Operand, /) -> Value:
+        return _call("at", self._value, self._key, values, "none")
+
+    def add(self, values: Operand, /) -> Value:
+        return _call("at", self._value, self._key, values, "add")
+
+    def min(self, values: Operand, /) -> Value:
+        return _call("at", self._value, self._key, values, "min")
+
+    def max(self, values: Operand, /) -> Value:
+        return _call("at", self._value, self._key, values, "max")
+
+
+class Value(SizeSource):
     """A tensor of a graph: a dtype and a symbolic shape, with NumPy's operators and indexing."""
 
     __slots__ = ("__weakref__", "_draft", "_ir")
-    __array_ufunc__ = None  # so that `array + value` comes here
 
     _draft: Draft
     _ir: ir.Value
@@ -91,10 +123,19 @@ class Value:
     def _size(self) -> Dim:
         return d.prod(self._shape)
 
+    def _formulas(self) -> Dim | list[Dim] | None:
+        here = _call("asarray", self)  # brings what it requires into the graph that uses it
+        type_ = here._draft.type_of(here._ir)
+        if not isinstance(type_, TensorType) or not type_.dtype.is_integer or self.ndim > 1:
+            return None
+        if type_.contents is None or any(x is None for x in type_.contents.flat):
+            return None
+        return cast("Dim | list[Dim]", type_.contents.tolist())
+
     @property
     def dtype(self) -> str:
         """The name of the dtype, such as "float32". It also equals `np.float32`."""
-        return _DTypeName(self._ir.dtype)
+        return DTypeName(self._ir.dtype)
 
     @property
     def shape(self) -> Shape:
@@ -150,6 +191,20 @@ class Value:
         """The last two axes swapped."""
         return _call("matrix_transpose", self)
 
+    @property
+    def at(self) -> At:
+        """`x.at[index].set(y)` is a copy with `y` at those places. Also `add`, `min` and `max`."""
+        return At(self)
+
+    @property
+    def device(self) -> str:
+        """Always "cpu", for the array API. `compile` chooses where a graph runs."""
+        return "cpu"
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Value:
+        """The value itself, for the array API."""
+        return cast(Value, self.__array_namespace__().asarray(self, device=device))
+
     def astype(self, dtype: DTypeLike) -> Value:
         """The value in another dtype."""
         return _call("astype", self, dtype)
@@ -157,6 +212,17 @@ class Value:
     def reshape(self, *shape: ShapeLike) -> Value:
         """The value in another shape, given as one sequence or as separate sizes."""
         return _call("reshape", self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Value:
+        """The axes reversed, or in an order given as one sequence or as separate axes."""
+        return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
+
+    sum, prod, mean, var, std = map(_method, (np.sum, np.prod, np.mean, np.var, np.std))
+    max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
+    any, all, cumsum, cumprod = map(_method, (np.any, np.all, np.cumsum, np.cumprod))
+    ravel, flatten, squeeze, swapaxes = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes))
+    clip, round, dot, copy = map(_method, (np.clip, np.round, np.dot, np.copy))
+    take, repeat, argsort, nonzero = map(_method, (np.take, np.repeat, np.argsort, np.nonzero))
 
     __add__, __radd__ = _binary("add"), _reflected("add")
     __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")
@@ -181,15 +247,35 @@ class Value:
     def __getitem__(self, key: Any) -> Value:
         return _call("index", self, key)
 
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError(f"{self!r} has no axes, so it has no len()")
+        if not isinstance(rows := self._shape[0], int):
+            raise UndecidedError(f"len() of {self!r} is known only to a run: write x.shape[0]")
+        return rows
+
     def __iter__(self) -> Iterator[Value]:
         rows: tuple[Value, ...] = OPERATIONS["unstack"](self)
         return iter(rows)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise Error("a value cannot be changed in place: use where() or scatter_add()")
+        raise Error("a value cannot be changed in place: write x = x.at[index].set(y)")
 
     def __bool__(self) -> NoReturn:
-        raise Error(f"{self!r} has no elements until its graph runs: choose with where()")
+        raise Error(f"{self!r} has no elements until its graph runs: choose with where() or cond()")
+
+    def __index__(self) -> NoReturn:
+        raise needs_number(repr(self))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return OPERATIONS["call_numpy"](function, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return OPERATIONS["call_numpy"](function, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        return cast(ModuleType, OPERATIONS["array_namespace"](api_version))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise Error(f"{self!r} has no elements until its graph runs: use symshape's functions")

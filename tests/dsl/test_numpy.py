@@ -115,6 +115,32 @@ xp.tensordot(t, z, axes=([2], [1])); xp.einsum('ab,bc->ca', x, z), xp.einsum('a.
 xp.softmax(x), xp.log_softmax(x, axis=0), xp.swiglu(x, y), xp.swiglu(xp.concat([x, y], axis=1))
 xp.layer_norm(x, v, v), xp.layer_norm(t, axis=1), xp.rms_norm(x, v)
 """
+UPDATES = """
+at(x)[0].set(v); at(x)[:, -1].add(u); at(x)[1:, ::2].set(7), at(x)[::-1].max(v), at(x)[...].min(y)
+at(x)[k].set(z.T); at(x)[k].add(z.T), at(x)[k].max(z.T), at(x)[k].min(0); at(t)[k, :, k].set(v)
+at(x)[m].set(0), at(x)[u > 0].add(s), at(x)[m].max(0), at(x)[m].set(y[m]), at(x)[:, n].add(1)
+at(m)[:, j].add(n), at(q)[j].add(200), at(i)[:, j].set(2.5); at(s)[()].set(1), at(s)[None].add(s)
+"""
+HABITS = """
+x.sum(), x.sum(1, 'float64'), x.prod(0), i.mean(axis=0, keepdims=True), x.var(1, ddof=1), x.std()
+x.max(1), x.argmin(0), np.amin(x), np.maximum.reduce(x); m.any(0), m.all(), x.cumsum(), i.cumprod(1)
+t.transpose(), t.transpose(1, 0, 2), t.transpose((2, 0, 1)), t.swapaxes(0, -1), x.ravel(), s.squeeze()
+x.flatten(), x.copy(), x.clip(0), x.clip(max=v), x.round(), x.dot(z), i.argsort(stable=True)
+np.exp(x), np.arctan2(x, v), np.abs(i), np.power(x, 2), np.invert(m), np.add.reduce(x), np.sum(x, 0)
+np.concatenate([x, y], 1), np.stack([x, y], 1), np.hstack([u, v, s]), np.vstack([x, v]), np.flip(x)
+np.where(m, x, 0), *np.where(m), np.diff(x, 2, 0), np.diff(x, prepend=0), np.sort(x, None)
+np.dot(x, t), np.dot(s, x), np.outer(x, w), np.einsum('ab->b', x), np.linalg.norm(x, axis=0)
+np.zeros_like(x, 'int8'), np.full_like(x, 2), np.take(x, [], 1), np.pad(x, 1), np.unique(i)
+np.zeros(2) + len(xp.stack([x, y])), xp.zeros(np.shape(x)), xp.asarray(np.size(x) + np.ndim(x))
+xp.repeat(x, abs(j), axis=1); xp.repeat(x, j, axis=1); xp.repeat(u, [2, 0, 1]); xp.repeat(u, q[:1] % 3)
+xp.repeat(u, xp.sum(n)); x.repeat([2], 0); xp.repeat(xp.stack([u, u]), [a, 2], axis=0)
+xp.one_hot(i, 2), xp.one_hot(j, c, dtype='bool', axis=0), xp.one_hot(q, 300)
+xp.zeros((xp.minimum(2, a), b)), x[: xp.minimum(2, a)], xp.tile(u, xp.maximum(b, 1)), xp.eye(xp.abs(b - 2))
+xp.reshape(x, xp.asarray([b, a])), xp.roll(u, xp.minimum(b, 2) - 1), xp.repeat(u, xp.minimum(b, 2))
+xp.pad(u, xp.minimum(a, 2)), xp.linspace(0, 1, xp.maximum(a, 2)), *xp.top_k(u, xp.minimum(a, 2))
+xp.resize(x, (2, c), 'nearest'); xp.resize(x, 2), xp.resize(x, (2 * a, 2 * b), 'cubic')
+xp.resize(x, (c, 2), 'cubic'), xp.resize(x, 2, antialias=False), xp.resize(x, (a, 5))
+"""
 
 
 def listed(*tables):
@@ -167,12 +193,55 @@ def top_k(x, k, axis=-1, largest=True):
     return np.take_along_axis(x, order, axis), order
 
 
+def one_hot(x, count, dtype="float32", axis=-1):
+    return np.moveaxis(x[..., None] == np.arange(count), -1, axis).astype(dtype)
+
+
+def resize(x, shape, method="linear", antialias=True):
+    for axis, new in zip(range(-np.size(shape), 0), np.ravel(shape), strict=True):
+        old = x.shape[axis]
+        if new and not old:
+            raise ValueError
+        scale = old / max(new, 1)
+        centres = (np.arange(new) + 0.5) * scale
+        far = abs(np.arange(old)[:, None] + 0.5 - centres) / (max(scale, 1) if antialias else 1)
+        cubic = (1.5 * far - 2.5) * far**2 + 1, ((2.5 - 0.5 * far) * far - 4) * far + 2
+        weights = {
+            "nearest": np.arange(old)[:, None] == np.floor(centres),
+            "linear": np.maximum(1 - far, 0),
+            "cubic": np.select([far < 1, far < 2], cubic),
+        }[method]
+        moved = np.moveaxis(x, axis, -1) @ (weights / weights.sum(0))
+        x = np.moveaxis(moved, -1, axis).astype(x.dtype)
+    return x
+
+
+class At:
+    """`x.at` for NumPy's arrays."""
+
+    def __init__(self, x, key=None):
+        self.x, self.key = np.array(x), key
+
+    def __getitem__(self, key):
+        return At(self.x, key)
+
+    def set(self, values):
+        self.x[self.key] = values
+        return self.x
+
+    def __getattr__(self, name):
+        ufunc = {"add": np.add, "min": np.minimum, "max": np.maximum}[name]
+        return lambda values: ufunc.at(self.x, self.key, np.asarray(values, self.x.dtype)) or self.x
+
+
 NUMPY = SimpleNamespace(
     **{name: getattr(np, name) for name in FUNCTIONS if hasattr(np, name)}
     | {f.__name__: f for f in (sigmoid, erf, logsumexp, swiglu, rms_norm, layer_norm)}
     | {
         "scatter_add": scatter_add,
         "top_k": top_k,
+        "one_hot": one_hot,
+        "resize": resize,
         "unique_values": np.unique,
         "relu": lambda x: np.maximum(x, 0),
         "silu": lambda x: x * sigmoid(x),
@@ -183,7 +252,7 @@ NUMPY = SimpleNamespace(
     }
 )
 CASES = [
-    *listed(OPERATORS, INDEXING, LAYOUT, CREATION, TOTALS),
+    *listed(OPERATORS, INDEXING, LAYOUT, CREATION, TOTALS, UPDATES, HABITS),
     ", ".join(f"xp.{name}(x)" for name in UNARY.split()),
     ", ".join(f"xp.{name}(x, v)" for name in BINARY.split()),
     *(f"xp.{name}(x)" for name in REDUCTIONS.split()),
@@ -192,7 +261,8 @@ CASES = [
 
 
 def evaluated(case, xp, **names):
-    return eval(f"[{case}]", {"xp": xp, "np": np, **names})
+    at = At if xp is NUMPY else lambda x: x.at
+    return eval(f"[{case}]", {"xp": xp, "np": np, "at": at, **names})
 
 
 def array(random, shape, dtype):
@@ -265,6 +335,8 @@ xp.std(xp.concat([x, y], axis=1), axis=1), xp.diff(x), xp.sort(x), xp.tril(x), x
 x[::-2], x[b::-1], x[: b - a], x[x > 0], x[:, n]; x[k, k], t[0, :, k]; x[:, : k[0]]
 xp.take_along_axis(x, i), xp.scatter_add(x, i, s, axis=1); xp.tensordot(t, z), xp.vecdot(x, w)
 xp.roll(x, 2), xp.repeat(x, c, axis=0), *xp.meshgrid(u, v); xp.pad(v, 4, mode='wrap')
+at(x)[:, j].set(y), at(x)[:, j].add(y), at(x)[:, j].max(y), at(x)[1:].min(v), at(x)[m].set(s)
+xp.repeat(x, abs(j), axis=1), xp.resize(x, 2), xp.resize(x, 5, 'cubic'), xp.resize(x, 2, 'nearest')
 """),
     ids=lambda case: case[:50],
 )
@@ -305,5 +377,58 @@ def test_zeros_infinities_and_nan(name):
 
 
 def test_every_function_has_a_case():
-    elsewhere = {"conv", "max_pool", "avg_pool", "grid_sample", "group_norm"}
+    elsewhere = {"conv", "conv_transpose", "max_pool", "avg_pool", "grid_sample", "group_norm"}
     assert {name for name in FUNCTIONS if not any(f"xp.{name}(" in c for c in CASES)} == elsewhere
+
+
+def test_updates_and_counts_on_each_back_end(backend):
+    case = "at(x)[:, j].set(y), at(x)[:, j].max(y), at(x)[1:].add(v), xp.repeat(x, abs(j), axis=1)"
+    graph, used = graph_of(case)
+    program = ss.compile(graph, backend)
+    for sizes, feed in feeds(used):
+        if sizes["b"] != 1:
+            assert_same(program.run(feed), evaluated(case, NUMPY, **feed), 1e-6)
+
+
+@pytest.mark.parametrize("batch", [0, 1, 2])
+def test_conv_transpose_is_the_adjoint_of_conv(batch):
+    random, steps = (
+        np.random.default_rng(0),
+        {"stride": 2, "padding": 1, "dilation": 2, "groups": 2},
+    )
+    x, w, y = (random.standard_normal(s) for s in [(batch, 4, 8), (6, 2, 3), (batch, 6, 3)])
+    a, b, c = SYMBOLS.values()
+
+    @ss.jit([a, 4, b], [a, 6, c], dtype="float64", backend="numpy")
+    def both(x, y):
+        return ss.conv(x, w, **steps), ss.conv_transpose(y, w, output_padding=1, **steps)
+
+    forward, back = both(x, y)
+    assert back.shape == x.shape and np.isclose((forward * y).sum(), (back * x).sum())
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        ("range(a)", r"needs a as a number.*ss\.arange.*ss\.scan"),
+        ("range(xp.minimum(a, 5))", "as a number"),
+        ("float(a)", r"n \*\* 0.5"),
+        ("max(a, 1)", r"ss\.maximum\(n, 1\)"),
+        ("1 if a > 1 else 0", r"where\(\) or cond\(\)"),
+        ("len(x)", r"x\.shape\[0\]"),
+        ("x.__setitem__(0, 1)", r"x\.at\[index\]\.set"),
+        ("at(x)[0][0].set(1)", "one index"),
+        ("at(i)[0].add(0.5)", "cannot be combined into int64"),
+        ("xp.zeros(i.sum())", "from sizes alone"),
+        ("x.squeeze()", "give the axis"),
+        ("xp.repeat(u, [1, -1])", "must not be negative"),
+        ("xp.repeat(u, u)", "vector of integers"),
+        ("np.median(x)", "numpy.median does not take values"),
+        ("np.add.at(x, 0, 1)", "numpy.add.at does not take values"),
+        ("np.sum(x, where=m)", "only some of NumPy's arguments"),
+        ("np.zeros(3).__iadd__(u)", "cannot hold a value"),
+    ],
+)
+def test_an_error_says_what_to_write(case, message):
+    with pytest.raises(ss.Error, match=message):
+        graph_of(case)

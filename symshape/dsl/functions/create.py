@@ -9,6 +9,7 @@ from symshape.base.errors import Error
 from symshape.dsl.arguments import (
     DTypeLike,
     ShapeLike,
+    as_axis,
     as_choice,
     as_dim,
     as_dtype,
@@ -16,7 +17,7 @@ from symshape.dsl.arguments import (
     as_shape,
 )
 from symshape.dsl.calls import fail, function, node, require
-from symshape.dsl.functions.layout import broadcast_to, reshape
+from symshape.dsl.functions.layout import broadcast_to, expand_dims, reshape
 from symshape.dsl.operands import common_dtype, lift
 from symshape.dsl.value import Operand, Value
 from symshape.symbolic import dims as d
@@ -123,6 +124,18 @@ def eye(
     shape = as_shape([n_rows, n_rows if n_cols is None else n_cols])
     require(d.all_of(d.ge(dim, 0) for dim in shape), "a size must not be negative", *shape)
     return astype(_diagonals(*shape) == as_dim(k), dtype)
+
+
+@function
+def one_hot(x: Operand, num_classes: Dim, dtype: DTypeLike = "float32", axis: int = -1) -> Value:
+    """A new axis that is 1 at each index and 0 elsewhere. An index out of range gives only zeros."""
+    indices, count = lift(x), as_dim(num_classes)
+    if not indices._dtype.is_integer:
+        raise Error(f"indices must be integers, not {indices.dtype}")
+    require(d.ge(count, 0), "the count must not be negative", count)
+    axis = as_axis(axis, indices.ndim + 1)
+    classes = reshape(arange(count), (count, *[1] * (indices.ndim - axis)))
+    return astype(expand_dims(indices, axis) == classes, dtype)
 
 
 def _matrices(x: Operand) -> Value:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from symshape.dsl.arguments import as_choice, as_flag, as_int, listed
-from symshape.dsl.calls import fail, function, node
+from symshape.dsl.arguments import ShapeLike, as_choice, as_flag, as_int, as_shape, listed
+from symshape.dsl.calls import fail, function, node, require, writer
 from symshape.dsl.operands import floating, lift, optional
 from symshape.dsl.value import Operand, Value
+from symshape.symbolic import dims as d
 
 PerAxis: TypeAlias = int | Sequence[int]
 
@@ -47,6 +48,69 @@ def conv(
         dilations=_per_axis(value, dilation, "dilation"),
         group=as_int(groups, "groups"),
         **_steps(value, stride, padding),
+    )
+
+
+@function
+def conv_transpose(
+    x: Operand,
+    weight: Operand,
+    /,
+    bias: Operand | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    output_padding: PerAxis = 0,
+) -> Value:
+    """The transpose of `conv`, with a weight of shape `(channels, filters // groups, *kernel)`."""
+    value = floating(x)
+    return node(
+        "ConvTranspose",
+        value,
+        lift(weight, value.dtype),
+        optional(bias, value.dtype),
+        dilations=_per_axis(value, dilation, "dilation"),
+        group=as_int(groups, "groups"),
+        output_padding=_per_axis(value, output_padding, "output_padding"),
+        **_steps(value, stride, padding),
+    )
+
+
+@function
+def resize(
+    x: Operand, /, shape: ShapeLike, method: str = "linear", antialias: bool = True
+) -> Value:
+    """The last axes resampled to `shape`: "nearest", "linear" or "cubic", as in `jax.image`."""
+    as_choice(method, "the method", "nearest", "linear", "cubic")
+    value, sizes = lift(x) if method == "nearest" else floating(x), as_shape(shape)
+    antialias, facts = as_flag(antialias, "antialias"), writer().facts
+    if len(sizes) > value.ndim:
+        fail(f"there are {len(sizes)} sizes for rank {value.ndim}")
+    before = value._shape
+    after = {a: n for a, n in enumerate(sizes, value.ndim - len(sizes)) if n != before[a]}
+    for axis, size in after.items():
+        require(d.ge(size, 0), "a size must not be negative", size)
+        fillable = d.any_of([d.ge(before[axis], 1), d.eq(size, 0)])
+        require(fillable, "an empty axis cannot grow", before[axis], size)
+    if method == "nearest" or not after:
+        for axis, size in after.items():  # in integers, since floats would misplace some ties
+            centres = node("Range", lift(1), d.mul(size, 2), 2) * before[axis]
+            sources = node("Div", centres, d.maximum(d.mul(size, 2), 1))
+            value = node("Gather", value, sources, axis=axis)
+        return value
+    smooths = antialias and not all(facts.proves(d.ge(n, before[a])) for a, n in after.items())
+    return node(
+        "Resize",
+        value,
+        None,
+        None,
+        list(after.values()),
+        axes=list(after),
+        mode=method,
+        antialias=int(smooths),
+        cubic_coeff_a=-0.5,
+        exclude_outside=int(smooths or method == "cubic"),
     )
 
 

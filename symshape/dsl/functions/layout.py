@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from symshape.base.errors import Error
 from symshape.dsl.arguments import (
     Axes,
@@ -179,12 +181,35 @@ def tile(x: Operand, repetitions: ShapeLike, /) -> Value:
     return node("Tile", value, (1,) * (value.ndim - len(counts)) + counts) if counts else value
 
 
+def _sources(repeats: Operand, size: Dim) -> Value:
+    """Each position below `size`, as many times as its count says."""
+    counts = lift(repeats)
+    if counts.ndim > 1 or (counts._dtype.is_float and counts._size != 0):
+        raise Error(f"the counts must be an integer or a vector of integers, not {counts!r}")
+    known = counts.constant
+    if known is not None and (known < 0).any():
+        fail("a count must not be negative")
+    counts = broadcast_to(lift(counts, "int64"), size)
+    if known is not None and known.size != 1:
+        return lift(np.repeat(np.arange(known.size), known.astype("int64")))
+    # With a negative count, the run stops at a negative size.
+    total = node("Where", (counts < 0).any(), -1, counts.sum())
+    length = node("Expand", lift(0), reshape(total, 1))._shape[0]
+    zeros, ones = broadcast_to(0, d.add(length, 1)), broadcast_to(1, size)
+    ends = node("ScatterElements", zeros, node("CumSum", counts, 0), ones, reduction="add")
+    return node("CumSum", ends, 0)[:length]
+
+
 @function
-def repeat(x: Operand, repeats: Dim, /, axis: int | None = None) -> Value:
-    """Each element repeated, all the same number of times; with no axis, flattened first."""
-    value, count = reshape(x, -1) if axis is None else lift(x), as_dim(repeats)
+def repeat(x: Operand, repeats: Dim | Operand, /, axis: int | None = None) -> Value:
+    """Each element repeated, by one count or by its own; with no axis, flattened first."""
+    value = reshape(x, -1) if axis is None else lift(x)
     axis = as_axis(axis or 0, value.ndim)
     before, size, after = value._shape[:axis], value._shape[axis], value._shape[axis + 1 :]
+    formulas = repeats._formulas() if isinstance(repeats, Value) else repeats
+    if formulas is None or len(listed(formulas)) != 1 or np.ndim(repeats) > 1:
+        return node("Gather", value, _sources(repeats, size), axis=axis)
+    (count,) = as_shape(formulas)
     copies = broadcast_to(expand_dims(value, axis + 1), (*before, size, count, *after))
     return reshape(copies, (*before, d.mul(size, count), *after))
 

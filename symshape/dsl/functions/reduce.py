@@ -5,7 +5,7 @@ from __future__ import annotations
 from symshape.base.errors import Error
 from symshape.dsl.arguments import Axes, DTypeLike, as_axes, as_axis, as_dtype, as_flag, as_int
 from symshape.dsl.calls import fail, function, node, require
-from symshape.dsl.functions.layout import pad, reshape
+from symshape.dsl.functions.layout import broadcast_to, concat, pad, reshape
 from symshape.dsl.operands import floating, lift
 from symshape.dsl.value import Operand, Value
 from symshape.symbolic import dims as d
@@ -172,12 +172,23 @@ def cumulative_prod(
 
 
 @function
-def diff(x: Operand, /, axis: int = -1, n: int = 1) -> Value:
+def diff(
+    x: Operand,
+    /,
+    axis: int = -1,
+    n: int = 1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
+) -> Value:
     """Each element less the one before it along an axis, `n` times over."""
     value = lift(x)
     before = (slice(None),) * as_axis(axis, value.ndim)
     if as_int(n, "n") < 0:
         raise Error(f"n must not be negative, but is {n}")
+    if n and (prepend is not None or append is not None):
+        edge = [1 if i == len(before) else size for i, size in enumerate(value._shape)]
+        parts = [lift(part) for part in (prepend, value, append) if part is not None]
+        value = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
     for _ in range(n):
         later, earlier = value[*before, 1:], value[*before, :-1]
         value = later != earlier if value.dtype == "bool" else later - earlier

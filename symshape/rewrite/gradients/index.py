@@ -55,8 +55,15 @@ def top_k(s: Step, g: Value, x: Value, k: Value, *, axis: int, **_: Any) -> Grad
 def scatter(
     s: Step, g: Value, x: Value, indices: Value, updates: Value, *, reduction: str, **attrs: Any
 ) -> Gradients:
-    if reduction not in ("none", "add"):
+    if reduction not in ("none", "add", "min", "max"):
         s.refuse(f"with the reduction {reduction!r}")
     read = s.GatherND if s.node.op == "ScatterND" else s.GatherElements
+    if reduction in ("min", "max"):  # ties share equally
+        y = s.node.output
+        stays, wins = s.Equal(x, y), s.Equal(updates, read(y, indices, **attrs))
+        votes = s.cast(stays, g.dtype), indices, s.cast(wins, g.dtype)
+        (ties,) = s.results(1, s.node.op, *votes, reduction="add", **attrs)
+        share = s.Div(g, s.Max(ties, 1))
+        return s.Where(stays, share, 0), None, s.Where(wins, read(share, indices, **attrs), 0)
     kept = g if reduction == "add" else s.again(g, indices, s.zeros(updates))
     return kept, None, read(g, indices, **attrs)
