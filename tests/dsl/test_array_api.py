@@ -24,7 +24,8 @@ xp.asarray(x, dtype=xp.float64, copy=True), xp.astype(x, xp.int8, copy=False), x
 xp.reshape(x, (x.size,), copy=None), xp.real(x), xp.conj(x) * xp.pi, x[xp.newaxis] + xp.e
 xp.signbit(x), xp.copysign(x, -i), xp.nextafter(x, x[::-1]), xp.from_dlpack(np.ones(2))
 xp.zeros(xp.broadcast_shapes(x.shape, (2, 1, 1))), xp.diff(x, prepend=x, append=x[:, :1])
-xp.searchsorted(xp.sort(xp.reshape(i, (-1,))), i - 1), xp.searchsorted(xp.arange(3), i, side='right')
+xp.searchsorted(xp.sort(xp.reshape(i, (-1,))), i - 1)
+xp.searchsorted(xp.arange(3), i, side='right')
 xp.isin(i, i[:1] + 1), xp.isin(x, 0.5, invert=True)
 *xp.unique_all(i), xp.unique_counts(i).counts, xp.unique_inverse(i > 0).inverse_indices
 """
@@ -32,7 +33,6 @@ CLIENTS = """
 einops.rearrange(x, 'n m -> m n'), einops.rearrange([x, x], 'two n m -> (n two) m')
 einops.repeat(x, 'n m -> n (m r)', r=2), einops.reduce(x, 'n m -> m', 'sum')
 einops.reduce(xp.concat([x, x * x]), '(two n) m -> n m', 'max', two=2)
-einops.unpack(*einops.pack([x[..., None], xp.stack([x, x], axis=-1)], 'n m *'), 'n m *')[1]
 xpx.atleast_nd(x, ndim=4), xpx.sinc(x), xpx.one_hot(i, 3), xpx.nan_to_num(x / x), xpx.deg2rad(x)
 xpx.isclose(x, x + 1e-6), xpx.isclose(i, 1), xpx.nansum(x, axis=0), xpx.nanmean(x, axis=1)
 xpx.apply_where(x > 0, x, xp.sqrt, fill_value=0.0)
@@ -61,6 +61,11 @@ def assert_as_numpy(case, shape, sizes):
 )
 def test_at_every_size(case):
     assert_as_numpy(case, [N, M], [(0, 2), (2, 0), (1, 1), (3, 4)])
+
+
+def test_pack_and_unpack():
+    case = "*einops.unpack(*einops.pack([x, xp.stack([x, -x], axis=-1)], 'n *'), 'n *')"
+    assert_as_numpy(case, [N, M], [(2, 0), (1, 1), (3, 4)])  # NumPy refuses n = 0
 
 
 def test_clients_that_need_sizes_as_numbers():

@@ -222,3 +222,10 @@ def test_a_flag_is_checked_even_where_it_has_no_effect():
         ss.sum(graph.inputs["x"], None, "float32")
     with pytest.raises(ss.Error, match="keep_outputs must be"):
         ss.grad(graph, keep_outputs="no")
+
+
+def test_a_value_computed_from_sizes_keeps_its_formula_as_a_size():
+    x, few = ss.Graph().input("x", [N]), ss.minimum(5, N)
+    assert isinstance(few, ss.Value)
+    for y in (x[:few], ss.zeros(few), ss.arange(few), ss.top_k(x, few)[0], ss.resize(x, few)):
+        assert [sympy.sympify(y.shape[0]).subs(N, n) for n in (0, 1, 9)] == [0, 1, 5]

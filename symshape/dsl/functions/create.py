@@ -128,7 +128,7 @@ def eye(
 
 @function
 def one_hot(x: Operand, num_classes: Dim, dtype: DTypeLike = "float32", axis: int = -1) -> Value:
-    """A new axis that is 1 at each index and 0 elsewhere. An index out of range gives only zeros."""
+    """A new axis that is 1 at each index and 0 elsewhere. An index out of range gives zeros."""
     indices, count = lift(x), as_dim(num_classes)
     if not indices._dtype.is_integer:
         raise Error(f"indices must be integers, not {indices.dtype}")

@@ -15,7 +15,6 @@ from symshape.dsl.arguments import (
     as_axes,
     as_axis,
     as_choice,
-    as_dim,
     as_int,
     as_shape,
     listed,

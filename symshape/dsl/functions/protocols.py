@@ -62,7 +62,7 @@ def _hstack(tup: Sequence[Any]) -> Any:
 
 def _total(function: Function, default_axis: int | None = None) -> Function:
     return lambda a, axis=default_axis, dtype=None, *, keepdims=False: function(
-        a if dtype is None else a.astype(dtype), axis, keepdims, dtype
+        a, axis, keepdims, dtype
     )
 
 
