@@ -43,7 +43,7 @@ def _reflected(function: str) -> Operator:
     return lambda self, other: _call(function, other, self)
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Value]:
+def _method(function: Any) -> Callable[..., Value]:
     """A method with the arguments of NumPy's function, which hands the call back to the value."""
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
