@@ -1,6 +1,6 @@
 """The training step of examples/train_transformer.py, against jax.jit and eager torch.
 
-python benchmarks/training.py [--rounds N] [--engines ...] [--python PYTHON_WITH_JAX_AND_TORCH]
+python benchmarks/training.py [--rounds N] [--engines ...] [--lengths ...] [--python PYTHON]
 
 Each round gives each engine a new process and an empty cache. It takes one step at each of 20
 lengths, which is timed with all compiling but without imports, and then warm steps at one length.
@@ -150,9 +150,9 @@ def measure(engine, work):
     return {"cold": cold, "warm": statistics.median(warm[1:]), "losses": losses}
 
 
-def write_work(path):
+def write_work(path, lengths):
     example, random = runpy.run_path(EXAMPLE), np.random.default_rng(0)
-    *batches, warm = (example["batch_of"](random, BATCH, n) for n in (*LENGTHS, WARM_LENGTH))
+    *batches, warm = (example["batch_of"](random, BATCH, n) for n in (*lengths, WARM_LENGTH))
     work = example["initial_parameters"](random), example["HEADS"], batches, warm
     path.write_bytes(pickle.dumps(work))
 
@@ -168,6 +168,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--lengths", nargs="+", type=int, default=LENGTHS)
     parser.add_argument("--python", default=sys.executable, help="runs jax and torch")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -176,13 +177,15 @@ def main():
         return
     found = {engine: [] for engine in options.engines}
     with tempfile.TemporaryDirectory() as folder:
-        write_work(work := Path(folder) / "work.pickle")
+        write_work(work := Path(folder) / "work.pickle", options.lengths)
         for _ in range(options.rounds):
             for engine, rounds in found.items():
                 python = sys.executable if "symshape" in engine else options.python
                 rounds.append(in_new_process(python, engine, work))
     reference = found[options.engines[0]][0]["losses"]
-    print("| Engine | 20 lengths, compiling included (s) | A warm step (ms) |\n| --- | --: | --: |")
+    print(
+        "| Engine | All lengths, compiling included (s) | A warm step (ms) |\n| --- | --: | --: |"
+    )
     for engine, rounds in found.items():
         np.testing.assert_allclose(rounds[0]["losses"], reference, rtol=2e-3, err_msg=engine)
         cold, warm = (statistics.median(x[key] for x in rounds) for key in ("cold", "warm"))

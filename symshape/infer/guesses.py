@@ -47,5 +47,5 @@ def holds(condition: Cond, sizes: Mapping[Symbol, int]) -> bool | None:
 
 def is_plain_equality(condition: Cond) -> bool:
     """Whether it says that two symbols are equal, or that one is 1."""
-    symbols = [*d.symbols_in(condition), 1]
+    symbols: list[Dim] = [*d.symbols_in(condition), 1]
     return len(symbols) in (2, 3) and condition == d.eq(*symbols[:2])
