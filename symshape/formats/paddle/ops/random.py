@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from symshape.formats.paddle.op_writer import OpInput, OpWriter, translates
+from symshape.formats.paddle.ops.layout import stack
 from symshape.ir.graph import Value
 
 _MOST_ROUNDS = 256  # of a sampler's loop. Only an infinite parameter needs that many
@@ -120,8 +121,9 @@ def _binomial(w: OpWriter, trials: Value, p: Value) -> Value:
     def halve(w: OpWriter, trials: Value, p: Value, count: Value) -> list[Value]:
         half = w.Ceil(w.Div(trials, 2))
         rest = w.Sub(trials, half)
-        lower = _gamma(w, half)
-        median = w.Div(lower, w.Add(lower, _gamma(w, w.Add(rest, 1))))
+        # In one draw, since onnxruntime gives two bodies that look alike the same numbers.
+        both = _gamma(w, stack(w, [half, w.Add(rest, 1)], axis=0))
+        median = w.Div(w.Gather(both, 0), w.ReduceSum(both, [0], keepdims=0))
         below = w.Less(median, p)
         return [
             w.Where(below, rest, w.Max(w.Sub(half, 1), 0)),
@@ -144,11 +146,11 @@ def _gamma(w: OpWriter, alpha: Value) -> Value:
             w.Mul(mode, w.Sub(w.Sub(cube, 1), w.Log(cube))), w.Div(w.Mul(normal, normal), 2)
         )
         failed = w.Or(w.LessOrEqual(root, 0), w.Less(_waits(w, shape), loss))
-        return [w.Where(failed, pending, 0), w.Where(w.Greater(pending, 0), cube, drawn)]
+        shrunk = w.Mul(cube, w.Exp(w.Neg(w.Div(_waits(w, shape), alpha))))
+        return [w.Where(failed, pending, 0), w.Where(w.Greater(pending, 0), shrunk, drawn)]
 
     ones = _filled(w, 1, shape)
-    shrink = w.Exp(w.Neg(w.Div(_waits(w, shape), alpha)))
-    return w.Mul(w.Mul(mode, _until_done(w, attempt, ones, ones)[1]), shrink)
+    return w.Mul(mode, _until_done(w, attempt, ones, ones)[1])
 
 
 def _until_done(w: OpWriter, step: Callable[..., list[Value]], *state: Value) -> Sequence[Value]:
