@@ -109,10 +109,12 @@ def test_a_failed_write_leaves_the_old_file_whole(cli, tmp_path, monkeypatch, co
     def fail(descriptor):
         raise fault
 
-    model = written(tmp_path, SKIP)
+    model = tmp_path / ("model.ssir" if command == "lower" else "model.onnx")
+    ss.save(ss.load(SKIP), model)
+    before = model.read_bytes()
     monkeypatch.setattr("os.fsync", fail)
     flags = ["--backend", "numpy"] if command == "run" else []
     status = cli(command, model, "-o", model, *flags).status
     assert status == (130 if fault is KeyboardInterrupt else 2)
-    assert model.read_bytes() == SKIP.SerializeToString()
+    assert model.read_bytes() == before
     assert list(tmp_path.iterdir()) == [model]
