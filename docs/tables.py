@@ -13,7 +13,7 @@ from symshape.ir.ops import OPS
 from symshape.ir.ops.empty import EVERY
 from symshape.ir.ops.registry import slot_at
 from symshape.lower.backends.native.backend import native_ops
-from symshape.rewrite.gradients import differentiable_ops
+from symshape.rewriting.gradients import differentiable_ops
 
 CONTRIB, ML = "com.microsoft.", "ai.onnx.ml."
 DOCS = Path(__file__).parent

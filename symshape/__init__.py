@@ -264,9 +264,6 @@ _HOMES = {
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
 if not TYPE_CHECKING:  # a type checker should still catch a misspelt name
-    # The function takes the name of the subpackage, which an import binds only the first time.
-    importlib.import_module("symshape.rewrite")
-    del globals()["rewrite"]
 
     def __getattr__(name: str) -> object:
         if name in _HOME_OF:

@@ -18,7 +18,7 @@ from symshape.ir.dtypes import DTYPES
 from symshape.ir.ops import OPS
 from symshape.ir.requirements import Origin
 from symshape.ir.types import Tensor, TensorType
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 
 SIZES = {"a": 2, "b": 3, "c": 2, "k": 2, "m": 4, "n": 2, "h": 4, "w": 5, "p": 3}

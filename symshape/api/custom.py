@@ -19,8 +19,8 @@ from symshape.ir.dtypes import dtype_name
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import REQUIRED, Attribute, open_op
 from symshape.ir.types import Array, Tensor, TensorType
-from symshape.rewrite.decompositions import COMPOSITES
-from symshape.rewrite.gradients import RULES as GRADIENTS
+from symshape.rewriting.decompositions import COMPOSITES
+from symshape.rewriting.gradients import RULES as GRADIENTS
 from symshape.runtime.kernels import KERNELS
 from symshape.runtime.kernels.registry import NumpyKernel, attribute_name
 from symshape.symbolic import dims as d

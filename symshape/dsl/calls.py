@@ -21,7 +21,7 @@ from symshape.dsl.registry import FUNCTIONS, OPERATIONS
 from symshape.dsl.value import Value
 from symshape.ir import graph as ir
 from symshape.ir.requirements import OperandSize, Origin, Requirement
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond, Dim
 

@@ -14,8 +14,8 @@ from symshape.dsl.operands import lift
 from symshape.dsl.value import Value
 from symshape.ir import graph as ir
 from symshape.ir.types import Tensor, TensorType
-from symshape.rewrite.gradients.registry import Step
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.gradients.registry import Step
+from symshape.rewriting.writer import Writer
 
 Function = Callable[..., Any]
 Attributes = Mapping[str, Any]

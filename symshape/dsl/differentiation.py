@@ -14,8 +14,8 @@ from symshape.infer import infer
 from symshape.ir import graph as ir
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType
-from symshape.rewrite.gradients.tape import pull_back
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.gradients.tape import pull_back
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 
 Names: TypeAlias = str | Sequence[str] | None

@@ -9,7 +9,7 @@ from symshape.base.errors import Error, ShapeError
 from symshape.dsl import calls, trees
 from symshape.dsl.operands import lift
 from symshape.dsl.value import Value
-from symshape.rewrite.gradients.tape import pull_back
+from symshape.rewriting.gradients.tape import pull_back
 
 
 def stop_gradient(x: Any) -> Any:

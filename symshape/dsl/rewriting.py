@@ -13,8 +13,8 @@ from symshape.dsl.node import Node
 from symshape.dsl.value import Value
 from symshape.ir import graph as ir
 from symshape.ir.ops import OPS
-from symshape.rewrite.rewriter import Replacement, Rewriter
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.rewriter import Replacement, Rewriter
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 from symshape.symbolic.facts import Facts
 

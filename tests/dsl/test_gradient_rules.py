@@ -7,7 +7,7 @@ from samples import SIZES, feed_for, samples_of
 import symshape as ss
 from symshape.dsl.graph import wrap
 from symshape.ir.ops import OPS, Trait
-from symshape.rewrite.gradients import differentiable_ops
+from symshape.rewriting.gradients import differentiable_ops
 
 # The documented exception: without pixels, the gradient of the scale is nan.
 NAN_SCALE = ("GroupNormalization", "InstanceNormalization", "com.microsoft.GroupNorm")

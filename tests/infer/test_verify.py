@@ -9,7 +9,7 @@ import symshape as ss
 from symshape.infer import infer
 from symshape.infer.verify import verify
 from symshape.ir.text import parse_graph
-from symshape.rewrite.rewriter import rewrite
+from symshape.rewriting.rewriter import rewrite
 from symshape.symbolic import dims as d
 
 INPUTS = "input %x: float32[n, 8]\ninput %flag: bool"

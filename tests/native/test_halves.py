@@ -22,7 +22,7 @@ from symshape.ir.types import TensorType
 from symshape.lower.backends.native.backend import native_ops
 from symshape.lower.backends.registry import compile_graph
 from symshape.lower.statements.renderer import index_functions, support_text
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 
 RNG = np.random.default_rng(0)

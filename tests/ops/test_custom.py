@@ -8,7 +8,7 @@ import symshape as ss
 from symshape import onnx_backend
 from symshape.infer.context import RULES
 from symshape.ir.ops import OPS
-from symshape.rewrite.gradients import RULES as GRADIENTS
+from symshape.rewriting.gradients import RULES as GRADIENTS
 from symshape.runtime.kernels import KERNELS
 
 

@@ -14,7 +14,7 @@ from support import assert_same
 import symshape as ss
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
-from symshape.rewrite.decompositions import COMPOSITES
+from symshape.rewriting.decompositions import COMPOSITES
 
 F, I = np.float32, np.int32  # noqa: E741
 CONTRIB = sorted(op.removeprefix("com.microsoft.") for op in OPS if op.startswith("com.microsoft."))

@@ -13,8 +13,8 @@ from symshape.ir.dtypes import UNKNOWN_DTYPE
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.operands import elements
 from symshape.ir.ops import OPS, Trait, has_trait
-from symshape.rewrite.decompositions import expand
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.decompositions import expand
+from symshape.rewriting.rewriter import Replacement, rewrite
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

@@ -15,10 +15,10 @@ from symshape.ir.operands import reduced_axes
 from symshape.ir.ops import OPS, Trait
 from symshape.ir.ops.registry import slot_at
 from symshape.ir.types import Shape, TensorType
-from symshape.rewrite.decompositions import expand
-from symshape.rewrite.formulas import mean, widened
-from symshape.rewrite.rewriter import Replacement, Rewriter
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.decompositions import expand
+from symshape.rewriting.formulas import mean, widened
+from symshape.rewriting.rewriter import Replacement, Rewriter
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 
 W: TypeAlias = Writer[Rewriter]

@@ -19,7 +19,7 @@ from symshape.ir.graph import Graph, Value
 from symshape.ir.operands import elements
 from symshape.ir.requirements import Origin, Requirement
 from symshape.ir.types import TensorType
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.writer import Writer
 from symshape.symbolic.dims import Cond
 
 OpInput: TypeAlias = Value | list[Value]  # a list is what Paddle's `combine` makes

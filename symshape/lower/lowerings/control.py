@@ -10,8 +10,8 @@ from symshape.ir.graph import Dims, Node, Value
 from symshape.ir.types import TensorType
 from symshape.lower.lowerings.registry import lowering
 from symshape.lower.lowerings.sizes import W, add_node
-from symshape.rewrite.rewriter import Replacement
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.rewriter import Replacement
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 
 

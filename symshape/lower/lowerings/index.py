@@ -6,7 +6,7 @@ from symshape.ir.dtypes import INT64
 from symshape.ir.graph import Node, Value
 from symshape.lower.lowerings.registry import lowering
 from symshape.lower.lowerings.sizes import W
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.rewriter import Replacement
 from symshape.symbolic import dims as d
 
 _LEAST_SLICE = 256  # elements

@@ -24,8 +24,8 @@ from symshape.lower.lowerings.sizes import (
     sized,
     truth,
 )
-from symshape.rewrite.decompositions import expand
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.decompositions import expand
+from symshape.rewriting.rewriter import Replacement
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

@@ -8,7 +8,7 @@ from symshape.ir.dtypes import FLOAT32, FLOAT64, INT64
 from symshape.ir.graph import Node, Value
 from symshape.lower.lowerings.registry import lowering
 from symshape.lower.lowerings.sizes import W
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.rewriter import Replacement
 
 
 @lowering("RandomNormal RandomNormalLike RandomUniform RandomUniformLike")

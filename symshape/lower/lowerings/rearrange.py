@@ -7,7 +7,7 @@ from symshape.ir.graph import Node, Value
 from symshape.ir.operands import elements
 from symshape.lower.lowerings.registry import lowering
 from symshape.lower.lowerings.sizes import W
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.rewriter import Replacement
 
 
 @lowering("Trilu")

@@ -13,8 +13,8 @@ from symshape.ir.graph import Node, Value
 from symshape.lower.lowerings.control import write_scan
 from symshape.lower.lowerings.registry import lowering
 from symshape.lower.lowerings.sizes import W, checked, truth
-from symshape.rewrite.rewriter import Replacement
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.rewriter import Replacement
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 
 Step: TypeAlias = Writer[Builder]

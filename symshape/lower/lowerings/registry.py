@@ -9,7 +9,7 @@ from symshape.ir.dtypes import BFLOAT16
 from symshape.ir.graph import Graph, Node, Value
 from symshape.ir.types import SequenceType
 from symshape.lower.lowerings.sizes import W, add_node, bind_formulas
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.rewriter import Replacement, rewrite
 
 Function = TypeVar("Function", bound=Callable[..., Replacement])
 

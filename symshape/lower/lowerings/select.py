@@ -10,7 +10,7 @@ from symshape.ir.graph import Node, Value
 from symshape.ir.types import TensorType
 from symshape.lower.lowerings.registry import lowering
 from symshape.lower.lowerings.sizes import W, add_node, bind
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.rewriter import Replacement
 from symshape.symbolic import dims as d
 
 

@@ -12,7 +12,7 @@ from symshape.ir.graph import Node, Value
 from symshape.ir.operands import elements, integers
 from symshape.lower.lowerings.registry import lowering
 from symshape.lower.lowerings.sizes import W
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.rewriter import Replacement
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

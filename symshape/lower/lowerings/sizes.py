@@ -15,8 +15,8 @@ from symshape.ir.dtypes import BOOL, FLOAT64, INT64
 from symshape.ir.graph import Dims, Node, Value
 from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import TensorType, symbols_of
-from symshape.rewrite.rewriter import Rewriter
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.rewriter import Rewriter
+from symshape.rewriting.writer import Writer
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Cond
 

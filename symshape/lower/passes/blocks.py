@@ -17,8 +17,8 @@ from symshape.ir.types import Array, Tensor
 from symshape.lower.loops.blocks import BLOCK_PRODUCT
 from symshape.lower.passes.block_rows import dequantized_rows, gather_blocks
 from symshape.lower.passes.uniform import W, made_by
-from symshape.rewrite.decompositions import expand
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.decompositions import expand
+from symshape.rewriting.rewriter import Replacement, rewrite
 from symshape.runtime.kernels.packed import in_bytes
 
 BLOCK_GATHER = "com.microsoft.GatherBlockQuantized"

@@ -12,7 +12,7 @@ from symshape.ir.graph import Node, Value
 from symshape.ir.windows import WindowAxis, window_axes
 from symshape.lower.passes.convolutions import correlate, grouped, is_thin, per_channel
 from symshape.lower.passes.uniform import W
-from symshape.rewrite.decompositions.codes import (
+from symshape.rewriting.decompositions.codes import (
     BYTES,
     UnfitError,
     centred_sums,

@@ -12,7 +12,7 @@ from symshape.ir.dtypes import FLOAT32
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Array
 from symshape.lower.passes.uniform import W, constant_of, made_by
-from symshape.rewrite.decompositions.codes import BYTES
+from symshape.rewriting.decompositions.codes import BYTES
 
 DEQUANTIZE = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
 QUANTIZE = ("QuantizeLinear", "com.microsoft.QuantizeLinear")

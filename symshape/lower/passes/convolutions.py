@@ -16,7 +16,7 @@ from symshape.ir.graph import Node, Value
 from symshape.ir.windows import WindowAxis, counted_axes, transposed_window_axes, window_axes
 from symshape.lower.passes.layouts import transposed
 from symshape.lower.passes.uniform import W
-from symshape.rewrite.formulas import rounds_once, widened
+from symshape.rewriting.formulas import rounds_once, widened
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 

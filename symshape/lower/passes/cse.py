@@ -8,8 +8,8 @@ from symshape.infer.elements.numbering import attribute_key
 from symshape.infer.state import GraphState
 from symshape.ir.graph import Graph, Node
 from symshape.ir.ops import OPS, Trait, has_trait
-from symshape.rewrite.rewriter import Replacement, Rewriter, rewrite
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.rewriter import Replacement, Rewriter, rewrite
+from symshape.rewriting.writer import Writer
 
 
 def cse(graph: Graph) -> Graph:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from symshape.ir.graph import Graph
-from symshape.rewrite.decompositions import COMPOSITES, expand
-from symshape.rewrite.rewriter import rewrite
+from symshape.rewriting.decompositions import COMPOSITES, expand
+from symshape.rewriting.rewriter import rewrite
 
 
 def decompose(graph: Graph) -> Graph:

@@ -21,7 +21,7 @@ from symshape.lower.passes.uniform import (
     made_by,
     uniform,
 )
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.rewriter import Replacement
 from symshape.symbolic import dims as d
 
 _LONGEST_REDUCED = 1 << 16  # elements that are summed here and now

@@ -14,7 +14,7 @@ from symshape.ir.ops import OPS, Trait, has_trait
 from symshape.ir.types import Array, Tensor
 from symshape.lower.passes.identities import simplify
 from symshape.lower.passes.uniform import W, evaluate, is_plain
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.rewriter import Replacement, rewrite
 
 _LEAST_WEIGHT_BYTES = 4096
 

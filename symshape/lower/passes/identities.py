@@ -18,7 +18,7 @@ from symshape.lower.passes.uniform import (
     same_shape,
     uniform,
 )
-from symshape.rewrite.rewriter import Replacement
+from symshape.rewriting.rewriter import Replacement
 
 # The operand that leaves the other as it is, and the sides on which it may stand.
 _NEUTRAL = {

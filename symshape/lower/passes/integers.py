@@ -12,8 +12,8 @@ from symshape.lower.passes.coded import DEQUANTIZE, QUANTIZE, Coded, coded, dequ
 from symshape.lower.passes.dce import dce
 from symshape.lower.passes.requantising import merge_scales
 from symshape.lower.passes.uniform import W, made_by
-from symshape.rewrite.decompositions import expand
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.decompositions import expand
+from symshape.rewriting.rewriter import Replacement, rewrite
 from symshape.symbolic import dims as d
 
 _DEEPEST = 2**31 // 255**2  # a longer sum of products of bytes may not fit in int32

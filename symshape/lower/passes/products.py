@@ -12,8 +12,8 @@ from symshape.lower.passes.convolutions import ON_IMAGES
 from symshape.lower.passes.layouts import Layouts, channels_last, enter
 from symshape.lower.passes.scales import with_scale_moved
 from symshape.lower.passes.uniform import W
-from symshape.rewrite.formulas import mean, peak, widened
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.formulas import mean, peak, widened
+from symshape.rewriting.rewriter import Replacement, rewrite
 
 
 def products(graph: Graph) -> Graph:

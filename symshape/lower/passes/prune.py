@@ -13,7 +13,7 @@ from symshape.lower.passes.dce import has_requirements
 from symshape.lower.passes.fills import bias_alone, fold_fills
 from symshape.lower.passes.identities import simplify
 from symshape.lower.passes.uniform import W, filled_like, identical, is_plain, made_by, uniform
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.rewriter import Replacement, rewrite
 from symshape.symbolic import dims as d
 
 EMPTY_RESULT = "its result is empty"

@@ -11,7 +11,7 @@ from symshape.ir.ops import data_operands
 from symshape.ir.types import Array
 from symshape.lower.passes.coded import DEQUANTIZE, QUANTIZE, coded, dequantised
 from symshape.lower.passes.uniform import W, constant_of, made_by
-from symshape.rewrite.rewriter import Replacement, rewrite
+from symshape.rewriting.rewriter import Replacement, rewrite
 
 # Dividing every operand of these by a positive number divides the result by it.
 _HOMOGENEOUS = ("Add", "Sub", "Relu", "Clip", "Concat", "AveragePool", "GlobalAveragePool")

@@ -8,8 +8,8 @@ from __future__ import annotations
 from symshape.ir.dtypes import FLOAT32
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import Trait, has_trait
-from symshape.rewrite.rewriter import Rewriter
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.rewriter import Rewriter
+from symshape.rewriting.writer import Writer
 
 _LEAST_FACTOR = (
     2.0**-10

@@ -10,8 +10,8 @@ import numpy as np
 from symshape.base.errors import Error
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Array, Shape, Tensor, TensorType
-from symshape.rewrite.rewriter import Rewriter
-from symshape.rewrite.writer import Writer
+from symshape.rewriting.rewriter import Rewriter
+from symshape.rewriting.writer import Writer
 from symshape.runtime.kernels import KERNELS
 from symshape.runtime.kernels.registry import needs_widening, widened
 from symshape.runtime.kernels.rounding import narrowed

@@ -32,7 +32,7 @@ from symshape.lower.plan.kernels import Compiled
 from symshape.lower.plan.python import PythonPrinter
 from symshape.lower.statements.ir import Routine
 from symshape.lower.statements.renderer import C_TYPES
-from symshape.rewrite.decompositions import COMPOSITES
+from symshape.rewriting.decompositions import COMPOSITES
 from symshape.runtime.native.compiler import find_compiler
 from symshape.runtime.native.programs import cached_program
 from symshape.runtime.program import Program

@@ -15,7 +15,7 @@ from symshape.lower.backends.native.byte_panels import byte_panel_length, pack_b
 from symshape.lower.backends.native.widening import HALVES, computed_in
 from symshape.lower.loops.kernels import Product
 from symshape.lower.loops.rules import DEPTHWISE
-from symshape.rewrite.decompositions.quantize import is_plain_product
+from symshape.rewriting.decompositions.quantize import is_plain_product
 
 PANEL = 16  # columns; the same on every CPU, so that a pickled program runs on any
 

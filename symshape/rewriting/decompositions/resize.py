@@ -1,0 +1,218 @@
+"""Resize as gathers along one axis at a time, which work in any layout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symshape.ir.graph import Node, Value
+from symshape.rewriting.decompositions.registry import composite
+from symshape.rewriting.formulas import W
+from symshape.symbolic import dims as d
+from symshape.symbolic.dims import Dim
+
+_RADII = {"linear": 1, "cubic": 2}
+
+
+class _Axis(NamedTuple):
+    """A resized axis. The scale and the region of interest are float64 scalars."""
+
+    number: int
+    size: Dim
+    output: Dim
+    scale: Value
+    region: tuple[Value, Value] | None
+    known_scale: float | None
+
+
+def _element(w: W, vector: Value, position: int) -> tuple[Value, float | None]:
+    """An element as a float64 scalar, and as a number if it is known."""
+    known = None if vector.tensor.contents is None else vector.tensor.contents.flat[position]
+    if isinstance(known, int | float):
+        return w.scalar(known, "float64"), known
+    return w.cast(w.reshape(w.slice(vector, 0, position, position + 1), ()), "float64"), None
+
+
+def _ratio(w: W, after: Dim, before: Dim, dtype: str) -> Value:
+    return w.Div(w.scalar(after, dtype), w.scalar(d.maximum(before, 1), dtype))
+
+
+def _truth(w: W, condition: d.Cond) -> Value:
+    return w.Sizes(values=[condition], shape=(), dtype="bool")
+
+
+def _scale_keeping_aspect(w: W, before: Sequence[Dim], sizes: Value, policy: str) -> Value:
+    combine, ignored = (w.Min, math.inf) if policy == "not_larger" else (w.Max, 0.0)
+    ratios = []
+    for position, size in enumerate(before):
+        target = w.cast(_element(w, sizes, position)[0], "float32")
+        ratios.append(w.Where(_truth(w, d.ge(size, 1)), w.Div(target, size), ignored))
+    return w.cast(combine(*ratios), "float64")
+
+
+def _positions(w: W, axis: _Axis, transformation: str, steps: Value) -> Value:
+    """Where in the input each element of the output lies."""
+    dtype, last, gaps = steps.dtype, d.sub(axis.size, 1), d.maximum(d.sub(axis.output, 1), 1)
+    scale, single = w.cast(axis.scale, dtype), _truth(w, d.eq(axis.output, 1))
+    centres = w.Div(w.Add(steps, 0.5), scale)
+    match transformation:
+        case "asymmetric":
+            return w.Div(steps, scale)
+        case "align_corners":
+            return w.Div(w.Mul(steps, last), gaps)
+        case "tf_crop_and_resize":
+            start, end = axis.region or (w.scalar(0, "float64"), w.scalar(1, "float64"))
+            spread = w.Div(w.Mul(w.Mul(steps, w.cast(w.Sub(end, start), dtype)), last), gaps)
+            middle = w.cast(w.Mul(w.Mul(w.Add(start, end), 0.5), last), dtype)
+            return w.Where(single, middle, w.Add(w.cast(w.Mul(start, last), dtype), spread))
+        case "tf_half_pixel_for_nn":
+            return centres
+        case "pytorch_half_pixel":
+            return w.Where(single, steps, w.Sub(centres, 0.5))
+        case "half_pixel_symmetric":
+            shift = w.Mul(w.Sub(axis.size, w.Div(axis.output, axis.scale)), 0.5)
+            return w.Sub(w.Add(w.cast(shift, dtype), centres), 0.5)
+    return w.Sub(centres, 0.5)
+
+
+def _stays(w: W, axis: _Axis) -> Value | None:
+    """Whether a run leaves the axis as it is; None if no run does."""
+    same = w.facts.simplify(d.eq(axis.size, axis.output))
+    if same is False or axis.known_scale not in (None, 1):
+        return None
+    tests = [_truth(w, same), w.Equal(axis.scale, 1), *map(w.Equal, axis.region or (), (0, 1))]
+    return reduce(w.And, tests)
+
+
+def _pixels(w: W, x: Value, axis: _Axis, places: Value) -> Value:
+    """The pixels at whole numbers that are floats. One that is outside is the edge's."""
+    last = w.scalar(d.sub(axis.size, 1), places.dtype)
+    clamped = w.Where(w.Greater(places, 0), w.Min(places, last), 0)
+    return w.Gather(x, w.Cast(clamped, to="int64"), axis=axis.number)
+
+
+def _nearest(w: W, positions: Value, nearest_mode: str) -> Value:
+    match nearest_mode:
+        case "round_prefer_floor":
+            return w.Ceil(w.Sub(positions, 0.5))
+        case "round_prefer_ceil":
+            return w.Floor(w.Add(positions, 0.5))
+    return w.Floor(positions) if nearest_mode == "floor" else w.Ceil(positions)
+
+
+def _weights(w: W, axis: _Axis, places: Value, distances: Value, attrs: dict[str, Any]) -> Value:
+    """The linear filter, or Keys' cubic one."""
+    t, a = w.Abs(distances), attrs["cubic_coeff_a"]
+    if attrs["mode"] == "linear":
+        weights = w.Max(w.Sub(1, t), 0)
+    else:
+        near = w.Add(w.Mul(w.Sub(w.Mul(t, a + 2), a + 3), w.Mul(t, t)), 1)
+        far = w.Mul(w.Mul(w.Sub(t, 1), a), w.Mul(w.Sub(t, 2), w.Sub(t, 2)))
+        weights = w.Where(w.LessOrEqual(t, 1), near, w.Where(w.Less(t, 2), far, 0))
+    if not attrs["exclude_outside"]:
+        return weights
+    return w.Where(w.And(w.GreaterOrEqual(places, 0), w.Less(places, axis.size)), weights, 0)
+
+
+def _along(w: W, vector: Value, x: Value, axis: _Axis) -> Value:
+    """A value for each position of the axis, shaped to broadcast."""
+    return w.reshape(vector, (*vector.dims, *[1] * (len(x.dims) - 1 - axis.number)))
+
+
+def _interpolated(w: W, x: Value, axis: _Axis, positions: Value, attrs: dict[str, Any]) -> Value:
+    radius = _RADII[attrs["mode"]]
+    if attrs["mode"] == "linear":
+        positions = w.Min(w.Max(positions, 0), d.sub(axis.size, 1))
+    places = [w.Add(w.Floor(positions), offset) for offset in range(1 - radius, radius + 1)]
+    weights = [_weights(w, axis, at, w.Sub(positions, at), attrs) for at in places]
+    if attrs["exclude_outside"]:
+        weights = [w.Div(weight, reduce(w.Add, weights)) for weight in weights]
+    pairs = zip(places, weights, strict=True)
+    return reduce(w.Add, (w.Mul(_pixels(w, x, axis, at), _along(w, k, x, axis)) for at, k in pairs))
+
+
+def _smoothed(w: W, x: Value, axis: _Axis, positions: Value, attrs: dict[str, Any]) -> Value:
+    """The filter is as much wider as the axis shrinks, so its taps get an axis of their own."""
+    radius: Dim = _RADII[attrs["mode"]]
+    if axis.known_scale is not None:
+        radius = math.ceil(radius / axis.known_scale)
+    else:  # the scale is at least output/size, and a tap too many has no weight
+        radius = d.maximum(radius, d.ceildiv(d.mul(radius, axis.size), d.maximum(axis.output, 1)))
+    offsets = w.cast(w.Range(d.sub(1, radius), d.add(radius, 1), 1), x.dtype)
+    places = w.Add(w.Floor(positions), w.reshape(offsets, (d.mul(2, radius), 1)))
+    distances = w.Mul(w.Sub(positions, places), w.Min(w.cast(axis.scale, x.dtype), 1))
+    weights = _weights(w, axis, places, distances, attrs)
+    weights = _along(w, w.Div(weights, w.ReduceSum(weights, [0])), x, axis)
+    return w.ReduceSum(w.Mul(_pixels(w, x, axis, places), weights), [axis.number], keepdims=0)
+
+
+def _resized(w: W, x: Value, axis: _Axis, attrs: dict[str, Any]) -> tuple[Value, Value | None]:
+    """The result, and for a crop which of its elements lie in the input."""
+    transformation, stays = attrs["coordinate_transformation_mode"], _stays(w, axis)
+    nearest, inside = attrs["mode"] == "nearest", None
+    # Which pixel is nearest must not depend on the dtype of the pixels.
+    steps = w.Cast(w.Range(0, axis.output, 1), to="float32" if nearest else x.dtype)
+    positions = _positions(w, axis, transformation, steps)
+    positions = w.Where(stays, steps, positions) if stays else positions
+    if transformation == "tf_crop_and_resize":
+        last = d.sub(axis.size, 1)
+        inside = w.And(w.GreaterOrEqual(positions, 0), w.LessOrEqual(positions, last))
+        positions, inside = w.Where(inside, positions, 0), _along(w, inside, x, axis)
+    if nearest:
+        return _pixels(w, x, axis, _nearest(w, positions, attrs["nearest_mode"])), inside
+    smooths = attrs["antialias"] and (axis.known_scale or 0) < 1
+    y = (_smoothed if smooths else _interpolated)(w, x, axis, positions, attrs)
+    # A weight of 0 would turn an infinite neighbour into NaN.
+    return w.Where(stays, _pixels(w, x, axis, w.Floor(positions)), y) if stays else y, inside
+
+
+def _axes(
+    w: W, node: Node, x: Value, roi: Value | None, scales: Value | None, sizes: Value | None
+) -> list[_Axis]:
+    """Those that may change. The ones that shrink come first, as they make less work."""
+    along = [axis % len(x.dims) for axis in node.attrs["axes"] or range(len(x.dims))]
+    policy, found = node.attrs["keep_aspect_ratio_policy"], []
+    for position, number in enumerate(along):
+        size, output, known = x.dims[number], node.output.dims[number], None
+        if scales is not None:
+            scale, known = _element(w, scales, position)
+        elif sizes is not None and policy != "stretch":
+            scale = _scale_keeping_aspect(w, [x.dims[axis] for axis in along], sizes, policy)
+        else:
+            scale, whole = _ratio(w, output, size, "float64"), d.divide_exactly(output, size or 1)
+            if isinstance(size, int) and isinstance(output, int):
+                known = output / size if size and output else 1
+            elif isinstance(whole, int) and whole:
+                scale, known = w.scalar(whole, "float64"), whole
+        ends = [_element(w, roi, at) for at in (position, len(along) + position)] if roi else []
+        whole_axis = [end for _, end in ends] in ([], [0, 1])
+        region = None if whole_axis else (ends[0][0], ends[1][0])
+        if not (whole_axis and known == 1 and w.facts.equal(size, output)):
+            found.append(_Axis(number, size, output, scale, region, known))
+    return sorted(found, key=lambda axis: (axis.known_scale or 1, -axis.number))
+
+
+@composite("Resize")
+def resize(w: W, node: Node, x: Value, *operands: Value | None, **attrs: Any) -> Value | None:
+    roi, scales, sizes = (
+        v if v and v.tensor.size != 0 else None for v in (*operands, *[None] * 3)[:3]
+    )
+    roi = roi if attrs["coordinate_transformation_mode"] == "tf_crop_and_resize" else None
+    if (scales and sizes) or (roi and len(roi.dims) != 1) or x.dtype == "bool":
+        return None
+    y, crops = x, []
+    if attrs["mode"] != "nearest":
+        y = w.cast(x, "float64" if x.dtype[-2:] == "64" or "int32" in x.dtype else "float32")
+    for axis in _axes(w, node, x, roi, scales, sizes):
+        y, inside = _resized(w, y, axis, attrs)
+        crops += [inside] if inside else []
+    if crops:
+        y = w.Where(reduce(w.And, crops), y, attrs["extrapolation_value"])
+    if x.dtype.is_integer and y.dtype != x.dtype:
+        bounds = np.iinfo(x.dtype)
+        y = w.Min(w.Max(w.Round(y), bounds.min), bounds.max)
+    return w.cast(y, x.dtype)
