@@ -11,6 +11,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Compiled kernels go to a cache of this run's own, which its workers and children share."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child would compile the package
     if "SYMSHAPE_CACHE" not in os.environ:
         folder = os.environ["SYMSHAPE_CACHE"] = tempfile.mkdtemp(prefix="symshape-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -47,6 +47,7 @@ def test_random_models(cupy):
     try_seeds(check_model, 6, "cuda")
 
 
+@pytest.mark.thorough
 def test_every_compiled_op_with_a_zero_on_each_axis(cupy):
     ops = sorted(op for op in native_ops() & OPS.keys() if Trait.RANDOM not in OPS[op].traits)
     graphs = [sample.graph() for op in ops for sample in samples_of(op)]

@@ -16,6 +16,7 @@ from support import assert_same
 import symshape as ss
 
 THOROUGH = os.environ.get("CUDA_CASES") == "all"
+QUICK = ("swiglu", "sum")
 
 
 @cache
@@ -60,7 +61,9 @@ def symbols(name, rank):
 
 
 @pytest.mark.filterwarnings("error::symshape.base.errors.Notice")  # nothing runs on the host
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize(
+    "op", [op if op in QUICK else pytest.param(op, marks=pytest.mark.thorough) for op in OPS]
+)
 def test_seed_cases(cupy, op):
     listed = list(calls(op))
     graphs = {id(graph): graph for _, graph, _, _ in listed}

@@ -225,7 +225,8 @@ def test_bad_calls(tmp_path):
     graph = ss.load(SAMPLES[".onnx"])
     (tmp_path / "folder.onnx").mkdir()
     for call, cause in [
-        (lambda: ss.load(b"model.onnx"), "expected the path of a file"),
+        (lambda: ss.load(3), "expected the path of a file"),
+        (lambda: ss.load(b"model.onnx"), "is no ONNX model"),
         (lambda: ss.save(tmp_path / "a.onnx", graph), "expected the path of a file"),
         (lambda: ss.save(None, tmp_path / "a.onnx"), "expected a Graph"),
         (lambda: ss.save(graph, tmp_path / "a.json"), "must end in .onnx"),

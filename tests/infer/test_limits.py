@@ -26,6 +26,7 @@ def repeated(count, step):
     return " ".join(step.replace("@", str(i)).replace("#", str(i + 1)) for i in range(count))
 
 
+@pytest.mark.thorough
 def test_a_chain_of_100_000_nodes_meets_no_recursion_limit(tmp_path):
     model = onnx.load(chain(tmp_path, 100_000))
     model.graph.node.append(onnx.helper.make_node("NonZero", ["x100000"], ["hits"]))
@@ -167,6 +168,7 @@ for path in sys.argv[1:]:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.thorough
 def test_huge_sizes_and_formulas_under_a_cap_of_2_gb(tmp_path):
     doubling = "u@ = Slice(v@, one, cut, zero) v# = Concat<axis=0>(u@, v@)"
     cut = "m = Shape<start=1>(v0) cut = Neg(m) "

@@ -1,8 +1,10 @@
 """Random models against onnxruntime. `random_runs.py` says how to try many more."""
 
+import pytest
 from random_models import check_model
 from random_runs import try_seeds
 
 
-def test_no_run_contradicts_the_analysis():
-    try_seeds(check_model, 300)
+@pytest.mark.parametrize("count", [60, pytest.param(300, marks=pytest.mark.thorough)])
+def test_no_run_contradicts_the_analysis(count):
+    try_seeds(check_model, count)

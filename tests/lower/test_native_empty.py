@@ -3,6 +3,7 @@
 The samples share one graph, each with symbols of its own, so that one compile serves them all.
 """
 
+import pytest
 from samples import SIZES, feed_for, samples_of
 from support import assert_same
 
@@ -39,7 +40,10 @@ def side_by_side(graphs):
     return wrap(whole)
 
 
-def test_a_zero_on_each_axis():
+@pytest.mark.parametrize("level", ["-O0", pytest.param("-O3", marks=pytest.mark.thorough)])
+@pytest.mark.filterwarnings("ignore:these heavy ops")  # some samples have weights as inputs
+def test_a_zero_on_each_axis(level, monkeypatch):
+    monkeypatch.setenv("SYMSHAPE_CFLAGS", level)
     ops = sorted(op for op in native_ops() & OPS.keys() if Trait.RANDOM not in OPS[op].traits)
     samples = [(op, sample.graph()) for op in ops for sample in samples_of(op)]
     runs = [list(valid_runs(graph)) for _, graph in samples]

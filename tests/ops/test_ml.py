@@ -65,7 +65,7 @@ def test_fitted_pipelines(tmp_path):
         path = tmp_path / f"model{('.onnx', '.ssir')[index % 2]}"
         ss.save(ss.load(model), path)
         graph = ss.load(path)
-        assert_agree(model, graph, [{"X": rows}, {"X": rows[:1]}])
+        assert_agree(model if index % 2 else onnx.load(path), graph, [{"X": rows}, {"X": rows[:1]}])
         assert all(len(y) == 0 for y in ss.compile(graph, backend="numpy").run({"X": rows[:0]}))
         assert next(iter(graph.outputs.values())).shape[0] == graph.inputs["X"].shape[0]
 

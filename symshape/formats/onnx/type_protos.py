@@ -51,7 +51,7 @@ class TypeWriter:
         if type_.dtype.entries:
             key, value = (DTYPE_CODES[dtype] for dtype in type_.dtype.entries)
             proto.map_type.key_type = key
-            proto.map_type.value_type.tensor_type.elem_type = value
+            proto.map_type.value_type.CopyFrom(onnx.helper.make_tensor_type_proto(value, ()))
             return
         if type_.dtype != UNKNOWN_DTYPE:
             proto.tensor_type.elem_type = DTYPE_CODES[type_.dtype]

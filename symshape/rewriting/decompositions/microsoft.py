@@ -173,6 +173,11 @@ def skip_simplified_norm(
     return _as_results(w, node, y, w.fill(inverse.dims, 0, "float32"), inverse, total)
 
 
+def places_of(w: W, ids: Value) -> Value:
+    """In the shape of the ids, so that an empty batch looks up no position."""
+    return w.Expand(counting(w, ids.dims[1]), list(ids.dims))
+
+
 @contrib("EmbedLayerNormalization")
 def embed_norm(
     w: W,
@@ -190,7 +195,7 @@ def embed_norm(
     epsilon: float,
     **_: Any,
 ) -> list[Value]:
-    places = position_ids or counting(w, ids.dims[1])
+    places = position_ids or places_of(w, ids)
     total = plus(w, widened(w, rows_of(w, words, ids)), rows_of(w, positions, places))
     total = plus(w, total, segments and segment_ids and rows_of(w, segments, segment_ids))
     return normalized_embedding(w, node, total, scale, shift, mask, epsilon)

@@ -9,9 +9,8 @@ from typing import Any
 from symshape.ir.dtypes import FLOAT32
 from symshape.ir.graph import Node, Value
 from symshape.ir.types import Tensor
-from symshape.rewriting.decompositions.attention import counting
 from symshape.rewriting.decompositions.codes import UnfitError, quantised, requantised, spread
-from symshape.rewriting.decompositions.microsoft import normalized_embedding, rows_of
+from symshape.rewriting.decompositions.microsoft import normalized_embedding, places_of, rows_of
 from symshape.rewriting.decompositions.quantize import scaled
 from symshape.rewriting.decompositions.registry import Function, composite
 from symshape.rewriting.formulas import W
@@ -114,7 +113,7 @@ def embed(w: W, node: Node, ids: Value, segment_ids: Any, *operands: Any, epsilo
         codes = operands[number] if rows is None else rows_of(w, operands[number], rows)
         return _floats(w, (codes, operands[6 + number], operands[11 + number]))[0]
 
-    total = w.Add(floats(0, ids), floats(1, counting(w, ids.dims[1])))
+    total = w.Add(floats(0, ids), floats(1, places_of(w, ids)))
     if segment_ids is not None and operands[2] is not None:
         if operands[8] is None:
             raise UnfitError
