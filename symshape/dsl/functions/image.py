@@ -27,6 +27,29 @@ def _steps(x: Value, stride: PerAxis, padding: PerAxis) -> dict[str, Any]:
     return {"strides": _per_axis(x, stride, "stride"), "pads": _per_axis(x, padding, "padding") * 2}
 
 
+def _convolution(
+    op: str,
+    value: Value,
+    weight: Operand,
+    bias: Operand | None,
+    stride: PerAxis,
+    padding: PerAxis,
+    dilation: PerAxis,
+    groups: int,
+    **attrs: Any,
+) -> Value:
+    return node(
+        op,
+        value,
+        lift(weight, value.dtype),
+        optional(bias, value.dtype),
+        dilations=_per_axis(value, dilation, "dilation"),
+        group=as_int(groups, "groups"),
+        **attrs,
+        **_steps(value, stride, padding),
+    )
+
+
 @function
 def conv(
     x: Operand,
@@ -39,16 +62,7 @@ def conv(
     groups: int = 1,
 ) -> Value:
     """Cross-correlation with a weight of shape `(filters, channels // groups, *kernel)`."""
-    value = floating(x)
-    return node(
-        "Conv",
-        value,
-        lift(weight, value.dtype),
-        optional(bias, value.dtype),
-        dilations=_per_axis(value, dilation, "dilation"),
-        group=as_int(groups, "groups"),
-        **_steps(value, stride, padding),
-    )
+    return _convolution("Conv", floating(x), weight, bias, stride, padding, dilation, groups)
 
 
 @function
@@ -65,15 +79,17 @@ def conv_transpose(
 ) -> Value:
     """The transpose of `conv`, with a weight of shape `(channels, filters // groups, *kernel)`."""
     value = floating(x)
-    return node(
+    extra = _per_axis(value, output_padding, "output_padding")
+    return _convolution(
         "ConvTranspose",
         value,
-        lift(weight, value.dtype),
-        optional(bias, value.dtype),
-        dilations=_per_axis(value, dilation, "dilation"),
-        group=as_int(groups, "groups"),
-        output_padding=_per_axis(value, output_padding, "output_padding"),
-        **_steps(value, stride, padding),
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        groups,
+        output_padding=extra,
     )
 
 
