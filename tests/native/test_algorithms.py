@@ -196,3 +196,24 @@ def test_a_scatter_of_whole_slices_lets_the_last_win():
     for n, at in (0, []), (2, []), (1, [0]), (4, [3, -1, 0]), (2, [2]):
         feed = {"x": floats(n, 300), "new": floats(len(at), 300), "at": np.int64(at)[:, None]}
         assert (twins.agree(0, same_message=False, **feed) is None) == (at == [2])
+
+
+def test_a_point_that_is_not_finite_makes_its_signal_nan():
+    twins = Twins("""g (float[a, n, 1] real, float[a, n, 2] x) => (half, back) {
+        half = DFT<onesided = 1>(real)
+        back = DFT<inverse = 1>(x) }""")
+    real, x = floats(3, 6, 1), floats(3, 6, 2)
+    real[0, 2], real[2, 0], x[0, 5, 1], x[2, 1, 0] = np.nan, np.inf, np.nan, -np.inf
+    twins.agree(real=real, x=x)
+    for result in twins.native(real, x):
+        assert np.isnan(result[::2]).all() and np.isfinite(result[1]).all()
+
+
+def test_a_pixel_without_weight_counts_as_zero():
+    twins = Twins("""g (float[1, 1, 3, 3] x, float[n, 4] rois, int64[n] images) => (y) {
+        y = RoiAlign<sampling_ratio = 1>(x, rois, images) }""")
+    x = np.full((1, 1, 3, 3), np.inf, F)
+    x[0, 0, 1, 1] = 5
+    feed = {"x": x, "rois": F([[1, 1, 2, 2], [8, 8, 9, 9]]), "images": np.int64([0, 0])}
+    twins.agree(**feed)
+    assert twins.native.run(feed)[0].ravel().tolist() == [5, 0]

@@ -151,3 +151,8 @@ def test_types(variant, share):
 def test_the_cases_of_machine_learning_are_among_them():
     ops = {node.op_type for case in cases() for node in case.model.graph.node if node.domain}
     assert {"TreeEnsemble", "LabelEncoder", "ArrayFeatureExtractor", "Binarizer"} <= ops
+
+
+def test_native_transforms_keep_each_case_to_its_own_tolerance():
+    chosen = [case for case in cases() if case.name.startswith(("test_dft", "test_stft"))]
+    assert len(tally(lambda case: check_run(case, "native"), chosen)["passed"]) >= 8

@@ -1,4 +1,4 @@
-"""Fourier transforms, in float64: in float32 a faint bin often rounds to 0, and has no phase."""
+"""Fourier transforms. A forward one is in float64, or a faint bin would lose its phase."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from symshape.rewriting.rewriter import Replacement
 
 
 @lowering("DFT")
-def dft(w: W, node: Node, x: Value, *others: Value | None, **_: Any) -> Replacement:
-    if x.dtype == FLOAT64 or node.binds:
+def dft(w: W, node: Node, x: Value, *others: Value | None, inverse: int, **_: Any) -> Replacement:
+    dtype = x.dtype.compute if inverse else FLOAT64
+    if x.dtype == dtype or node.binds:
         return None
-    type_ = TensorType(FLOAT64, node.output.dims)
-    return w.cast(add_node(w, node, type_, inputs=(w.cast(x, FLOAT64), *others))[0], x.dtype)
+    type_ = TensorType(dtype, node.output.dims)
+    return w.cast(add_node(w, node, type_, inputs=(w.cast(x, dtype), *others))[0], x.dtype)
 
 
 @lowering("STFT")

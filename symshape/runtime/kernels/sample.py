@@ -120,12 +120,7 @@ def roi_align(
         rows, columns = (
             _bin_taps(start[i], length[i], bins[i], counts[i], image.shape[1 + i]) for i in (0, 1)
         )
-        terms = (
-            image.take(row.place, 1, mode="clip").take(column.place, 3, mode="clip")
-            * np.multiply.outer(_inside(row, image.shape[1]), _inside(column, image.shape[2]))
-            for row in rows
-            for column in columns
-        )
+        terms = (_weighted(image, row, column) for row in rows for column in columns)
         if mode == "max":  # of the weighted corners, as onnxruntime and ONNX's own tests have it
             pooled[...] = reduce(np.maximum, terms).max((2, 4))
         else:
@@ -136,6 +131,13 @@ def roi_align(
 @kernel("RoiAlignChannelsLast")
 def roi_align_channels_last(x: Array, *regions: Array, **attrs: Any) -> Array:
     return np.moveaxis(roi_align(np.moveaxis(x, 3, 1), *regions, **attrs), 1, 3)
+
+
+def _weighted(image: Array, row: Tap, column: Tap) -> Array:
+    """A pixel that has no weight counts as 0, even if it is nan or infinite."""
+    pixels = image.take(row.place, 1, mode="clip").take(column.place, 3, mode="clip")
+    weights = np.multiply.outer(_inside(row, image.shape[1]), _inside(column, image.shape[2]))
+    return np.where(weights == 0, 0, pixels * weights)
 
 
 def _inside(tap: Tap, size: int) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,14 @@ from symshape.ir.types import Array
 from symshape.ir.windows import window_axes
 from symshape.runtime.kernels.registry import kernel, widened
 from symshape.runtime.kernels.taps import windows
+
+# By whether it is the inverse, and whether it is one-sided.
+_TRANSFORMS: dict[tuple[bool, bool], Callable[..., Array]] = {
+    (False, False): np.fft.fft,
+    (False, True): np.fft.rfft,
+    (True, False): np.fft.ifft,
+    (True, True): np.fft.irfft,
+}
 
 
 def _precise(x: Array) -> Array:
@@ -26,6 +34,16 @@ def _numbers(x: Array) -> Array:
 def _parts(z: Array, like: Array) -> Array:
     parts = [z.real, z.imag] if z.dtype.kind == "c" else [z]
     return np.stack(parts, -1).astype(like.dtype, copy=False)
+
+
+def _transformed(
+    transform: Callable[..., Array], signal: Array, length: int, axis: int, read: int
+) -> Array:
+    """All nan if one of the points that are `read` is not finite, whichever way the FFT goes."""
+    points = signal.take(range(min(read, signal.shape[axis])), axis)
+    result = transform(signal, length, axis)
+    nan = complex(np.nan, np.nan) if result.dtype.kind == "c" else np.nan
+    return np.where(np.isfinite(points).all(axis, keepdims=True), result, nan)
 
 
 def _count(operand: Array, what: str, least: int) -> int:
@@ -52,9 +70,9 @@ def dft(
         shape = [*x.shape[:-1], 1 if inverse and onesided else 2]
         shape[along] = length // 2 + 1 if onesided and not inverse else length
         return np.zeros(shape, x.dtype)
-    if inverse:
-        return _parts((np.fft.irfft if onesided else np.fft.ifft)(signal, length, along), x)
-    return _parts((np.fft.rfft if onesided else np.fft.fft)(signal, length, along), x)
+    read = length // 2 + 1 if inverse and onesided else length
+    transform = _TRANSFORMS[bool(inverse), bool(onesided)]
+    return _parts(_transformed(transform, signal, length, along, read), x)
 
 
 @kernel("STFT")
@@ -75,7 +93,9 @@ def stft(
     step = _count(frame_step, "frame_step", 1)
     frames = windows(samples, window_axes(samples.shape[1:], [length], {"strides": [step]}))
     frames = frames.swapaxes(1, 2) if window is None else frames.swapaxes(1, 2) * window
-    return _parts((np.fft.rfft if onesided else np.fft.fft)(frames), signal)
+    return _parts(
+        _transformed(_TRANSFORMS[False, bool(onesided)], frames, length, -1, length), signal
+    )
 
 
 def _cosine_sum(

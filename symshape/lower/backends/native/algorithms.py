@@ -210,10 +210,10 @@ def _roi_align(call: _Call, x: Value, regions: Value, images: Value, **attrs: An
 def _can_transform(node: Node) -> bool:
     length, axis = node.operand(1), node.operand(2)
     known = all(x is None or x.tensor.contents is not None for x in (length, axis))
-    return node.output.dtype == FLOAT64 and known and (axis is None or integers(axis) is not None)
+    return node.output.dtype in _FLOATS and known and (axis is None or integers(axis) is not None)
 
 
-@algorithm("DFT", "fourier.c", when=_can_transform)
+@algorithm("DFT", when=_can_transform)
 def _fourier(call: _Call, x: Value, *_: Value | None, inverse: int, onesided: int) -> None:
     y, (length, axis) = call.node.output, map(call.node.operand, (1, 2))
     along = (integers(axis) or [-2] if axis else [-2])[0] % len(x.dims)
@@ -224,7 +224,8 @@ def _fourier(call: _Call, x: Value, *_: Value | None, inverse: int, onesided: in
     # A convolution has under four times the points, each with two vectors and three phasors.
     call.work, scratch = d.mul(40, y.tensor.size), call.scratch(d.mul(4 * (128 + 48), points))
     sizes = *_around(x.dims[:-1], along), x.dims[-1], points
-    call("ss_fourier", x, y, *sizes, bool(inverse), bool(onesided), scratch)
+    call.routine.support.add("fourier.c" if x.dtype == FLOAT64 else "fourier_float32.c")
+    call(f"ss_fourier_{x.dtype}", x, y, *sizes, bool(inverse), bool(onesided), scratch)
 
 
 @algorithm("RandomNormal RandomNormalLike", "random.c", when=_gives(*_FLOATS))

@@ -19,8 +19,11 @@ void ss_running(const ss_thread *t, const void *x, void *y, int type, int64_t ou
                 int64_t inner, int multiplies, int exclusive, int reverse);
 void ss_random(const ss_thread *t, void *y, int type, int64_t count, int normal, double offset,
                double scale, int seeded, double seed);
-void ss_fourier(const ss_thread *t, const double *x, double *y, int64_t outer, int64_t length,
-                int64_t inner, int64_t parts, int64_t n, int inverse, int onesided, void *scratch);
+#define SS_FOURIER(name, real)                                                                  \
+    void name(const ss_thread *t, const real *x, real *y, int64_t outer, int64_t length,        \
+              int64_t inner, int64_t parts, int64_t n, int inverse, int onesided, void *scratch)
+SS_FOURIER(ss_fourier_float32, float);
+SS_FOURIER(ss_fourier_float64, double);
 
 /* These two write how many they found into `count`. The result has room for `most`. */
 void ss_non_zero(const ss_thread *t, const uint8_t *mask, const int64_t *dims, int rank,

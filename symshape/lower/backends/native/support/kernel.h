@@ -12,6 +12,9 @@
 #define SS_SHORT _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
 #define SS_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++) /* written out */
 #endif
+/* A file that is included once for each dtype puts the dtype's function before its own names. */
+#define SS_JOINED(a, b) a##_##b
+#define SS_OWN(function, name) SS_JOINED(function, name)
 #define SS_UNROLLED _Pragma("GCC unroll 4")
 #define SS_SCALAR __asm__ volatile("") /* keeps a loop from being vectorised */
 

@@ -7,8 +7,14 @@ SS_FUSED_MULTIPLY_ADDS
 #define WEIGHT float
 #define LOAD_WEIGHTS(from) (*(const ss_vector *)(from))
 #endif
-#define JOINED(a, b) a##b
-#define BEFORE(function) JOINED(function, _before)
+#define tile_job SS_OWN(MULTIPLY, tile_job)
+#define add_step SS_OWN(MULTIPLY, add_step)
+#define register_tile SS_OWN(MULTIPLY, register_tile)
+#define tile_table SS_OWN(MULTIPLY, tile_table)
+#define width_for SS_OWN(MULTIPLY, width_for)
+#define strips SS_OWN(MULTIPLY, strips)
+#define strips_of SS_OWN(MULTIPLY, strips_of)
+#define multiply_block SS_OWN(MULTIPLY, multiply_block)
 #define WEIGHT_BYTES ((int64_t)sizeof(WEIGHT))
 
 #define ROWS 6                        /* of a register tile, at most */
@@ -25,10 +31,10 @@ typedef struct {
     int64_t pitch;
     int add;
     uintptr_t ahead_step;
-} job;
+} tile_job;
 
 /* `ahead` is in the panels that come next, which are fetched a little at each step. */
-#define OF_A_STRIP const job *j, const uint64_t *table, float *c, uintptr_t ahead
+#define OF_A_STRIP const tile_job *j, const uint64_t *table, float *c, uintptr_t ahead
 
 /* Left alone, gcc interleaves the unrolled steps and copies sums between x86's few registers. */
 #if defined(__FMA__)
@@ -38,8 +44,8 @@ typedef struct {
 #endif
 #define OPAQUE(x) __asm__ volatile("" : "+r"(x)) /* keeps an address as base plus index */
 
-SS_INLINE void step(const int rows, const int width, in_register sums[ROWS][8],
-                    const float *const a[ROWS], int64_t at, const WEIGHT *b, int64_t panel) {
+SS_INLINE void add_step(const int rows, const int width, in_register sums[ROWS][8],
+                        const float *const a[ROWS], int64_t at, const WEIGHT *b, int64_t panel) {
     in_register right[8];
     UNROLLED for (int v = 0; v < width; v++)
         right[v] = LOAD_WEIGHTS(b + v / VECTORS * panel + v % VECTORS * SS_LANES);
@@ -50,7 +56,7 @@ SS_INLINE void step(const int rows, const int width, in_register sums[ROWS][8],
 }
 
 /* A register tile, `width` vectors wide. */
-SS_INLINE void tile(const int rows, const int width, OF_A_STRIP) {
+SS_INLINE void register_tile(const int rows, const int width, OF_A_STRIP) {
     const float *a[ROWS];
     const WEIGHT *b = j->b;
     in_register sums[ROWS][8];
@@ -69,10 +75,10 @@ SS_INLINE void tile(const int rows, const int width, OF_A_STRIP) {
             UNROLLED for (int v = 0; v < width; v += VECTORS)
                 __builtin_prefetch((const void *)(ahead + WEIGHT_BYTES * (v / VECTORS) * panel), 0, 2);
             UNROLLED for (int u = 0; u < 4; u++, b += b_step)
-                step(rows, width, sums, a, k + u, b, panel);
+                add_step(rows, width, sums, a, k + u, b, panel);
         }
         _Pragma("GCC unroll 1") for (; k < end; k++, b += b_step)
-            step(rows, width, sums, a, k, b, panel);
+            add_step(rows, width, sums, a, k, b, panel);
     } while (++tap < j->taps);
     const int64_t pitch = j->pitch;
     if (j->add)
@@ -83,7 +89,7 @@ SS_INLINE void tile(const int rows, const int width, OF_A_STRIP) {
 }
 
 #define TILE(rows, width) \
-    static void tile_##rows##_##width(OF_A_STRIP) { tile(rows, width, j, table, c, ahead); }
+    static void SS_OWN(MULTIPLY, rows##_##width)(OF_A_STRIP) { register_tile(rows, width, j, table, c, ahead); }
 #define FEW(each, width) each(1, width) each(2, width) each(3, width)
 #define ALL(each, width) FEW(each, width) each(4, width) each(5, width) each(6, width)
 #if SS_LANES == 16
@@ -94,8 +100,8 @@ SS_INLINE void tile(const int rows, const int width, OF_A_STRIP) {
 #define TILES(each) ALL(each, 4) FEW(each, 8)
 #endif
 TILES(TILE)
-#define ENTRY(rows, width) [rows][width] = tile_##rows##_##width,
-static void (*const tiles[ROWS + 1][9])(OF_A_STRIP) = {TILES(ENTRY)};
+#define ENTRY(rows, width) [rows][width] = SS_OWN(MULTIPLY, rows##_##width),
+static void (*const tile_table[ROWS + 1][9])(OF_A_STRIP) = {TILES(ENTRY)};
 
 /* How many of the remaining vectors the next tiles take. A few rows leave registers for more. */
 SS_INLINE int64_t width_for(int64_t rows, int64_t vectors) {
@@ -112,8 +118,8 @@ SS_INLINE strips strips_of(int64_t rows, const int64_t most) {
 }
 
 /* One block of the depth. `then` is where the right side goes on after it. */
-static void block(int64_t rows, int64_t columns, job j, const uint64_t *table, float *c,
-                  uintptr_t then) {
+static void multiply_block(int64_t rows, int64_t columns, tile_job j, const uint64_t *table, float *c,
+                           uintptr_t then) {
     const WEIGHT *const b = j.b;
     const int64_t vectors = ss_ceildiv(columns, SS_LANES);
     strips s = strips_of(rows, ROWS);
@@ -126,26 +132,26 @@ static void block(int64_t rows, int64_t columns, job j, const uint64_t *table, f
         uintptr_t ahead = v + width < vectors ? (uintptr_t)(j.b + width / VECTORS * j.panel) : then;
         for (int64_t strip = 0, i = 0; strip < s.count; strip++, ahead += fetched) {
             const int64_t height = s.height + (strip < s.taller);
-            tiles[height][width](&j, table + i * j.row_step, c + i * j.pitch + v * SS_LANES, ahead);
+            tile_table[height][width](&j, table + i * j.row_step, c + i * j.pitch + v * SS_LANES, ahead);
             i += height;
         }
     }
 }
 
-void BEFORE(MULTIPLY)(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch,
-                      int add, uintptr_t then) {
+void SS_OWN(MULTIPLY, before)(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c,
+                              int64_t pitch, int add, uintptr_t then) {
     /* A block is some whole taps, or else a part of one. */
     const int64_t blocks = ss_max(ss_ceildiv(a.taps * a.run, DEPTH), 1);
     const int64_t taps = blocks == 1 ? a.taps : ss_ceildiv(a.taps, blocks);
     const int64_t run = a.run <= DEPTH ? DEPTH : (ss_ceildiv(a.run, ss_ceildiv(a.run, DEPTH)) + 3) & -4;
-    job j = {.row_step = a.taps, .b = b.data, .b_step = b.step, .panel = b.panel, .pitch = pitch, .add = add};
+    tile_job j = {.row_step = a.taps, .b = b.data, .b_step = b.step, .panel = b.panel, .pitch = pitch, .add = add};
     for (int64_t tap = 0; tap < a.taps; tap += j.taps) {
         j.taps = a.run > DEPTH ? 1 : ss_min(taps, a.taps - tap), j.first = 0;
         do {
             j.run = ss_min(run, a.run - j.first);
             const WEIGHT *const next = j.b + j.taps * j.run * b.step;
             const int last = tap + j.taps == a.taps && j.first + j.run == a.run;
-            block(rows, columns, j, a.rows + tap, c, last ? then : (uintptr_t)next);
+            multiply_block(rows, columns, j, a.rows + tap, c, last ? then : (uintptr_t)next);
             j.b = next, j.add = 1;
         } while ((j.first += run) < a.run);
     }
@@ -153,5 +159,9 @@ void BEFORE(MULTIPLY)(int64_t rows, int64_t columns, ss_left a, ss_right b, void
 
 void MULTIPLY(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch, int add) {
     const uintptr_t beyond = (uintptr_t)b.data + WEIGHT_BYTES * ss_ceildiv(columns, SS_PANEL) * b.panel;
-    BEFORE(MULTIPLY)(rows, columns, a, b, c, pitch, add, beyond);
+    SS_OWN(MULTIPLY, before)(rows, columns, a, b, c, pitch, add, beyond);
 }
+
+#undef MULTIPLY
+#undef WEIGHT
+#undef LOAD_WEIGHTS

@@ -154,12 +154,12 @@ SS_INLINE void sum_in_halves(const int reach, const int add, const byte_job *j, 
 static void sum_by_reaches(const byte_job *j) {
     for (int64_t step = 0, reach; step < j->steps; step += ss_max(reach, 1)) {
         reach = ss_min(j->reaches[step], j->steps - step);
-#define RSS_EACH(n)                                               \
+#define REACH(n)                                               \
     case n:                                                    \
         if (j->add || step) sum_in_halves(n, 1, j, step);      \
         else sum_in_halves(n, 0, j, step);                     \
         break;
-        switch (reach) { RSS_EACH(0) RSS_EACH(1) RSS_EACH(2) RSS_EACH(3) RSS_EACH(4) RSS_EACH(5) }
+        switch (reach) { REACH(0) REACH(1) REACH(2) REACH(3) REACH(4) REACH(5) }
     }
 }
 #endif

@@ -6,7 +6,7 @@
 
 /* A row or a column that a bin reads: the sum of its weights, and the extremes of them. */
 typedef struct { int64_t offset; float total, least, most; } roi_tap;
-typedef struct { int64_t count, leaves_image; roi_tap *taps; } roi_bin;
+typedef struct { int64_t count, has_zero_term; roi_tap *taps; } roi_bin;
 
 static void add_tap(roi_bin *bin, int64_t offset, float weight) {
     roi_tap *tap = bin->taps + bin->count;
@@ -26,14 +26,14 @@ static int64_t find_taps(const ss_pooling *p, float start, float end, int64_t si
         for (int k = 0; k < (int)samples; k++) {
             float at = start + b * width + (k + 0.5f) * width / samples;
             if (!(at >= -1 && at <= size && size)) { /* within a pixel, the edge is repeated */
-                bins[b].leaves_image = 1;
+                bins[b].has_zero_term = 1;
                 continue;
             }
             at = fminf(fmaxf(at, 0), size - 1);
             const int64_t first = ss_min((int64_t)at, size - 1);
             add_tap(bins + b, first * step, 1 - (at - first));
-            if (first + 1 < size) add_tap(bins + b, (first + 1) * step, at - first);
-            else bins[b].leaves_image = 1;
+            if (first + 1 < size && at > first) add_tap(bins + b, (first + 1) * step, at - first);
+            else bins[b].has_zero_term = 1;
         }
     }
     return samples;
@@ -57,9 +57,9 @@ static void average_bin(float *y, const float *image, int64_t channels, roi_bin 
             for (int64_t k = c; k < channels; k++) y[k] += image[r->offset + q->offset + k] * (r->total * q->total * scale);
 }
 
-/* Of the weighted corners, as onnxruntime has it. One that is outside counts as 0. */
+/* Of the weighted corners, as onnxruntime has it. One without weight counts as 0. */
 static void maximum_of_bin(float *y, const float *image, int64_t channels, roi_bin rows, roi_bin columns) {
-    for (int64_t c = 0; c < channels; c++) y[c] = rows.leaves_image || columns.leaves_image ? 0 : -INFINITY;
+    for (int64_t c = 0; c < channels; c++) y[c] = rows.has_zero_term || columns.has_zero_term ? 0 : -INFINITY;
     for (const roi_tap *r = rows.taps; r < rows.taps + rows.count; r++)
         for (const roi_tap *q = columns.taps; q < columns.taps + columns.count; q++) {
             const float *pixel = image + r->offset + q->offset, least = r->least * q->least, most = r->most * q->most;
