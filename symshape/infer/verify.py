@@ -20,9 +20,12 @@ from symshape.ir.requirements import Requirement
 from symshape.ir.structure import check_structure
 from symshape.ir.types import TensorType, Type, symbols_of
 from symshape.symbolic import dims as d
-from symshape.symbolic.dims import Cond, Symbol
+from symshape.symbolic.dims import Cond, Dim, Symbol
 from symshape.symbolic.facts import Facts
 from symshape.symbolic.search import find_sizes
+
+# What a loop is given, its body's input, and what the body gives back.
+_Carried = tuple[Value | None, Value, Value]
 
 
 def verify(graph: Graph, before: Graph | None = None) -> None:
@@ -109,6 +112,19 @@ class _TypeChecker:
             inner.check_nodes(self.symbols)
             if node.op == "If" and body.path is not None:
                 inner._compare_results(node, _output_types(body), f"its {name} gives")
+            if carried := _carried(node):
+                inner._check_carried(node, carried)
+
+    def _check_carried(self, node: Node, carried: Iterable[_Carried]) -> None:
+        """A carried value has the type that the body expects, on the first trip and on the next."""
+        trip = next((b.symbol for b in self.graph.binds if b.axis is None), None)
+        anew = frozenset(b.symbol for b in self.graph.binds if b.axis is not None)
+        for first, inside, following in carried:
+            subject = f"{node.origin}: its carried value {inside.name!r}"
+            at_first, at_next = (_on_trip(inside.type, trip, n) for n in (0, d.add(trip or 0, 1)))
+            if first is not None:
+                self.compare(subject, at_first, first.type, "it starts as", anew)
+            self.compare(subject, at_next, following.type, "the trip before gives", anew)
 
     def _check_rule(self, node: Node) -> None:
         # A pass may bring to light elements that a run would refuse, such as an index out of range.
@@ -176,6 +192,21 @@ class _TypeChecker:
         symbols = sorted(frozenset[Symbol]().union(*map(d.symbols_in, conditions)), key=str)
         sizes = find_sizes(conditions, dict.fromkeys(symbols, 2))
         return sizes if sizes is None or all(d.evaluate(c, sizes) for c in conditions) else None
+
+
+def _carried(node: Node) -> list[_Carried]:
+    if node.op not in ("Loop", "Scan") or (body := node.bodies["body"]).cannot_run:
+        return []
+    if node.op == "Loop":
+        return list(zip(node.inputs[2:], body.inputs[2:], body.outputs[1:], strict=False))
+    state = node.inputs[: -node.attrs["num_scan_inputs"]]
+    return list(zip(state, body.inputs, body.outputs, strict=False))
+
+
+def _on_trip(type_: Type, trip: Symbol | None, number: Dim) -> Type:
+    if trip is None or not isinstance(type_, TensorType) or type_.shape is None:
+        return type_
+    return TensorType(type_.dtype, tuple(d.substitute(x, {trip: number}) for x in type_.shape))
 
 
 def _output_types(body: Graph) -> list[Type]:

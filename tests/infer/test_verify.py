@@ -24,6 +24,19 @@ body else_branch {
   output %x
 }
 """
+IN_A_LOOP = """%count = Constant(value=int64 {{3}})
+%t = Transpose(%x)
+%e = Einsum(%x, equation="ij->ji")
+%y = Loop(%count, _, {start})
+body body {{
+  input %trip: int64
+  input %going: bool
+  input %carried: float32[8, n]
+  %u = Transpose(%x)
+  output %going
+  output {result}
+}}
+"""
 
 
 def typed(lines):
@@ -43,6 +56,8 @@ def drop_transposes(graph):
         (TRANSPOSED + "%y = Relu(%t)\nrequire n >= 8 and n <= 9", r"\(take n=9\)"),
         (TRANSPOSED + "%y = Relu(%t)\nrequire n >= 7001", r"\(take n=7001\)"),
         (IN_A_BRANCH, r"'r' is float32\[8, n\]"),
+        (IN_A_LOOP.format(start="%t", result="%carried"), r"it starts as float32\[n, 8\]"),
+        (IN_A_LOOP.format(start="%e", result="%u"), r"the trip before gives float32\[n, 8\]"),
     ],
 )
 def test_swapped_axes_are_found(lines, message):
