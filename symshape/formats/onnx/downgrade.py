@@ -22,7 +22,7 @@ from symshape.ir.ops.control import STACKED
 from symshape.ir.ops.registry import REQUIRED
 from symshape.ir.types import OptionalType, SequenceType, Tensor, Type
 
-NEWEST_OPSET = onnx.defs.onnx_opset_version()
+INSTALLED_OPSET = onnx.defs.onnx_opset_version()
 
 
 class OpsetTooOldError(Error):
@@ -54,7 +54,7 @@ def schema_of(op: str, opset: int) -> OpSchema | None:
 
 def spell(node: Node, opset: int) -> Spelling:
     """A node of one of our ops that is also ONNX's."""
-    for candidate in range(opset, max(opset, NEWEST_OPSET) + 1):
+    for candidate in range(opset, max(opset, INSTALLED_OPSET) + 1):
         try:
             spelling = _spell(node, candidate)
         except _UnfitError as error:

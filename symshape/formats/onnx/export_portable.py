@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from symshape.base.errors import Notice
-from symshape.formats.onnx.downgrade import NEWEST_OPSET, schema_of, type_name
+from symshape.formats.onnx.downgrade import INSTALLED_OPSET, schema_of, type_name
 from symshape.ir.dtypes import DType
 from symshape.ir.graph import Node, Value
 from symshape.ir.operands import reduced_axes
@@ -95,7 +95,7 @@ def _follows(node: Node, index: int) -> bool:
 def _lacks(node: Node, x: Value) -> bool:
     if node.op in _LACKING[x.dtype]:
         return True
-    schema = schema_of(node.op, NEWEST_OPSET)
+    schema = schema_of(node.op, INSTALLED_OPSET)
     if schema is None or not isinstance(x.type, TensorType) or node.bodies:
         return False
     taken = schema.inputs[node.op == "Where"].types

@@ -1,5 +1,7 @@
 """The ops that onnxruntime's quantisers write."""
 
+from functools import partial
+
 from symshape.ir.ops import microsoft
 from symshape.ir.ops.conv import AUTO_PAD, CONV
 from symshape.ir.ops.empty import PROPAGATES, computes, refuses
@@ -13,17 +15,18 @@ _BINARY = "a:I a_scale:F a_zero?:I b:I b_scale:F b_zero?:I y_scale:F y_zero?:I -
 _BATCH_ONLY = refuses("only the batch may be empty.")
 
 define = quantised(microsoft.define)
+define_qlinear = partial(define, traits=Trait.REQUANTISES)
 
 define(
     "QuantizeLinear", "x:F scale:F zero? -> y:T|uint8", PROPAGATES, axis=1, traits=Trait.AS_STORED
 )
 define("DequantizeLinear", "x scale:F zero? -> y:F", PROPAGATES, axis=1, traits=Trait.AS_STORED)
-define("QLinearAdd QLinearMul", _BINARY, PROPAGATES)
-define("QLinearWhere", f"condition:bool {_BINARY}", PROPAGATES)
-define("QLinearSigmoid", _UNARY, PROPAGATES)
-define("QLinearLeakyRelu", _UNARY, PROPAGATES, alpha=0.01)
-define("QLinearSoftmax", _UNARY, PROPAGATES, axis=-1, opset=required("int"))
-define(
+define_qlinear("QLinearAdd QLinearMul", _BINARY, PROPAGATES)
+define_qlinear("QLinearWhere", f"condition:bool {_BINARY}", PROPAGATES)
+define_qlinear("QLinearSigmoid", _UNARY, PROPAGATES)
+define_qlinear("QLinearLeakyRelu", _UNARY, PROPAGATES, alpha=0.01)
+define_qlinear("QLinearSoftmax", _UNARY, PROPAGATES, axis=-1, opset=required("int"))
+define_qlinear(
     "QLinearReduceMean",
     _UNARY,
     computes("The dtype's lowest value, as for any nan."),
@@ -39,8 +42,8 @@ define(
     computes("The result is empty too, and the lengths are 0."),
     epsilon=1e-12,
 )
-define("QLinearGlobalAveragePool", _UNARY, _BATCH_ONLY, channels_last=0)
-define(
+define_qlinear("QLinearGlobalAveragePool", _UNARY, _BATCH_ONLY, channels_last=0)
+define_qlinear(
     "QLinearAveragePool",
     _UNARY,
     _BATCH_ONLY,
@@ -63,13 +66,13 @@ define(
     pads=INTS,
     strides=INTS,
 )
-define(
+define_qlinear(
     "QLinearConcat",
     "y_scale:F y_zero:I parts*:_ -> y:I",
     computes("Empty parts are left out."),
     axis=required("int"),
 )
-define(
+define_qlinear(
     "QLinearConv",
     "x:I x_scale:F x_zero:I w:J w_scale:F w_zero:J y_scale:F y_zero:V bias?:int32 -> y:V",
     ZERO_POINT,

@@ -33,4 +33,5 @@ class Trait(Flag):
     KERNEL = auto()  # its body is plain work that is compiled as one unit
     AS_STORED = auto()  # it copies or converts elements, so it takes narrow ones without widening
     QUANTISED = auto()  # it works on rounded codes, so no gradient passes through it
+    REQUANTISES = auto()  # it stands for a plain op between DequantizeLinear and QuantizeLinear
     RANDOM = auto()  # two runs may differ, so it is neither folded nor merged

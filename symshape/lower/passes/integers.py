@@ -28,7 +28,7 @@ def integers(graph: Graph) -> Graph:
 
 
 def _is_between_codes(node: Node) -> bool:
-    return node.op.startswith("com.microsoft.QLinear")
+    return has_trait(node, Trait.REQUANTISES)
 
 
 def _rewrite(w: W, node: Node) -> Replacement:

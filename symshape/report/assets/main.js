@@ -15,7 +15,7 @@ function update() {
   updateVerdict();
   updateRequirements();
   updateCost();
-  search();
+  findTensors();
   select(state.selected);
   centreOnPruned();
 }

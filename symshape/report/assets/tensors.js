@@ -29,7 +29,7 @@ function tensorRow(tensor, name = tensor.name, withOp = false) {
   );
 }
 
-function search() {
+function findTensors() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
   table.isSearched = words.some(Boolean);
   const matches = (tensor) => {
@@ -41,7 +41,6 @@ function search() {
   table.matches = table.isSearched ? [...listed, ...weights].filter(matches) : listed;
   table.shown = PAGE;
   byId("rows").scrollTop = 0;
-  updateTensors();
 }
 
 function updateTensors() {
@@ -107,7 +106,10 @@ function startTensors() {
     table.shown += PAGE;
     updateTensors();
   };
-  byId("search").addEventListener("input", search);
+  byId("search").addEventListener("input", () => {
+    findTensors();
+    updateTensors();
+  });
   byId("more").addEventListener("click", showMore);
   byId("rows").addEventListener("scroll", ({ target }) => {
     const isAtEnd = target.scrollTop + 2 * target.clientHeight > target.scrollHeight;

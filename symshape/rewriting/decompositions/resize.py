@@ -206,7 +206,8 @@ def resize(w: W, node: Node, x: Value, *operands: Value | None, **attrs: Any) ->
         return None
     y, crops = x, []
     if attrs["mode"] != "nearest":
-        y = w.cast(x, "float64" if x.dtype[-2:] == "64" or "int32" in x.dtype else "float32")
+        fits_float32 = x.dtype.bits <= (32 if x.dtype.is_float else 16)
+        y = w.cast(x, "float32" if fits_float32 else "float64")
     for axis in _axes(w, node, x, roi, scales, sizes):
         y, inside = _resized(w, y, axis, attrs)
         crops += [inside] if inside else []
