@@ -48,7 +48,7 @@ def trials():
     """The parts of each request, and its result."""
     pack = MICROKERNELS["uint8", "int8", "int32"].pack
     for rows, (taps, run), columns in itertools.product(
-        (1, 9, 80), [(1, 1), (7, 3), (3, 17), (2, 301)], (3, 90)
+        (1, 9, 80), [(1, 1), (7, 3), (3, 17), (3, 8), (2, 301)], (3, 70, 90)
     ):
         x, sizes = codes(rows, taps, run), (rows, columns, taps, run)
         x[::2] = 255

@@ -40,6 +40,11 @@
 #ifndef ROW_BIAS
 #define ROW_BIAS 0
 #endif
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+#define READS_IN_PLACE 1 /* rows of whole steps need no copy */
+#else
+#define READS_IN_PLACE 0
+#endif
 #define DOT_VECTORS (SS_PANEL / DOT_LANES) /* in one panel */
 
 typedef int32_t words __attribute__((vector_size(4 * DOT_LANES)));
@@ -76,42 +81,50 @@ SS_INLINE words in_every_lane(const uint8_t *step) {
     return word + (words){0};
 }
 
-/* Rows of a block, times the same steps of some panels. */
+/* Some rows, times the same steps of some panels. A row has `taps` runs of `steps` each. */
 typedef struct {
-    const uint8_t *rows;
+    const uint64_t *rows;
     const int8_t *weights, *reaches;
-    int64_t count, steps, panel, pitch;
+    int64_t count, taps, steps, panel, pitch;
     int32_t *sums;
     int add;
 } byte_job;
 
-SS_INLINE void dot_tile(const int rows, const int width, const byte_job *j, int64_t first) {
-    const uint8_t *a = j->rows + first * BLOCK_PITCH;
+/* `ahead` is in the panels that come next, of which each step fetches `stride` bytes more. */
+SS_INLINE void dot_tile(const int rows, const int width, const byte_job *j, int64_t first,
+                        uintptr_t ahead, int64_t stride) {
     const int8_t *b = j->weights;
+    const int64_t taps = j->taps, panel = j->panel, length = 4 * j->steps;
     words sums[TILE_ROWS][4], weights[4], owed[4] = {{0}};
     SS_EACH(i, rows) SS_EACH(v, width) sums[i][v] = (words){0};
-    for (int64_t left = j->steps; left > 0; left--, a += 4, b += STEP_BYTES) {
-        SS_EACH(v, width)
-            weights[v] = ((const stored_words *)(b + v / DOT_VECTORS * j->panel))[v % DOT_VECTORS];
-        SS_EACH(i, rows) {
-            const words row = in_every_lane(a + i * BLOCK_PITCH);
-            SS_EACH(v, width) sums[i][v] = dot(sums[i][v], row, weights[v]);
+    int64_t tap = 0;
+    do {
+        const uint8_t *a[TILE_ROWS];
+        SS_EACH(i, rows) a[i] = SS_RUN(uint8_t, j->rows[(first + i) * taps + tap]);
+        for (int64_t k = 0; k < length; k += 4, b += STEP_BYTES, ahead += stride) {
+            SS_EACH(p, width / DOT_VECTORS) __builtin_prefetch((const void *)(ahead + p * panel), 0, 2);
+            SS_EACH(v, width) weights[v] = ((const stored_words *)(b + v / DOT_VECTORS * panel))[v % DOT_VECTORS];
+            SS_EACH(i, rows) {
+                const words row = in_every_lane(a[i] + k);
+                SS_EACH(v, width) sums[i][v] = dot(sums[i][v], row, weights[v]);
+            }
+            if (ROW_BIAS) SS_EACH(v, width) owed[v] = dot(owed[v], 0x01010101 + (words){0}, weights[v]);
         }
-        if (ROW_BIAS) SS_EACH(v, width) owed[v] = dot(owed[v], 0x01010101 + (words){0}, weights[v]);
-    }
-    SS_EACH(i, rows) SS_EACH(v, width) {
-        stored_words *c = (stored_words *)(j->sums + (first + i) * j->pitch) + v;
-        if (j->add) sums[i][v] += *c;
-        *c = sums[i][v] + ROW_BIAS * owed[v];
-    }
+    } while (++tap < taps);
+    int32_t *const c = j->sums + first * j->pitch;
+    const int64_t pitch = j->pitch;
+    if (j->add) SS_EACH(i, rows) SS_EACH(v, width) sums[i][v] += ((stored_words *)(c + i * pitch))[v];
+    SS_EACH(i, rows) SS_EACH(v, width) ((stored_words *)(c + i * pitch))[v] = sums[i][v] + ROW_BIAS * owed[v];
 }
 
 SS_INLINE void dot_tiles(const int panels, const byte_job *j) {
-    int64_t i = 0;
-    for (; i + TILE_ROWS <= j->count; i += TILE_ROWS)
-        dot_tile(TILE_ROWS, panels * DOT_VECTORS, j, i);
-    for (; TILE_ROWS > 2 && i + 2 <= j->count; i += 2) dot_tile(2, panels * DOT_VECTORS, j, i);
-    if (i < j->count) dot_tile(1, panels * DOT_VECTORS, j, i);
+    const int width = panels * DOT_VECTORS;
+    const int64_t stride = ss_ceildiv(STEP_BYTES, ss_ceildiv(j->count, TILE_ROWS));
+    uintptr_t ahead = (uintptr_t)j->weights + panels * j->panel;
+    for (int64_t i = 0, left; (left = j->count - i) > 0; ahead += stride * j->taps * j->steps)
+        if (left >= TILE_ROWS) dot_tile(TILE_ROWS, width, j, i, ahead, stride), i += TILE_ROWS;
+        else if (left >= 2) dot_tile(2, width, j, i, ahead, stride), i += 2;
+        else dot_tile(1, width, j, i, ahead, stride), i += 1;
 }
 
 #ifdef SUMS_IN_HALVES
@@ -124,7 +137,7 @@ SS_INLINE void dot_tiles(const int panels, const byte_job *j) {
    reach of 0 could saturate by itself, so it is widened. */
 SS_INLINE void sum_in_halves(const int reach, const int add, const byte_job *j, int64_t step) {
     const stored_words *b = (const stored_words *)(j->weights + step * STEP_BYTES);
-    const uint8_t *a = j->rows + 4 * step, *const end = a + j->count * BLOCK_PITCH;
+    const uint8_t *a = SS_RUN(uint8_t, *j->rows) + 4 * step, *const end = a + j->count * BLOCK_PITCH;
     const int64_t pitch = j->pitch;
     words weights[FARTHEST_REACH][2];
     SS_EACH(k, reach + !reach) {
@@ -164,11 +177,17 @@ static void sum_by_reaches(const byte_job *j) {
 }
 #endif
 
-static void multiply_panel(const byte_job *j) {
+/* Takes as many of the panels that are left as suit a register tile, and says how many. */
+static __attribute__((noinline)) int multiply_panels(const byte_job *j, int64_t left) {
 #ifdef SUMS_IN_HALVES
-    if (j->count >= FEWEST_ROWS && j->steps) return sum_by_reaches(j);
+    if (j->count >= FEWEST_ROWS && j->steps) return sum_by_reaches(j), 1;
 #endif
-    dot_tiles(1, j);
+#if TILE_PANELS == 4
+    if (left >= 4 && left != 5) return dot_tiles(4, j), 4;
+    if (left >= 3) return dot_tiles(3, j), 3;
+    if (left == 2) return dot_tiles(2, j), 2;
+#endif
+    return (void)left, dot_tiles(1, j), 1;
 }
 
 /* Runs may be as short as a pixel's three colours, where a call of `memcpy` would take longest. */
@@ -213,30 +232,39 @@ static void pack_steps(int8_t *restrict to, const int8_t *restrict from, int64_t
     }
 }
 
+static void multiply_in_place(int64_t rows, int64_t panels, ss_left a, ss_right b, int32_t *c,
+                              int64_t pitch, int add) {
+    byte_job j = {.rows = a.rows, .count = rows, .taps = a.taps, .steps = a.run / 4,
+                  .panel = b.panel, .pitch = pitch, .add = add};
+    for (int64_t p = 0; p < panels; p += multiply_panels(&j, panels - p))
+        j.weights = (const int8_t *)b.data + p * b.panel, j.sums = c + p * SS_PANEL;
+}
+
 void ss_multiply_bytes(int64_t rows, int64_t columns, ss_left a, ss_right b, void *c, int64_t pitch,
                        int add) {
     static const int8_t no_reaches[BLOCK_DEPTH / 4];
+    const int64_t depth = a.taps * a.run, panels = ss_ceildiv(columns, SS_PANEL);
+    const int packed = b.panel > SS_PANEL; /* else the panels lie side by side in a plain matrix */
+    if (!rows) return;
+    if (READS_IN_PLACE && packed && a.run % 4 == 0) return multiply_in_place(rows, panels, a, b, c, pitch, add);
     _Alignas(64) uint8_t block[BLOCK_ROWS * BLOCK_PITCH];
     _Alignas(64) int8_t steps[BLOCK_DEPTH * SS_PANEL];
-    const int64_t depth = a.taps * a.run, panels = ss_ceildiv(columns, SS_PANEL);
-    const int64_t height = ss_ceildiv(rows, ss_max(ss_ceildiv(rows, BLOCK_ROWS), 1));
-    const int packed = b.panel > SS_PANEL; /* else the panels lie side by side in a plain matrix */
-    byte_job j = {.rows = block, .panel = b.panel, .pitch = pitch};
+    uint64_t block_rows[BLOCK_ROWS];
+    const int64_t height = ss_ceildiv(rows, ss_ceildiv(rows, BLOCK_ROWS));
+    for (int64_t i = 0; i < height; i++) block_rows[i] = (uintptr_t)(block + i * BLOCK_PITCH);
+    byte_job j = {.rows = block_rows, .taps = 1, .panel = b.panel, .pitch = pitch};
     for (int64_t i = 0; i < rows; i += height, a.rows += j.count * a.taps) {
         j.count = ss_min(height, rows - i);
         for (int64_t k = 0; k < ss_max(depth, 1); k += BLOCK_DEPTH) {
             const int64_t length = ss_min(BLOCK_DEPTH, depth - k);
             copy_block(block, a, j.count, k, length);
             j.steps = ss_ceildiv(length, 4), j.add = add || k > 0;
-            for (int64_t p = 0, width; p < panels; p += width) {
+            for (int64_t p = 0; p < panels; p += multiply_panels(&j, packed ? panels - p : 1)) {
                 const int8_t *panel = (const int8_t *)b.data + p * b.panel;
                 j.weights = packed ? panel + k * SS_PANEL : steps;
                 j.reaches = packed ? panel + ss_ceildiv(depth, 4) * STEP_BYTES + k / 4 : no_reaches;
                 if (!packed) pack_steps(steps, panel + k * b.step, b.step, length);
                 j.sums = (int32_t *)c + i * pitch + p * SS_PANEL;
-                width = packed && p + TILE_PANELS <= panels ? TILE_PANELS : 1;
-                if (width > 1) dot_tiles(TILE_PANELS, &j);
-                else multiply_panel(&j);
             }
         }
     }
