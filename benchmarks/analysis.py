@@ -44,7 +44,7 @@ def _prepared(engine, folder):
     return analyse
 
 
-def _seconds_and_crashes(engine, paths, folder):
+def seconds_and_crashes(engine, paths, folder):
     analyse, crashes = _prepared(engine, folder), 0
     start = time.process_time()
     for path in paths:
@@ -69,7 +69,7 @@ def in_a_new_process(function, *arguments):
 
 def measure(engine, paths, folder, repeat):
     """The median of the CPU seconds, and on how many models the engine crashed."""
-    runs = [in_a_new_process(_seconds_and_crashes, engine, paths, folder) for _ in range(repeat)]
+    runs = [in_a_new_process(seconds_and_crashes, engine, paths, folder) for _ in range(repeat)]
     return statistics.median(seconds for seconds, _ in runs), runs[0][1]
 
 

@@ -32,7 +32,7 @@ def forwards(g, x):
 
 
 def pad(g, x):
-    mode = g.rng.choice(["constant"] * 6 + ["edge", "wrap"])
+    mode = g.rng.choice(["constant"] * 6 + ["edge", "wrap", "reflect"])
     return g.Pad(
         x, [g.size(-1), g.size(-1, 1)], g.rng.choice(["", 0.5]), [g.axis(x)], mode=mode
     ), x.rank
@@ -121,7 +121,7 @@ def reduce(g, x):
     keep = int(x.rank == 1 or g.chance())
     if g.chance(0.3):
         return g.Cast(
-            g.ArgMax(coarse(g, x), axis=g.axis(x), keepdims=keep), to=FLOAT
+            g.apply("ArgMax ArgMin", coarse(g, x), axis=g.axis(x), keepdims=keep), to=FLOAT
         ), x.rank - 1 + keep
     ops = "ReduceSum ReduceSum ReduceMax ReduceMin ReduceMean ReduceL2 ReduceLogSumExp"
     return g.apply(ops, x, [g.axis(x)], keepdims=keep), x.rank - 1 + keep
@@ -259,11 +259,13 @@ def window(g, x):
 
 def resize(g, x):
     axis = g.axis(x) % x.rank
+    mode = "linear" if x.rank == 2 and g.chance() else "nearest"
     if g.chance():
         sizes = [g.size(1) if i == axis else g.dim(x, i) for i in range(x.rank)]
-        return g.Resize(x, "", "", sizes), x.rank
+        return g.Resize(x, "", "", sizes, mode=mode), x.rank
     scale = g.rng.choice([2.0, 2.0, 0.5, 1.5, 0.7, 2.1, 1 / 3])
-    return g.Resize(x, "", [scale if i == axis else 1.0 for i in range(x.rank)]), x.rank
+    scales = [scale if i == axis else 1.0 for i in range(x.rank)]
+    return g.Resize(x, "", scales, mode=mode), x.rank
 
 
 def sequence(g, x):
@@ -305,6 +307,56 @@ def sample(g, x):
     points = g.Clip(g.Reshape(g.rng.choice(g.tensors), [1, 1, -1, 1]), -3.0, 3.0)
     grid = g.Mul(points, [0.5, -0.75])
     return g.GridSample(image, grid, padding_mode=g.rng.choice(["zeros", "border"])), 4
+
+
+def boxes_from(g, x):
+    """A box for each element, with corners that are whole numbers."""
+    corner = g.Clip(coarse(g, g.Reshape(x, [-1, 1])), -3.0, 3.0)
+    return g.Add(g.Mul(corner, [1.0, -1.0, 1.0, 0.0]), [3.0, 3.0, 6.0, 7.0])
+
+
+def suppress_boxes(g, x):
+    """Equal scores have equal boxes, so it does not matter which of them is kept."""
+    boxes = boxes_from(g, x)
+    scores = g.Reshape(g.Gather(boxes, 0, axis=1), [1, 1, -1])
+    limits = [g.size()], [g.rng.choice([0.0, 0.3, 0.9])], *[[2.5]] * g.chance()
+    kept = g.NonMaxSuppression(g.Unsqueeze(boxes, [0]), scores, *limits)
+    return g.Gather(boxes, g.Gather(kept, 2, axis=1)), 2
+
+
+def align_regions(g, x):
+    image = g.Unsqueeze(g.Pad(g.Flatten(x, axis=g.axis(x)), [0, 0, 1, 1]), [0, 1])
+    boxes = g.Slice(boxes_from(g, g.rng.choice(g.tensors)), [0], [g.size()], [0])
+    owners = g.Expand([0], g.Shape(boxes, end=1))
+    attrs = {"output_height": 2, "output_width": 3, "sampling_ratio": g.rng.randrange(3)}
+    return g.RoiAlign(image, boxes, owners, spatial_scale=0.51, **attrs), 4
+
+
+def recurrent(g, x):
+    """The rows are the steps, and the columns the batch."""
+    op, gates = g.rng.choice([("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+    direction, hidden = g.rng.choice(["forward", "reverse", "bidirectional"]), g.rng.choice([1, 5])
+    count = 1 + (direction == "bidirectional")
+    # onnxruntime crashes on no steps, and on an empty batch.
+    steps = g.Pad(g.Flatten(x, axis=g.axis(x)), [0, 0, 1, 1])
+    steps = g.Mul(g.Unsqueeze(g.Tanh(steps), [2]), [1.0, -0.5])
+    shapes = (count, gates * hidden, 2), (count, gates * hidden, hidden)
+    weights = (values(g.rng, shape) / 8 for shape in shapes)
+    every, last = g.several(2, op, steps, *weights, hidden_size=hidden, direction=direction)
+    return (every, 4) if g.chance() else (last, 3)
+
+
+def spectrum(g, x):
+    signal = g.Unsqueeze(g.Flatten(g.Tanh(x), axis=g.axis(x)), [2])
+    signal = g.Slice(g.Pad(signal, [0, 4], "", [1]), [0], [24], [1])
+    if g.chance():
+        return g.DFT(signal, "", 1, onesided=g.rng.randrange(2)), 3
+    return g.STFT(signal, g.rng.randint(1, 3), values(g.rng, (4,)), 4), 4
+
+
+def noise(g, x):
+    """Engines draw other numbers, so only their range shows."""
+    return g.Add(x, g.Floor(g.RandomUniformLike(x, low=1.25, high=1.75))), x.rank
 
 
 def integers(g, x):
@@ -426,7 +478,7 @@ STEPS = [
         sequence,
     ),
     *(matmul, linear, linear, linear, gram, window, window, window, along, along, sample),
-    attention,
+    *(attention, suppress_boxes, align_regions, recurrent, spectrum, noise),
     *(elementwise, activation, integers, half, quantised, quantised_product, if_, if_, loop, scan),
 ]
 # These keep the rank. A body's tensors are not observed, so onnxruntime must follow the spec.
@@ -443,7 +495,7 @@ def follows_the_spec(node, arrays):
             return len({tuple(np.delete(part.shape, attrs["axis"])) for part in x}) == 1
         case "ReduceMean" | "LayerNormalization":
             return x[0].size > 0 or y.size == 0
-        case "ArgMax":
+        case "ArgMax" | "ArgMin":
             return x[0].shape[attrs["axis"]] > 0
         case "Slice" if len(x) == 5:
             # Backwards, it takes the largest end for the smallest.

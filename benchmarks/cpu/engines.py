@@ -2,6 +2,7 @@
 
 import ctypes
 import subprocess
+import sys
 import tempfile
 from functools import cache, partial
 from pathlib import Path
@@ -48,7 +49,15 @@ ENGINES = {
 }
 
 
+def use_checkout(root):
+    """Have this process import symshape from another place than where it is installed."""
+    assert "symshape" not in sys.modules
+    sys.path.insert(0, str(root))
+
+
 def takes_part(engine, workload, sizes):
+    if isinstance(engine, Path):  # the `native` back end of a checkout
+        return True
     if 0 in sizes:  # the peers are not built for it
         return engine == "native"
     if engine == "torch.compile" and workload.group == "gradient":

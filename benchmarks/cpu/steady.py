@@ -7,9 +7,10 @@ import statistics
 import time
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
-from engines import ENGINES, streaming, takes_part
+from engines import ENGINES, streaming, takes_part, use_checkout
 from workloads import WORKLOADS
 
 STREAM = "stream"
@@ -18,7 +19,10 @@ _ROUND_SECONDS = 0.12
 
 class Worker:
     def __init__(self, engine):
-        self.engine, self.call = engine, None
+        if isinstance(engine, Path):
+            use_checkout(engine)
+            engine = "native"
+        self.call = None
         self.compiled = lru_cache(1)(lambda name: ENGINES[engine](WORKLOADS[name]))
 
     def prepare(self, name, sizes):
@@ -72,7 +76,8 @@ def _check(name, results):
     (first, want), *others = results.items()
     for engine, got in others:
         for a, b in zip(got, want, strict=True):
-            error = np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else np.inf
+            scale = np.linalg.norm(b) or 1
+            error = np.linalg.norm(a - b) / scale if a.shape == b.shape else np.inf
             if not error < 2e-3:
                 raise SystemExit(f"{name}: {engine} differs from {first} by {error:.2g}")
 

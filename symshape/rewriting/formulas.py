@@ -55,9 +55,10 @@ def centred(w: W, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
 
 def log_total_exp(w: W, shifted: Value, axes: Sequence[int]) -> Value:
     """`log(sum(exp(shifted)))` where the largest is 0. Its 1 would swamp the other terms."""
-    ones = w.Cast(w.Equal(shifted, 0), to=shifted.dtype)
-    others = total(w, w.Sub(w.Exp(shifted), ones), axes)
-    return w.Log1p(w.Add(others, w.Sub(total(w, ones, axes), 1)))
+    is_peak = w.Equal(shifted, 0)
+    others = total(w, w.Where(is_peak, 0, w.Exp(shifted)), axes)
+    ties = w.Sub(total(w, w.Cast(is_peak, to="int64"), axes), 1)
+    return w.Log1p(w.Add(others, w.cast(ties, shifted.dtype)))
 
 
 def logsumexp(w: W, x: Value, axes: Sequence[int]) -> Value:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from symshape.lower.backends.native.loops import ItemScope, Span
@@ -23,7 +25,7 @@ from symshape.lower.loops.expressions import Expr, PackedMatrix
 from symshape.lower.loops.indices import Variable
 from symshape.lower.loops.kernels import Contraction, Product
 from symshape.lower.statements import cost_model
-from symshape.lower.statements.ir import Assign, Block, Do, For, Let, Parallel
+from symshape.lower.statements.ir import Assign, Block, Do, For, If, Let, Parallel
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -118,9 +120,13 @@ class Tiles:
         tiles = Parallel(tuple(counts), (*scope.body,))
         self.routine.add_stage([*self.head.body, tiles], _work(kernel))
 
-    def position(self) -> Code:
-        """A number that tells the rows of this tile from those of any other."""
-        return _BATCH * _TILES.dot("row_tiles") + _DOWN
+    @contextmanager
+    def once_for_these_rows(self, scope: ItemScope) -> Iterator[ItemScope]:
+        """Work that is skipped if this thread's last tile had the same rows."""
+        done, these = self.routine.fresh("prepared"), _BATCH * _TILES.dot("row_tiles") + _DOWN
+        self.head.body.append(Let(done, "int64", c.Number(-1), mutable=True))
+        yield (once := ItemScope(scope))
+        scope.body.append(If(c.unequal(done, these), (*once.body, Assign(done, these))))
 
     def column_span(self, column: Variable) -> Span:
         """The more that the C compiler knows of a tile's width, the fewer tails its loops get."""
@@ -183,7 +189,11 @@ class Tiles:
                 self.routine.size(runs.length) if runs.taps > 1 else depth.length,
             )
         copy = self.matrix("lefts", product.left.dtype, rows, most_rows, depth, most)
-        self.copy(scope, copy, product.left, most_rows, most)
+        if depth.first is _NEAR:
+            self.copy(scope, copy, product.left, most_rows, most)
+        else:
+            with self.once_for_these_rows(scope) as once:
+                self.copy(once, copy, product.left, most_rows, most)
         return list_rows(item, self.head, copy.name, copy.pitch, most_rows), 1, depth.length
 
     def right(

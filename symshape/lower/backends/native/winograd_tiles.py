@@ -14,7 +14,7 @@ from symshape.lower.code import tree as c
 from symshape.lower.loops.expressions import PackedMatrix
 from symshape.lower.loops.indices import variable
 from symshape.lower.loops.kernels import Contraction, Product
-from symshape.lower.statements.ir import Assign, Do, If, Let
+from symshape.lower.statements.ir import Do, If
 from symshape.symbolic import dims as d
 
 _SQUARES, _SQUARES_IF_DEEP, _DEEP = 24, 54, 128  # large weights are worth reading less often
@@ -49,16 +49,10 @@ class _WinogradTiles(Tiles):
             routine.scratch("planes", "float32", d.mul(16 * most, d.add(length, 48)))
             for length in (runs.length, width)
         )
-        # The tiles of the same squares share their transformed inputs.
-        done, these = routine.fresh("transformed"), self.position()
-        self.head.body.append(Let(done, "int64", c.Number(-1), mutable=True))
-        once = ItemScope(item.scope)
-        table = list_runs(item, self.head, once, runs, rows, most, c.ZERO)
-        a = c.aggregate("ss_left", table, runs.taps, routine.size(runs.length))
-        transform = Do(c.call("ss_winograd_inputs", rows.length, a, inputs))
-        item.scope.body.append(
-            If(c.unequal(done, these), (*once.body, transform, Assign(done, these)))
-        )
+        with self.once_for_these_rows(item.scope) as once:
+            table = list_runs(item, self.head, once, runs, rows, most, c.ZERO)
+            a = c.aggregate("ss_left", table, runs.taps, routine.size(runs.length))
+            once.body.append(Do(c.call("ss_winograd_inputs", rows.length, a, inputs)))
         depth = item.whole(product.depth)
         b = c.aggregate("ss_right", *self.right(product, item.scope, depth, 0, columns))
         arguments = rows.length, columns.length, a, b, inputs, sums, result.name, result.pitch
