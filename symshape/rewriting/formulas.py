@@ -61,7 +61,11 @@ def log_total_exp(w: W, shifted: Value, axes: Sequence[int]) -> Value:
     return w.Log1p(w.Add(others, w.cast(ties, shifted.dtype)))
 
 
-def logsumexp(w: W, x: Value, axes: Sequence[int]) -> Value:
+def finite_peak(w: W, x: Value, axes: Sequence[int]) -> Value:
     largest = peak(w, x, axes)
-    shift = w.Where(w.Less(w.Abs(largest), math.inf), largest, 0)  # inf - inf would be nan
+    return w.Where(w.Less(w.Abs(largest), math.inf), largest, 0)  # inf - inf would be nan
+
+
+def logsumexp(w: W, x: Value, axes: Sequence[int]) -> Value:
+    shift = finite_peak(w, x, axes)
     return w.Add(log_total_exp(w, w.Sub(x, shift), axes), shift)

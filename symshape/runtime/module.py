@@ -31,6 +31,10 @@ class Module(Protocol):
     @property
     def info(self) -> ProgramInfo: ...
 
+    @property
+    def gives_new_arrays(self) -> bool:
+        """Whether a call without state is sure to give results that share memory with nothing."""
+
     def load(self) -> Run: ...
 
 
@@ -50,6 +54,7 @@ class PythonModule:
     constants: list[Array] = field(default_factory=list)
     ops: set[str] = field(default_factory=set)
     symbols: dict[str, Symbol] = field(default_factory=dict)  # by their Python names
+    gives_new_arrays = False
 
     def load(self) -> Run:
         run, plain = self.functions()["run"], self.kernels()

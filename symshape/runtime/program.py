@@ -52,6 +52,7 @@ class Program:
         self.source = source
         self._module, self._inputs = module, module.info.inputs
         self._ready_forms = [item.ready_form() for item in self._inputs]
+        self._names, self._gives_new_arrays = self.input_names, module.gives_new_arrays
         self._run = module.load()
 
     @property
@@ -64,6 +65,8 @@ class Program:
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs, in order, for arrays given by input name."""
+        if type(inputs) is dict and [*inputs] == self._names:
+            return self._results([*inputs.values()], None, None)
         return self._results(in_order(self._inputs, inputs), None, None)
 
     def __call__(self, *arrays: Any, **named: Any) -> Any:
@@ -102,12 +105,12 @@ class Program:
 
     def _invoke(self, values: list[Any], log: Log, stores: Stores | None) -> list[Any]:
         forms = [type(x) is np.ndarray and (x.dtype, x.ndim) for x in values]
-        if forms == self._ready_forms:
-            given = set(map(id, values))
-        else:
+        if forms != self._ready_forms:
             values = [item.accept(x) for item, x in zip(self._inputs, values, strict=True)]
-            given = {id(x) for v in values for x in (v if isinstance(v, list) else [v])}
         results = self._run(values, log, stores)
+        if self._gives_new_arrays and stores is None:
+            return list(results)
+        given = {id(x) for v in values for x in (v if isinstance(v, list) else [v])}
         if not stores:
             return [own(result, given) for result in results]
         cached = {state.output for state in self._module.info.states if state.input in stores}

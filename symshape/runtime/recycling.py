@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from symshape.ir.dtypes import dtype_name
+from symshape.runtime.native.loader import pin
 
 if TYPE_CHECKING:
     from symshape.ir.types import Array
 
 CACHE_LINE = 64
-LEAST_BYTES = 1 << 17  # the C library reuses smaller blocks itself
+_LEAST_BYTES = 1 << 17  # the C library reuses smaller blocks itself
 _SPARE_BLOCKS = 16
 
 
@@ -23,15 +26,23 @@ def aligned_bytes(count: int) -> Array:
     return spare[start : start + count]
 
 
+class _Block(NamedTuple):
+    memory: Array
+    address: int
+
+
 class Lease:
     """The base of one result. Its block goes back when the last view of that result is gone."""
 
-    def __init__(self, block: Array, like: Array, idle: deque[Array]) -> None:
+    def __init__(
+        self, block: _Block, shape: Sequence[int], dtype: str, idle: deque[_Block]
+    ) -> None:
         self._block, self._idle = block, idle
         self.__array_interface__ = {
-            **block.__array_interface__,
-            "shape": like.shape,
-            "typestr": like.dtype.str,
+            "version": 3,
+            "data": (block.address, False),
+            "shape": tuple(shape),
+            "typestr": dtype,
         }
 
     def __del__(self) -> None:
@@ -42,24 +53,28 @@ class Recycler:
     """It keeps a block for each of a call's `results`, and some more."""
 
     def __init__(self, results: int = 0) -> None:
-        self._idle: deque[Array] = deque(maxlen=results + _SPARE_BLOCKS)
+        self._idle: deque[_Block] = deque(maxlen=results + _SPARE_BLOCKS)
 
-    def like(self, x: Array) -> Array:
-        """An uninitialised array of the same shape and dtype."""
-        if dtype_name(x.dtype).is_extension:  # the array interface cannot name its dtype
-            return np.empty_like(x)
-        return np.asarray(Lease(self._block(x.nbytes), x, self._idle))
+    def empty(self, shape: Sequence[int], dtype: np.dtype[Any]) -> tuple[Array, int]:
+        """An uninitialised array, and its address."""
+        size = math.prod(shape) * dtype.itemsize
+        # The array interface cannot name an extension's dtype.
+        if size < _LEAST_BYTES or dtype_name(dtype).is_extension:
+            return pin(np.empty(shape, dtype))
+        block = self._block(size)
+        return np.asarray(Lease(block, shape, dtype.str, self._idle)), block.address
 
-    def _block(self, size: int) -> Array:
-        unfit: list[Array] = []
+    def _block(self, size: int) -> _Block:
+        unfit: list[_Block] = []
         while True:
             try:
                 block = self._idle.pop()
             except IndexError:
                 # Sizes have changed, so the block that has waited longest is let go.
                 self._idle.extend(unfit[-2::-1])
-                return aligned_bytes(size + size // 8)  # a cache is a little longer at each call
-            if size <= len(block) <= 2 * size:
+                # A cache is a little longer at each call.
+                return _Block(*pin(aligned_bytes(size + size // 8)))
+            if size <= len(block.memory) <= 2 * size:
                 self._idle.extend(unfit[::-1])
                 return block
             unfit.append(block)

@@ -148,7 +148,7 @@ def group_query_attention(
     # The cache grows to the total length, unless it is a buffer that has that much room.
     if (total := context.scalar(total_length)) is not None:
         context.require(d.ge(total, 0), "the total length must not be negative", total)
-        added = length if k is None else k.shape and k.dims[1]
+        added = length if k is None else None if k.shape is None else k.dims[1]
         if added is not None and not sliding_window_cache:
             fits = d.any_of([d.eq(batch, 0), d.le(added, total), d.le(added, room)])
             context.require(fits, "the new keys must fit the cache", added, total, room)

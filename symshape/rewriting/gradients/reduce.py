@@ -6,7 +6,7 @@ from typing import Any
 
 from symshape.ir.graph import Value
 from symshape.ir.operands import reduced, reduced_axes
-from symshape.rewriting.formulas import total
+from symshape.rewriting.formulas import finite_peak, total, widened
 from symshape.rewriting.gradients.registry import Gradients, Step, gradient
 from symshape.symbolic import dims as d
 
@@ -34,8 +34,9 @@ def reduce_mean(s: Step, g: Value, x: Value, *_axes: Any, **_: Any) -> Gradients
 
 @gradient("ReduceLogSumExp")
 def logsumexp(s: Step, g: Value, x: Value, *_axes: Any, **_: Any) -> Gradients:
-    _all, g, y = _kept(s, g, x)
-    return s.Mul(g, s.Exp(s.Sub(x, y)))
+    (axes, g, _y), wide = _kept(s, g, x), widened(s, x)
+    weights = s.Exp(s.Sub(wide, finite_peak(s, wide, axes)))
+    return s.cast(s.Mul(weights, s.Div(widened(s, g), total(s, weights, axes))), x.dtype)
 
 
 @gradient("ReduceL2")

@@ -18,7 +18,7 @@ from symshape.runtime.built.manifest import Manifest, Tensor
 from symshape.runtime.info import KERNEL_FAULTS, NO_NODE, KernelInfo, ProgramInfo, StateInfo
 from symshape.runtime.inputs import Input
 from symshape.runtime.native.loader import pin
-from symshape.runtime.recycling import LEAST_BYTES, Recycler
+from symshape.runtime.recycling import Recycler
 
 if TYPE_CHECKING:
     from symshape.ir.types import Array
@@ -81,8 +81,7 @@ class Handle:
 
     def give_buffer(self, tensor: Any, port: Tensor) -> Array:
         """An array of the tensor's shape."""
-        x = np.empty(tensor.shape[: port.rank], port.dtype)
-        x, tensor.buffer = pin(x if x.nbytes < LEAST_BYTES else self._results.like(x))
+        x, tensor.buffer = self._results.empty(tensor.shape[: port.rank], np.dtype(port.dtype))
         tensor.capacity = x.nbytes
         return x
 

@@ -32,6 +32,8 @@ def load_program(path: str | os.PathLike[str], threads: int | None = None) -> Pr
 
 
 class BuiltModule:
+    gives_new_arrays = True
+
     def __init__(self, folder: Path, manifest: Manifest, threads: int | None) -> None:
         self.handle = Handle(folder, manifest, threads)
         self.info, self._folder = self.handle.info, folder

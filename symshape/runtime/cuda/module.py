@@ -22,6 +22,7 @@ class CudaModule:
     source: str
     kernels: list[GridKernel]
     weights: list[int]  # which of the host's constants the device reads
+    gives_new_arrays = False
 
     @property
     def info(self) -> ProgramInfo:

@@ -17,7 +17,7 @@ from symshape.runtime.native import interface
 from symshape.runtime.native.caches import CacheBuffers, make_room
 from symshape.runtime.native.interface import Status
 from symshape.runtime.native.loader import pin
-from symshape.runtime.recycling import LEAST_BYTES, Recycler
+from symshape.runtime.recycling import Recycler
 from symshape.symbolic.dims import Symbol
 
 
@@ -128,13 +128,11 @@ class Frame:
 
     def _provide(self, wanted: list[int]) -> None:
         arrays, buffers, dtypes, end = self.arrays, self._buffers, self._loaded.dtypes, 0
-        while end < len(wanted):
+        empty, last = self._loaded.results.empty, len(wanted)
+        while end < last:
             number, start = wanted[end], end + 2
             end = start + wanted[end + 1]
-            x = np.empty(wanted[start:end], dtypes[number])
-            arrays[number], buffers[number] = pin(
-                x if x.nbytes < LEAST_BYTES else self._loaded.results.like(x)
-            )
+            arrays[number], buffers[number] = empty(wanted[start:end], dtypes[number])
 
     def _make_room(self, caches: Sequence[CacheBuffers], kept: int, length: int) -> int:
         stores = make_room(caches, self.arrays, self.stores, kept, length)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from threading import get_ident, main_thread
 from typing import Any
 
@@ -52,6 +51,7 @@ class NativeModule:
     outputs: list[int]
     symbols: list[Symbol]
     caches: list[list[CacheBuffers]]  # those that share a capacity are together
+    gives_new_arrays: bool
 
     @property
     def info(self) -> ProgramInfo:
@@ -78,19 +78,21 @@ class NativeModule:
                 frame = idle.pop()
             except IndexError:  # calls that overlap have a frame each
                 frame = Frame(loaded, constants, self.threads or 0)
-            arrays, pointers = frame.arrays, [0] * len(values)
-            arrays.update(self.arrays)
+            frame.arrays = arrays = self.arrays.copy()
             arrays.update(enumerate(values))
+            pointers = [0] * len(values)
+            dims: list[int] = []
             for number in read:
                 arrays[number], pointers[number] = pin(values[number])
-            shapes = pack_shapes(*chain.from_iterable([values[i].shape for i in shaped]))
+            for number in shaped:
+                dims += values[number].shape
             # Only the main thread runs signal handlers.
             options = interface.POLLED if get_ident() == main_thread().ident else 0
             frame.ops, frame.log, frame.stores = plain, log, stores
             if log is not None:
                 frame.ops, options = self.call_outs.kernels(log), options | interface.TIMED
             try:
-                frame.run(pack_inputs(*pointers), shapes, options)
+                frame.run(pack_inputs(*pointers), pack_shapes(*dims), options)
                 return [arrays[number] for number in self.outputs]
             finally:
                 arrays.clear()

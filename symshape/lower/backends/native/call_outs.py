@@ -46,20 +46,20 @@ class CallOutPrinter(PythonPrinter):
         super().__init__(plan)
         self._numbers, self._places, self._compile_body = numbers, symbols, compile_body
         self._procedures: dict[int, int] = {}  # by the identity of their instructions
-        self._count = 0
+        self.count = 0
 
     def call_outs(self, instructions: Sequence[Instruction]) -> int:
         """Print a function, and give its number."""
         calls = [call for call in instructions if isinstance(call, ir.CallOut)]
         for body in (body for call in calls for body in call.bodies.values()):
             self._procedures[id(body)] = self._compile_body(body.body)
-        with self.block(f"def call_out{self._count}({', '.join(self.parameters)}):"):
+        with self.block(f"def call_out{self.count}({', '.join(self.parameters)}):"):
             self.instructions(instructions)
             # A result's formulas hold only once the requirements after it have been checked.
             for call in calls:
                 self._share(call.results, f"if {self.dim(call.condition)}: ")
-        self._count += 1
-        return self._count - 1
+        self.count += 1
+        return self.count - 1
 
     def _share(self, buffers: Iterable[Buffer], opening: str = "") -> None:
         for buffer in (buffer for buffer in buffers if buffer in self._numbers.compiled):

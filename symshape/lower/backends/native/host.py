@@ -76,6 +76,7 @@ class HostCode:
         """This reads the weights, and packs them."""
         numbers, provided = self.numbers, self._memory.provided
         inputs, constants = self._plan.main.parameters, numbers.constants
+        results, allocated = self._plan.main.results, {x.buffer for x in self._provisions()}
         return NativeModule(
             self._python.finish(),
             self.sources,
@@ -85,9 +86,10 @@ class HostCode:
             dtypes={numbers[x.buffer]: str(x.buffer.type.dtype) for x in self._provisions()},
             read_inputs=[numbers[x] for x in inputs if x in numbers.compiled and not x.strides],
             shaped_inputs=list(self._first_axes),
-            outputs=[numbers[x] for x in self._plan.main.results],
+            outputs=[numbers[x] for x in results],
             symbols=list(self.symbols),
             caches=self.caches,
+            gives_new_arrays=len(allocated & {*results}) == len(results) and not self._python.count,
         )
 
     def _provisions(self) -> Iterator[ir.Allocate]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
+from symshape.ir.dtypes import INT32
 from symshape.lower.backends.native.items import TOGETHER, ItemScheduler
 from symshape.lower.backends.native.loops import ItemScope, Span
 from symshape.lower.backends.native.routine import THREAD
@@ -17,6 +20,7 @@ from symshape.lower.statements.ir import Assign, Barrier, Do, For, If, Let, Loca
 from symshape.symbolic import dims as d
 
 _BLOCK = 1024  # terms of a float32 sum that are added as floats
+_COUNTED_BLOCK = 1 << 30
 _TERMS, _MOST_TERMS = Name("SS_TERMS"), 64  # that partial sums take at a time
 _LEAST_KEPT_COST = 6
 _EXTREMES = {"Max": "ss_greatest", "Min": "ss_least"}
@@ -28,6 +32,13 @@ def _combined(reduction: Reduce, a: Code, b: Code) -> Code:
 
 def _is_float_sum(reduction: Reduce) -> bool:
     return (reduction.dtype, reduction.op) == ("float32", "Add")
+
+
+def _is_count(reduction: Reduce) -> bool:
+    match reduction:
+        case Reduce(op="Add", dtype="int64", term=Apply(op="Cast", operands=(flag,))):
+            return flag.dtype == "bool"
+    return False
 
 
 class Item(ItemScheduler):
@@ -47,6 +58,8 @@ class Item(ItemScheduler):
                 self._sum_in_blocks(term, row, inner, total)
             elif dtype == "float32" and reduction.op in _EXTREMES:
                 self._extreme_by_bits(reduction, row, inner, total)
+            elif _is_count(reduction):
+                self._count_in_blocks(term, row, inner, total)
             else:
                 with self.vector_loop(row, inner) as loop:
                     element = self.value(term, loop)
@@ -69,24 +82,43 @@ class Item(ItemScheduler):
             loop.body.append(Do(c.call("ss_include", c.address(seen), element)))
         row.body.append(Assign(total, c.call(_EXTREMES[reduction.op], seen)))
 
-    def _sum_in_blocks(self, term: Expr, scope: ItemScope, span: Span, total: Name) -> None:
-        start, blocks = self.routine.fresh("start"), ItemScope(scope, rows=scope.rows)
-        end = self.let("end", "int64", c.call("ss_min", span.end, start + _BLOCK), blocks)
-        block = Span(span.variable, start, end)
-        if (
-            isinstance(term, Load)
-            and not term.guard
-            and cost_model.step_of(term, span.variable) == 1
-        ):
-            offset = self.index(term.offset, term, blocks, {span.variable: start})
-            found = c.call("ss_sum", self.routine.buffer(term.buffer) + offset, block.length)
-        elif self._is_cheap(term, blocks, span.variable):
-            found = self._sum_in_registers(term, blocks, block)
-        else:
-            found = c.call("ss_sum", self._terms(term, blocks, block, _BLOCK), block.length)
-        blocks.body.append(Assign(total, total + found))
+    @contextmanager
+    def _blocks(
+        self, scope: ItemScope, span: Span, length: int
+    ) -> Iterator[tuple[ItemScope, Span]]:
+        start, inner = self.routine.fresh("start"), ItemScope(scope, rows=scope.rows)
+        end = self.let("end", "int64", c.call("ss_min", span.end, start + length), inner)
+        yield inner, Span(span.variable, start, end)
         scope.finish_staging()
-        scope.body.append(For(start, span.first, span.end, tuple(blocks.body), c.Number(_BLOCK)))
+        scope.body.append(For(start, span.first, span.end, tuple(inner.body), c.Number(length)))
+
+    def _count_in_blocks(self, term: Expr, scope: ItemScope, span: Span, total: Name) -> None:
+        """In int32, whose lanes match those of a comparison of floats."""
+        with self._blocks(scope, span, _COUNTED_BLOCK) as (inner, block):
+            inner.body.append(
+                Let(count := self.routine.fresh("count"), "int32", c.ZERO, mutable=True)
+            )
+            with self.vector_loop(inner, block) as loop:
+                loop.body.append(
+                    Assign(count, count + self.value(replace(term, dtype=INT32), loop))
+                )
+            inner.body.append(Assign(total, total + count))
+
+    def _sum_in_blocks(self, term: Expr, scope: ItemScope, span: Span, total: Name) -> None:
+        variable = span.variable
+        with self._blocks(scope, span, _BLOCK) as (inner, block):
+            if (
+                isinstance(term, Load)
+                and not term.guard
+                and cost_model.step_of(term, variable) == 1
+            ):
+                offset = self.index(term.offset, term, inner, {variable: block.first})
+                found = c.call("ss_sum", self.routine.buffer(term.buffer) + offset, block.length)
+            elif self._is_cheap(term, inner, variable):
+                found = self._sum_in_registers(term, inner, block)
+            else:
+                found = c.call("ss_sum", self._terms(term, inner, block, _BLOCK), block.length)
+            inner.body.append(Assign(total, total + found))
 
     def _terms(self, term: Expr, scope: ItemScope, span: Span, most: int) -> Code:
         """They are stored, as a compiler may not reorder a sum of floats to vectorise it."""
