@@ -495,6 +495,8 @@ def follows_the_spec(node, arrays):
             return len({tuple(np.delete(part.shape, attrs["axis"])) for part in x}) == 1
         case "ReduceMean" | "LayerNormalization":
             return x[0].size > 0 or y.size == 0
+        case "MatMulInteger":  # it leaves the sums of no terms unwritten
+            return x[0].shape[-1] > 0 or y.size == 0
         case "ArgMax" | "ArgMin":
             return x[0].shape[attrs["axis"]] > 0
         case "Slice" if len(x) == 5:
