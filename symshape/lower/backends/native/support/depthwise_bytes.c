@@ -42,6 +42,15 @@ SS_INLINE channel_sums weighted(const uint8_t *x, channel_sums weights) {
 #endif
 }
 
+SS_INLINE channel_sums add_weighted(channel_sums sums, const uint8_t *x, channel_sums weights) {
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+    const __m256i bytes = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)x));
+    return (channel_sums)_mm256_dpwssd_epi32((__m256i)sums, bytes, (__m256i)weights);
+#else
+    return sums + weighted(x, weights);
+#endif
+}
+
 /* `width` vectors of channels, from `channel` on, of a few pixels. */
 SS_INLINE void weigh_tile(const int pixels, const int width, ss_left a, int64_t channel,
                           const int16_t *weights, int64_t step, int32_t *c, int64_t pitch) {
@@ -51,7 +60,7 @@ SS_INLINE void weigh_tile(const int pixels, const int width, ss_left a, int64_t 
         SS_EACH(v, width) weight[v] = widened(weights + channel + v * CHANNELS);
         SS_EACH(i, pixels) {
             const uint8_t *x = SS_RUN(uint8_t, a.rows[i * a.taps + tap]) + channel;
-            SS_EACH(v, width) sums[i][v] += weighted(x + v * CHANNELS, weight[v]);
+            SS_EACH(v, width) sums[i][v] = add_weighted(sums[i][v], x + v * CHANNELS, weight[v]);
         }
     }
     SS_EACH(i, pixels) SS_EACH(v, width)
