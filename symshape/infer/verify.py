@@ -117,14 +117,16 @@ class _TypeChecker:
 
     def _check_carried(self, node: Node, carried: Iterable[_Carried]) -> None:
         """A carried value has the type that the body expects, on the first trip and on the next."""
-        trip = next((b.symbol for b in self.graph.binds if b.axis is None), None)
+        counter = next((b for b in self.graph.binds if b.axis is None), None)
+        trip = None if counter is None else counter.symbol
+        goes_on = counter is None or counter.high is None or d.lt(counter.symbol, counter.high)
         anew = frozenset(b.symbol for b in self.graph.binds if b.axis is not None)
         for first, inside, following in carried:
             subject = f"{node.origin}: its carried value {inside.name!r}"
             at_first, at_next = (_on_trip(inside.type, trip, n) for n in (0, d.add(trip or 0, 1)))
             if first is not None:
                 self.compare(subject, at_first, first.type, "it starts as", anew)
-            self.compare(subject, at_next, following.type, "the trip before gives", anew)
+            self.compare(subject, at_next, following.type, "the trip before gives", anew, goes_on)
 
     def _check_rule(self, node: Node) -> None:
         # A pass may bring to light elements that a run would refuse, such as an index out of range.
@@ -172,12 +174,13 @@ class _TypeChecker:
         expected: Type,
         source: str,
         unbound: frozenset[Symbol] = frozenset(),
+        when: Cond = True,
     ) -> None:
         """Dims that mention an `unbound` symbol are whatever the run finds."""
         for difference in _differences(stated, expected):
             if d.symbols_in(difference) & unbound:
                 continue
-            if (sizes := self._example(difference)) is not None:
+            if (sizes := self._example(d.all_of([when, difference]))) is not None:
                 where = _at(sizes, difference)
                 raise Error(f"{subject} is {stated}, but {source} {expected}{where}")
 

@@ -90,3 +90,41 @@ def test_a_pass_may_keep_an_unknown_op_but_not_write_one():
     misspelt = replace(graph, nodes=[replace(graph.nodes[0], op="Rellu"), graph.nodes[1]])
     with pytest.raises(ss.Error, match="there is no op 'Rellu'"):
         verify(misspelt, graph)
+
+
+def test_the_last_trip_may_give_another_shape_than_it_took():
+    verify(
+        typed("""%one = Constant(value=int64 {1})
+%start = Constant(value=int64[1] {1})
+%end = Constant(value=int64[1] {99})
+%y = Loop(%one, _, %x)
+body body {
+  input %trip: int64
+  input %going: bool
+  input %carried: float32[n, 8]
+  %rest = Slice(%carried, %start, %end, %start)
+  output %going
+  output %rest
+}""")
+    )
+
+
+def test_grouped_attention_requires_what_its_decomposition_needs():
+    graph = infer(
+        parse_graph("""ssir 1
+graph {
+  input %q: float32[batch, new, 32]
+  input %past: float32[batch, 2, past, 16]
+  input %last: int32[batch]
+  input %mask: int64[total]
+  %shape = Shape(%mask)
+  %total = Cast(%shape, to="int32")
+  %y, %keys, %values = com.microsoft.GroupQueryAttention(%q, %q, %q, %past, %past, %last, %total, num_heads=2, kv_num_heads=2)
+  output %y
+  output %keys
+}""")  # noqa: E501
+    )
+    (fits,) = (r.condition for r in graph.requirements if "fit the cache" in r.reason)
+    for new, holds in ((4, True), (5, False)):
+        sizes = {"batch": 1, "new": new, "past": 3, "total": 4}
+        assert d.evaluate(fits, {d.symbol(name): n for name, n in sizes.items()}) == holds
