@@ -136,3 +136,14 @@ def test_with_no_boxes_the_head_is_skipped():
         assert twins.agree(**feed) is not None
         ran = "+".join(kernel.op for kernel in twins.native.profile(feed))
         assert ("MatMul" in ran, "Exp" in ran) == (runs, runs)
+
+
+def test_no_kernel_reads_a_size_before_it_is_bound():
+    twins = Twins("""g (int64[n] x) => (y)
+        <int64 zero = {0}, int64 back = {-1}, int64[1] first = {0}, int64[1] down = {-1}> {
+        total = ReduceSum<keepdims = 0>(x)
+        steps = Range(zero, total, back)
+        end = Unsqueeze(total, first)
+        y = Slice(steps, down, end, first, down) }""")
+    for x in ([], [2], [-1], [-3, -2]):
+        assert twins.agree(x=np.int64(x)) is not None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -61,6 +62,7 @@ class Grouping:
         self.uses: dict[Value, set[Use]] = {value: {Use(None)} for value in graph.outputs}
         self.groups: dict[Value, Group] = {}  # by the results that they store
         self._epilogues = Epilogues(graph, roles)
+        self._binders = [position for position, node in enumerate(graph.nodes) if node.binds]
         self._merged: dict[Group, Group] = {}
         self._planned: dict[Node, Group] = {}
         for members in self._epilogues.groups():
@@ -195,6 +197,9 @@ class Grouping:
         layouts = {(group.kind, group.results[0].dims, group.reductions) for group in groups}
         if layouts != {("loops", first.results[0].dims, 0)} or not self._independent(groups):
             return uses
+        # The merged kernel runs in the first one's place, where a later size is not yet bound.
+        if len({self._binders_before(x) for group in groups for x in group.results}) > 1:
+            return uses
         if any(self._is_joined(value) for group in groups for value in group.results):
             return uses
         if sum(len(group.nodes) for group in groups) >= _MOST_NODES:
@@ -212,6 +217,9 @@ class Grouping:
 
     def _position(self, value: Value) -> int:
         return self._epilogues.made_at[value]
+
+    def _binders_before(self, value: Value) -> int:
+        return bisect(self._binders, self._position(value))
 
     def _independent(self, groups: set[Group]) -> bool:
         """Whether none of the kernels waits for another, except to read a result in step."""
