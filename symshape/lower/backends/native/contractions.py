@@ -19,10 +19,11 @@ from symshape.lower.backends.native.runs import (
     list_runs,
     runs_of,
 )
+from symshape.lower.backends.native.widening import stored_form
 from symshape.lower.code import tree as c
 from symshape.lower.code.tree import Code, Name
-from symshape.lower.loops.expressions import Expr, PackedMatrix
-from symshape.lower.loops.indices import Variable
+from symshape.lower.loops.expressions import Expr, Load, PackedMatrix
+from symshape.lower.loops.indices import Variable, stride
 from symshape.lower.loops.kernels import Contraction, Product
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Block, Do, For, If, Let, Parallel
@@ -61,6 +62,14 @@ def _prefers(expr: Expr, variable: Variable, other: Variable) -> bool:
         cost_model.cost_as_innermost(*innermost(expr, lane)) for lane in (variable, other)
     )
     return 1.4 * along < otherwise
+
+
+def _float16_run(expr: Expr, variable: Variable) -> Load | None:
+    """The neighbouring float16 elements that an expression only widens."""
+    load = stored_form(expr)
+    if load is expr or not isinstance(load, Load) or load.guard or load.lookups:
+        return None
+    return load if load.dtype == "float16" and stride(load.offset, variable) == 1 else None
 
 
 def _work(kernel: Contraction) -> Dim:
@@ -232,6 +241,12 @@ class Tiles:
     def fill(self, scope: ItemScope, matrix: Matrix, rows: Span, columns: Span, expr: Expr) -> None:
         item = self.item
         with item.loops(scope, [rows]) as row:
+            if (halves := _float16_run(expr, columns.variable)) is not None:
+                self.routine.support.add("narrow.h")
+                offset = item.index(halves.offset, halves, row, {columns.variable: columns.first})
+                to = c.address(matrix.at(row.counters[rows.variable], columns.first))
+                source = self.routine.buffer(halves.buffer) + offset
+                return row.body.append(Do(c.call("ss_widen_run", to, source, columns.length)))
             item.prepare([expr], row, [columns.variable])
             with (
                 lines(item, row, columns, expr) as line,

@@ -17,6 +17,8 @@ ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t col
     const int64_t across = ss_ceildiv(columns, width);
     const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / ((most_columns ? 3 : 1) * STRIP_ROWS));
     down = ss_max(ss_max(down, enough), ss_ceildiv(t->count, batches * across));
+    /* A thread that has the same rows in each layer finds them in its own cache. */
+    if (batches == 1 && down > 1) down = ss_ceildiv(down, t->count) * t->count;
     const int64_t height = ss_ceildiv(ss_ceildiv(rows, down), STRIP_ROWS) * STRIP_ROWS;
     return (ss_tiling){height, width, ss_ceildiv(rows, height), across};
 }
