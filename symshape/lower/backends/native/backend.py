@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
+from symshape.base.collector import collector_paused
 from symshape.ir.graph import Graph, Node
 from symshape.lower.backends.native.algorithms import ALGORITHMS, compile_algorithm, has_algorithm
 from symshape.lower.backends.native.attention import schedule_attention
@@ -33,6 +35,7 @@ from symshape.lower.plan.python import PythonPrinter
 from symshape.lower.statements.ir import Routine
 from symshape.lower.statements.renderer import C_TYPES
 from symshape.rewriting.decompositions import COMPOSITES
+from symshape.runtime.native import library
 from symshape.runtime.native.compiler import find_compiler
 from symshape.runtime.native.programs import cached_program
 from symshape.runtime.program import Program
@@ -103,9 +106,15 @@ class NativeBackend:
         find_compiler()
 
     def program(self, graph: Graph, plan: Callable[[], Plan], options: Options) -> Program:
-        return cached_program(graph, repr(options), lambda: self._program(plan(), options.threads))
+        return cached_program(graph, repr(options), lambda: self._program(plan, options.threads))
 
-    def _program(self, plan: Plan, threads: int | None) -> Program:
-        code = HostCode(plan)
-        module = code.module(threads) if plan.is_compiled else PythonPrinter(plan).whole()
+    def _program(self, make_plan: Callable[[], Plan], threads: int | None) -> Program:
+        with collector_paused():
+            code = HostCode(plan := make_plan())
+        if not plan.is_compiled:
+            return Program(PythonPrinter(plan).whole(), self.name, code.sources.text())
+        with ThreadPoolExecutor(1) as pool:  # the C compiles while the weights are packed
+            compiled = pool.submit(library.load, code.sources)
+            module = code.module(threads)
+            compiled.result()
         return Program(module, self.name, code.sources.text())
