@@ -24,13 +24,13 @@ int main(void) {
     fwrite(narrow, 2, n, stdout);
     for (int64_t k = 0; k < m; k++) wide[k] = WIDEN(halves[k]);
     fwrite(wide, 4, m, stdout);
-    for (int64_t k = 0; k < m; k += SS_LANES) *(ss_vector *)(wide + k) = LOAD_WEIGHTS(halves + k);
+    for (int64_t k = 0; k < m; k += SS_LANES) *(ss_vector *)(wide + k) = LOAD(halves + k);
     fwrite(wide, 4, m, stdout);
 
     uint64_t rows[7];
     for (int i = 0; i < 7; i++) rows[i] = (uintptr_t)(floats + 9 * i);
     const ss_right right = {halves, SS_PANEL, 9 * SS_PANEL};
-    MULTIPLY(7, 2 * SS_PANEL, (ss_left){rows, 1, 9}, right, product, 2 * SS_PANEL, 0);
+    PRODUCT(7, 2 * SS_PANEL, (ss_left){rows, 1, 9}, right, product, 2 * SS_PANEL, 0);
     fwrite(product, sizeof product, 1, stdout);
     return 0;
 }

@@ -130,6 +130,7 @@ def built(folder, command, dtype, *flags):
     (source := folder / "main.c").write_text("\n".join([first, index_functions(), *rest, main]))
     options += "-O1", "-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas", *flags
     options += f"-DNARROW=ss_to_{dtype}", f"-DWIDEN=ss_from_{dtype}", f"-DIS_{dtype}"
+    options += f"-DLOAD=ss_load_{dtype}", f"-DPRODUCT=ss_multiply_{dtype}"
     subprocess.run([program, *options, source, "-o", folder / "main"], check=True)
     return folder / "main"
 

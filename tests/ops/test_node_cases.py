@@ -153,6 +153,7 @@ def test_the_cases_of_machine_learning_are_among_them():
     assert {"TreeEnsemble", "LabelEncoder", "ArrayFeatureExtractor", "Binarizer"} <= ops
 
 
+@pytest.mark.thorough
 def test_native_transforms_keep_each_case_to_its_own_tolerance():
     chosen = [case for case in cases() if case.name.startswith(("test_dft", "test_stft"))]
     assert len(tally(lambda case: check_run(case, "native"), chosen)["passed"]) >= 8
