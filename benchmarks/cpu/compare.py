@@ -8,13 +8,11 @@ takes over a tenth longer here.
 """
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -31,7 +29,7 @@ ALLOWED = 1.1
 
 def _cold_compile(checkout, name, folder):
     use_checkout(checkout)
-    os.environ["SYMSHAPE_CACHE"] = tempfile.mkdtemp(dir=folder)
+    os.environ["SYMSHAPE_CACHE"] = str(folder)
     workload = WORKLOADS[name]
     feed = workload.feed(*workload.sizes[0])
     start = time.perf_counter()
@@ -46,9 +44,8 @@ def _analysis(checkout, paths, folder):
 
 def _in_new_processes(function, subject, checkouts, rounds):
     def once(checkout):
-        context = multiprocessing.get_context("spawn")
-        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, context) as process:
-            return process.submit(function, checkout, subject, Path(folder)).result()
+        with tempfile.TemporaryDirectory() as folder:
+            return analysis.in_a_new_process(function, checkout, subject, Path(folder))
 
     runs = [[once(checkout) for checkout in checkouts] for _ in range(rounds)]
     return map(statistics.median, zip(*runs, strict=True))

@@ -52,7 +52,6 @@ class Program:
         self.source = source
         self._module, self._inputs = module, module.info.inputs
         self._ready_forms = [item.ready_form() for item in self._inputs]
-        self._names, self._gives_new_arrays = self.input_names, module.gives_new_arrays
         self._run = module.load()
 
     @property
@@ -65,8 +64,6 @@ class Program:
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs, in order, for arrays given by input name."""
-        if type(inputs) is dict and [*inputs] == self._names:
-            return self._results([*inputs.values()], None, None)
         return self._results(in_order(self._inputs, inputs), None, None)
 
     def __call__(self, *arrays: Any, **named: Any) -> Any:
@@ -108,7 +105,7 @@ class Program:
         if forms != self._ready_forms:
             values = [item.accept(x) for item, x in zip(self._inputs, values, strict=True)]
         results = self._run(values, log, stores)
-        if self._gives_new_arrays and stores is None:
+        if self._module.gives_new_arrays and stores is None:
             return list(results)
         given = {id(x) for v in values for x in (v if isinstance(v, list) else [v])}
         if not stores:

@@ -36,12 +36,11 @@ def _parts(z: Array, like: Array) -> Array:
     return np.stack(parts, -1).astype(like.dtype, copy=False)
 
 
-def _transformed(
-    transform: Callable[..., Array], signal: Array, length: int, axis: int, read: int
-) -> Array:
-    """All nan if one of the points that are `read` is not finite, whichever way the FFT goes."""
+def _transformed(signal: Array, length: int, axis: int, inverse: int, onesided: int) -> Array:
+    """All nan if one of the points that it reads is not finite, whichever way the FFT goes."""
+    read = length // 2 + 1 if inverse and onesided else length
     points = signal.take(range(min(read, signal.shape[axis])), axis)
-    result = transform(signal, length, axis)
+    result = _TRANSFORMS[bool(inverse), bool(onesided)](signal, length, axis)
     nan = complex(np.nan, np.nan) if result.dtype.kind == "c" else np.nan
     return np.where(np.isfinite(points).all(axis, keepdims=True), result, nan)
 
@@ -70,9 +69,7 @@ def dft(
         shape = [*x.shape[:-1], 1 if inverse and onesided else 2]
         shape[along] = length // 2 + 1 if onesided and not inverse else length
         return np.zeros(shape, x.dtype)
-    read = length // 2 + 1 if inverse and onesided else length
-    transform = _TRANSFORMS[bool(inverse), bool(onesided)]
-    return _parts(_transformed(transform, signal, length, along, read), x)
+    return _parts(_transformed(signal, length, along, inverse, onesided), x)
 
 
 @kernel("STFT")
@@ -93,9 +90,7 @@ def stft(
     step = _count(frame_step, "frame_step", 1)
     frames = windows(samples, window_axes(samples.shape[1:], [length], {"strides": [step]}))
     frames = frames.swapaxes(1, 2) if window is None else frames.swapaxes(1, 2) * window
-    return _parts(
-        _transformed(_TRANSFORMS[False, bool(onesided)], frames, length, -1, length), signal
-    )
+    return _parts(_transformed(frames, length, -1, inverse=0, onesided=onesided), signal)
 
 
 def _cosine_sum(

@@ -83,7 +83,7 @@ class HostCode:
             threads,
             weights=[Weight(x.constant.read()) for x in constants if x.constant is not None],
             arrays={numbers[x]: x.constant.array for x in provided if x.constant is not None},
-            dtypes={numbers[x.buffer]: str(x.buffer.type.dtype) for x in self._provisions()},
+            dtypes={numbers[x]: str(x.type.dtype) for x in allocated},
             read_inputs=[numbers[x] for x in inputs if x in numbers.compiled and not x.strides],
             shaped_inputs=list(self._first_axes),
             outputs=[numbers[x] for x in results],
