@@ -12,15 +12,18 @@ static void *part(void) {
 
 int main(void) {
     for (;;) {
-        const struct { int64_t rows, columns, taps, run, step, panel, depthwise; } *n = part();
+        const struct { int64_t rows, columns, taps, run, step, panel, width, stride; } *n = part();
         const uint8_t *x = part();
         const void *weights = part();
         const int64_t pitch = ss_ceildiv(n->columns, SS_PANEL) * SS_PANEL;
-        uint64_t *runs = malloc(8 * n->rows * n->taps);
+        /* A depthwise product has a width, and `taps` lines of pixels. */
+        const int64_t positions = n->width ? (n->rows - 1) * n->stride + n->width : n->rows;
+        uint64_t *runs = malloc(8 * positions * n->taps);
         int32_t *c = malloc(4 * n->rows * pitch);
-        for (int64_t i = 0; i < n->rows * n->taps; i++) runs[i] = (uintptr_t)(x + i * n->run);
+        for (int64_t i = 0; i < positions * n->taps; i++) runs[i] = (uintptr_t)(x + i * n->run);
         const ss_left a = {runs, n->taps, n->run};
-        if (n->depthwise) ss_depthwise_bytes(n->rows, a, weights, n->step, c, pitch);
+        const ss_windows windows = {runs, positions, n->taps, n->width, n->stride, n->run};
+        if (n->width) ss_depthwise_bytes(n->rows, windows, weights, n->step, c, pitch);
         else ss_multiply_bytes(n->rows, n->columns, a, (ss_right){weights, n->step, n->panel}, c, pitch, 0);
         for (int64_t i = 0; i < n->rows; i++) fwrite(c + i * pitch, 4, n->columns, stdout);
     }

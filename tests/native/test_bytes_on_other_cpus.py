@@ -55,10 +55,16 @@ def trials():
         w = weights(taps, run, columns, spread=np.repeat([2, 12, 25, 60, 1000, 9], 16)[:columns])
         want = np.einsum("itk,tkj->ij", x.astype(np.int32), w)
         packed, plain = pack(w[None]), np.pad(w, [(0, 0), (0, 0), (0, -columns % PANEL)])
-        yield ((*sizes, PANEL, packed.shape[-1], 0), x, packed), want
-        yield ((*sizes, plain.shape[-1], PANEL, 0), x, plain), want
-        centred = codes(taps, run).astype(np.int16) - codes(run)
-        yield ((rows, run, taps, run, run, 0, 1), x, centred), (x * np.int32(centred)).sum(1)
+        yield ((*sizes, PANEL, packed.shape[-1], 0, 0), x, packed), want
+        yield ((*sizes, plain.shape[-1], PANEL, 0, 0), x, plain), want
+    for count, channels, (width, stride) in itertools.product(
+        (1, 5, 12, 15), (3, 17, 40), [(1, 1), (3, 1), (3, 2), (5, 1), (5, 2), (7, 1)]
+    ):
+        x = codes(2, (count - 1) * stride + width, channels)
+        centred = codes(2, width, channels).astype(np.int16) - codes(channels)
+        windows = np.lib.stride_tricks.sliding_window_view(x, width, axis=1)[:, ::stride]
+        want = np.einsum("lijk,lkj->ij", windows, centred, dtype=np.int32)
+        yield ((count, channels, 2, channels, channels, 0, width, stride), x, centred), want
 
 
 def assert_exact(emulator, program):

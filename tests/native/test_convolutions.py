@@ -121,6 +121,30 @@ def test_weights_that_are_inputs():
         assert check(programs, 9, dense=normal(filters, 9, 3, 3), **weights) >= 5
 
 
+@pytest.mark.parametrize("channels", [3, 41])
+def test_depthwise_windows_that_overlap_or_do_not(channels):
+    """Lines hold each number of windows up to two groups and more, and a long one spans tiles."""
+    forms = {
+        "a": ((3, 3), "pads=[1,1,1,1]"),
+        "b": ((3, 3), "pads=[0,1,1,2], strides=[2,2]"),
+        "c": ((2, 5), "pads=[1,4,0,4]"),
+        "d": ((5, 5), "pads=[2,2,2,2], strides=[1,2]"),
+        "e": ((1, 7), "pads=[0,3,0,3]"),
+        "f": ((3, 9), "pads=[1,4,1,4]"),
+        "i": ((3, 3), "pads=[2,2,2,2], dilations=[2,2], strides=[1,2]"),
+        "j": ((3, 1), "pads=[1,0,1,0]"),
+        "k": ((3, 3), "pads=[2,2,2,2], dilations=[2,2]"),
+    }
+    body = " ".join(
+        f"{y} = Conv<{attrs}, group={channels}>(x, {y}_taps)" for y, (_, attrs) in forms.items()
+    )
+    weights = {f"{y}_taps": (channels, 1, *kernel) for y, (kernel, _) in forms.items()}
+    sizes = [(0, 2, 2), *((2, 3, width) for width in range(1, 17)), (1, 2, 601)]
+    assert check(network(channels, body, ", ".join(forms), **weights), channels, sizes) == len(
+        sizes
+    )
+
+
 def test_winograd_keeps_what_is_not_finite_where_it_belongs():
     body = """
         y = Conv<pads=[1,1,1,1]>(x, square)

@@ -120,6 +120,19 @@ def test_convolutions_pad_with_the_zero_point():
         check(g.feed(n=n, h=h, w=w))
 
 
+@pytest.mark.parametrize(("columns", "zero"), [(11, S8(-3)), (43, U8(120)), (200, S8(100))])
+def test_a_row_of_codes_ends_in_part_of_a_panel(columns, zero):
+    """The sum reads codes from memory, and codes that the same kernel has made."""
+    g = Model()
+    x, residual = g.input(U8, "m", 20), g.input(zero.dtype, "m", columns)
+    y = g.QLinearMatMul(x, F(0.25), U8(99), weights(20, columns), F(2**-9), S8(0), F(0.125), zero)
+    check = g.checker([g.ms_QLinearAdd(y, F(0.125), zero, residual, F(0.5), zero, F(0.25), zero)])
+    assert len(check.program.kernels) == 1
+    assert re.search(r"^ +ss_store_bytes\(out", check.program.source, re.MULTILINE)
+    for m in (0, 1, 150):
+        check(g.feed(m=m))
+
+
 @pytest.mark.parametrize("zero", [U8(120), pytest.param(S8(-8), marks=pytest.mark.thorough)])
 def test_a_qdq_graph_has_one_kernel_for_each_layer_and_keeps_its_weights_narrow(zero):
     g = Model()

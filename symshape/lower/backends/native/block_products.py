@@ -74,7 +74,7 @@ def schedule_block_product(
         scope.body += [Let(first, "int64", position * length), Let(end, "int64", last)]
         return Span(counter, first, end)
 
-    rows = edge(kernel.row, _DOWN, _TILES.dot("rows"), Name("top"), Name("bottom"))
+    rows = edge(kernel.row, _DOWN, _TILES.dot("strip"), Name("top"), Name("bottom"))
     columns = edge(product.column, _ACROSS, _TILES.dot("columns"), Name("left"), Name("right"))
     floats = routine.scratch("row", "float32", blocks.depth)
     most = d.minimum(kernel.row.extent, _ROWS)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from symshape.lower.backends.native.byte_lanes import store_in_byte_lanes, suits_byte_lanes
 from symshape.lower.backends.native.loops import ItemScope, Span
 from symshape.lower.backends.native.microkernels import PANEL, microkernel_for
 from symshape.lower.backends.native.packing import MatrixPacking
@@ -33,7 +34,8 @@ from symshape.symbolic.dims import Dim
 # A tile, with the operands that it copies, stays in the second-level cache.
 _ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256
 _MOST_RUNS = 8192
-_STRIP, _NARROWEST = 6, 32  # `ss_tile` gives multiples of these rows and columns
+_STRIP = 6  # rows of a register tile
+_NARROWEST = 32  # `ss_tile` gives multiples of so many columns
 _TILES, _BATCH, _DOWN, _ACROSS = map(Name, ("tiles", "batch", "down", "across"))
 _TOP, _BOTTOM, _LEFT, _WIDTH = map(Name, ("top", "bottom", "left", "width"))
 _NEAR, _FAR = Name("near"), Name("far")
@@ -82,11 +84,6 @@ def _work(kernel: Contraction) -> Dim:
     return work
 
 
-def in_strips(rows: int) -> int:
-    """About so many rows, as a number that `ss_tile` does not round up."""
-    return _STRIP * max(rows // _STRIP, 2)
-
-
 def schedule_contraction(routine: NativeBuilder, kernel: Contraction) -> None:
     Tiles(routine, kernel).schedule()
 
@@ -97,7 +94,7 @@ class Tiles:
         (product,) = kernel.products
         self.runs = runs_of(product)
         self.taps = self.runs.taps if self.runs else 1
-        self.most_rows = min(_ROWS, in_strips(_MOST_RUNS // self.taps))
+        self.most_rows = min(_ROWS, _MOST_RUNS // self.taps)
         self.most_columns = _COLUMNS
         self.item = Item(routine, [kernel.products[-1].left])
         self.item.scope.counters[kernel.batch] = _BATCH
@@ -108,13 +105,12 @@ class Tiles:
         kernel, scope = self.kernel, self.item.scope
         loops = kernel.batch, kernel.row, kernel.products[-1].column
         batches, rows, columns = (self.routine.size(counter.extent) for counter in loops)
-        tiling = c.call(
-            "ss_tile", THREAD, batches, rows, columns, self.most_rows, self.most_columns
-        )
+        limits = self.strip(), self.most_rows, self.most_columns
+        tiling = c.call("ss_tile", THREAD, batches, rows, columns, *limits)
         self.head.body.append(Let(_TILES, c.Declared("ss_tiling"), tiling))
-        bottom = c.call("ss_min", _TOP + _TILES.dot("rows"), rows)
+        bottom = c.call("ss_min", c.call("ss_top", _TILES, _DOWN + 1), rows)
         scope.body += [
-            Let(_TOP, "int64", _DOWN * _TILES.dot("rows")),
+            Let(_TOP, "int64", c.call("ss_top", _TILES, _DOWN)),
             Let(_BOTTOM, "int64", bottom),
         ]
         self.columns = self.column_span(loops[-1])
@@ -128,6 +124,10 @@ class Tiles:
         counts.insert(side_by_side, (_BATCH, batches))
         tiles = Parallel(tuple(counts), (*scope.body,))
         self.routine.add_stage([*self.head.body, tiles], _work(kernel))
+
+    def strip(self) -> Code:
+        """The rows of a tile are a multiple of this."""
+        return c.Number(_STRIP)
 
     @contextmanager
     def once_for_these_rows(self, scope: ItemScope) -> Iterator[ItemScope]:
@@ -267,7 +267,11 @@ class Tiles:
         with (
             lines(item, item.scope, outer, store) as down,
             item.loops(down.scope, [down.span]) as row,
-            lines(item, row, inner, down.root) as across,
-            item.vector_loop(across.scope, across.span) as loop,
         ):
-            item.store(across.root, loop)
+            if inner is result.columns and suits_byte_lanes(down.root, inner.variable):
+                return store_in_byte_lanes(item, row, inner, down.root)
+            with (
+                lines(item, row, inner, down.root) as across,
+                item.vector_loop(across.scope, across.span) as loop,
+            ):
+                item.store(across.root, loop)

@@ -25,6 +25,7 @@ from symshape.lower.loops.indices import Variable, locals_in, stride
 from symshape.lower.statements import cost_model
 from symshape.lower.statements.ir import Assign, Do, For, If, Let
 from symshape.lower.statements.scopes import Scheduler
+from symshape.rewriting.decompositions.codes import BYTES
 from symshape.symbolic import dims as d
 from symshape.symbolic.dims import Dim
 
@@ -133,6 +134,9 @@ class ItemScheduler(Scheduler[ItemScope]):
         return array
 
     def named(self, expr: Expr, scope: ItemScope) -> Code:
+        if scope.bytes_in_words and expr.dtype in BYTES:
+            wrapped = c.call(f"ss_as_{expr.dtype}", self.computed(expr, scope))
+            return self.let("v", "int32", wrapped, scope)
         found = self._from_memory(expr, scope) if isinstance(scope, VectorLoop) else None
         name = self.let("v", register_type(expr.dtype), found or self.computed(expr, scope), scope)
         along_row = isinstance(scope, VectorLoop) and not scope.over_tile

@@ -41,6 +41,7 @@ class ItemScope(Scope):
     arrays: dict[Expr, Code] = field(default_factory=dict)  # over the lanes of the tile
     rows: dict[Expr, Code] = field(default_factory=dict)  # kept from one pass for the next
     staging: VectorLoop | None = None  # the loop that is filling arrays, while more may join it
+    bytes_in_words: bool = False  # see byte_lanes.py
 
     def finish_staging(self) -> None:
         if (staging := self.staging) is not None:

@@ -149,12 +149,14 @@ def address(pointer: Code) -> Code:
     return c.Convert(c.Declared("uintptr_t"), pointer)
 
 
-def padding_run(item: Item, head: ItemScope, padding: Expr, length: Dim) -> Code:
-    """Scratch memory that `head` fills with the padding value."""
-    run = item.routine.scratch("padding", padding.dtype, length)
-    with item.loops(head, [item.whole(variable(length, "within"))]) as inner:
+def padding_run(item: Item, head: ItemScope, runs: Runs) -> Code:
+    """Scratch memory that `head` fills with the padding value, if any tap needs that."""
+    if not runs.start.guard:
+        return c.ZERO
+    run = item.routine.scratch("padding", runs.padding.dtype, runs.length)
+    with item.loops(head, [item.whole(variable(runs.length, "within"))]) as inner:
         (position,) = inner.counters.values()
-        inner.body.append(Assign(run[position], item.value(padding, inner)))
+        inner.body.append(Assign(run[position], item.value(runs.padding, inner)))
     return run
 
 
@@ -169,19 +171,13 @@ def list_runs(
     """The table of an `ss_left`, for at most `most` rows. Each run starts `skipped` elements in."""
     table = item.routine.scratch("runs", ADDRESS, most * runs.taps)
     item.routine.support.add("tiles.c")
-    padding = padding_run(item, head, runs.padding, runs.length) if runs.start.guard else c.ZERO
+    padding = padding_run(item, head, runs)
     with (
         lines(item, scope, rows, runs.start) as line,
         item.loops(line.scope, [item.whole(runs.tap)]) as tap,
     ):
-        start, pixels = line.root, line.span
         column = table + ((line.origin - rows.first) * runs.taps + tap.counter(runs.tap))
-        if start.guard and _is_linear(start, pixels.variable):
-            _list_line(item, tap, start, pixels, (column, runs.taps), skipped, padding)
-        else:
-            with item.loops(tap, [pixels]) as inner:
-                place = column[inner.counter(pixels.variable) * runs.taps]
-                inner.body.append(Assign(place, run_address(item, inner, start, skipped, padding)))
+        list_line(item, tap, line.root, line.span, (column, runs.taps), skipped, padding)
     return table
 
 
@@ -190,7 +186,7 @@ def _is_linear(load: Load, pixel: Variable) -> bool:
     return stride(load.offset, pixel) is not None and all(isinstance(n, int) for n in slopes)
 
 
-def _list_line(
+def list_line(
     item: Item,
     scope: ItemScope,
     start: Load,
@@ -199,8 +195,13 @@ def _list_line(
     skipped: Code,
     padding: Code,
 ) -> None:
-    """The runs of one tap along a line: padding, then evenly spaced runs, then padding."""
-    pixel = pixels.variable
+    """The runs of one tap along a line. As a rule they are evenly spaced, between padding."""
+    pixel, (column, spacing) = pixels.variable, entries
+    if not (start.guard and _is_linear(start, pixel)):
+        with item.loops(scope, [pixels]) as inner:
+            place = column[inner.counter(pixel) * spacing]
+            inner.body.append(Assign(place, run_address(item, inner, start, skipped, padding)))
+        return
 
     def at_origin(dim: Dim) -> tuple[Code, Code]:
         slope = item.routine.size(stride(dim, pixel) or 0)

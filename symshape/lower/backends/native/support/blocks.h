@@ -35,7 +35,8 @@ SS_INLINE ss_tiling ss_block_tiling(const ss_thread *t, int64_t rows, int64_t co
     const int64_t height = (ss_ceildiv(rows, down) + 3) & -4;
     const int64_t panels = columns * down / (8 * t->count * SS_PANEL);
     const int64_t width = ss_min(ss_max(panels, 1) * SS_PANEL, most_columns);
-    return (ss_tiling){height, width, ss_ceildiv(rows, height), ss_ceildiv(columns, width)};
+    down = ss_ceildiv(rows, height);
+    return (ss_tiling){height, width, down, ss_ceildiv(columns, width), down};
 }
 
 /* Where the tiles end that `ss_claim` gives this thread first, if they are one sweep of the matrix. */

@@ -1,58 +1,93 @@
-/* A depthwise convolution of one tile. Vectors run along the channels. */
+/* A depthwise convolution of part of a line. Vectors run along the channels. Neighbouring windows
+   overlap, so each pixel is loaded once for all the windows of a group. */
 SS_FUSED_MULTIPLY_ADDS
 
-#define UNROLLED _Pragma("GCC unroll 16")
-#define PIXELS 4 /* that share each load of weights */
+#ifndef DEPTHWISE /* a file that includes this one may have other dtypes */
+#define DEPTHWISE ss_depthwise
+#define PIXEL float
+#define TAP float
+#define SUM float
+#define CHANNELS SS_LANES /* in a vector */
+#define LOAD_PIXEL(from) (*(const ss_vector *)(from))
+#define LOAD_TAP LOAD_PIXEL
+#define ADD_WEIGHTED(sum, pixel, tap) ((sum) += (pixel) * (tap))
+#endif
+#define in_lanes SS_OWN(DEPTHWISE, in_lanes)
+#define in_memory SS_OWN(DEPTHWISE, in_memory)
+#define weigh_group SS_OWN(DEPTHWISE, weigh_group)
+#define weigh_narrow SS_OWN(DEPTHWISE, weigh_narrow)
+#define group_table SS_OWN(DEPTHWISE, group_table)
 
-typedef float in_register __attribute__((vector_size(4 * SS_LANES)));
+#define LARGE_GROUP 7 /* with a line of 7 taps and a pixel, its sums fill 15 registers */
+#define SMALL_GROUP 4
+#define WIDEST 7
 
-/* `width` vectors of channels, from `channel` on, of a few pixels. */
-SS_INLINE void pixel_tile(const int pixels, const int width, const uint64_t *runs, int64_t taps,
-                          int64_t channel, const float *weights, int64_t step, float *c, int64_t pitch) {
-    in_register sums[PIXELS][3];
-    UNROLLED for (int i = 0; i < pixels; i++)
-        UNROLLED for (int v = 0; v < width; v++) sums[i][v] = (in_register){0};
-    weights += channel;
-    _Pragma("GCC unroll 1") for (int64_t tap = 0; tap < taps; tap++, weights += step) {
-        in_register weight[3];
-        UNROLLED for (int v = 0; v < width; v++) weight[v] = ((const ss_vector *)weights)[v];
-        UNROLLED for (int i = 0; i < pixels; i++) {
-            const ss_vector *x = (const ss_vector *)(SS_RUN(float, runs[i * taps + tap]) + channel);
-            UNROLLED for (int v = 0; v < width; v++) sums[i][v] += x[v] * weight[v];
-        }
-    }
-    UNROLLED for (int i = 0; i < pixels; i++)
-        UNROLLED for (int v = 0; v < width; v++)
-            ((ss_vector *)(c + i * pitch + channel))[v] = sums[i][v];
-}
+typedef SUM in_lanes __attribute__((vector_size(4 * CHANNELS)));
+typedef SUM in_memory __attribute__((vector_size(4 * CHANNELS), aligned(4), may_alias));
+
+#define OF_A_GROUP const ss_windows *a, const uint64_t *runs, const TAP *weights, int64_t step, SUM *c, int64_t pitch
 
 /* A last vector that is not whole overlaps the one before it. */
-SS_INLINE void pixel_strip(const int pixels, const uint64_t *runs, int64_t taps, int64_t channels,
-                           const float *weights, int64_t step, float *c, int64_t pitch) {
-    int64_t at = 0;
-    for (; channels - at >= 3 * SS_LANES && channels - at != 4 * SS_LANES; at += 3 * SS_LANES)
-        pixel_tile(pixels, 3, runs, taps, at, weights, step, c, pitch);
-    for (; channels - at >= 2 * SS_LANES; at += 2 * SS_LANES)
-        pixel_tile(pixels, 2, runs, taps, at, weights, step, c, pitch);
-    for (; at < channels; at += SS_LANES)
-        pixel_tile(pixels, 1, runs, taps, ss_min(at, channels - SS_LANES), weights, step, c, pitch);
+SS_INLINE void weigh_group(const int group, const int width, const int stride, OF_A_GROUP) {
+    const int64_t channels = a->channels, lines = a->lines, positions = a->positions;
+    for (int64_t next = 0; next < channels; next += CHANNELS) {
+        const int64_t channel = ss_min(next, channels - CHANNELS);
+        in_lanes sums[LARGE_GROUP], taps[WIDEST];
+        SS_EACH(i, group) sums[i] = (in_lanes){0};
+        const uint64_t *pixels = runs;
+        const TAP *tap = weights + channel;
+        _Pragma("GCC unroll 1") for (int64_t line = 0; line < lines; line++, pixels += positions) {
+            SS_EACH(k, width) taps[k] = LOAD_TAP(tap), tap += step;
+            SS_EACH(p, (group - 1) * stride + width) {
+                const in_lanes pixel = LOAD_PIXEL(SS_RUN(PIXEL, pixels[p]) + channel);
+                SS_EACH(k, width)
+                    if (p >= k && (p - k) % stride == 0 && p - k < group * stride)
+                        ADD_WEIGHTED(sums[(p - k) / stride], pixel, taps[k]);
+            }
+        }
+        SS_EACH(i, group) *(in_memory *)(c + i * pitch + channel) = sums[i];
+    }
 }
 
-void ss_depthwise(int64_t rows, ss_left a, const float *weights, int64_t step, float *c,
-                  int64_t pitch) {
-    if (a.run < SS_LANES) {
-        for (int64_t i = 0; i < rows; i++)
-            for (int64_t j = 0; j < a.run; j++) {
-                float sum = 0;
-                for (int64_t tap = 0; tap < a.taps; tap++)
-                    sum += SS_RUN(float, a.rows[i * a.taps + tap])[j] * weights[tap * step + j];
-                c[i * pitch + j] = sum;
-            }
-        return;
-    }
-    int64_t i = 0;
-    for (; i + PIXELS <= rows; i += PIXELS)
-        pixel_strip(PIXELS, a.rows + i * a.taps, a.taps, a.run, weights, step, c + i * pitch, pitch);
-    for (; i < rows; i++)
-        pixel_strip(1, a.rows + i * a.taps, a.taps, a.run, weights, step, c + i * pitch, pitch);
+/* depthwise.py lists these widths and strides too. */
+#define SHAPES(each) each(1, 1) each(3, 1) each(3, 2) each(5, 1) each(5, 2) each(7, 1)
+#define GROUP(size, width, stride) \
+    static void SS_OWN(DEPTHWISE, size##_##width##_##stride)(OF_A_GROUP) { \
+        weigh_group(size##_GROUP, width, stride, a, runs, weights, step, c, pitch); }
+#define GROUPS(width, stride) GROUP(LARGE, width, stride) GROUP(SMALL, width, stride) GROUP(LONE, width, stride)
+#define LONE_GROUP 1
+SHAPES(GROUPS)
+#define NAMED(size, width, stride) SS_OWN(DEPTHWISE, size##_##width##_##stride)
+#define BY_SIZE(w, s) [w][s] = {NAMED(LONE, w, s), NAMED(SMALL, w, s), NAMED(LARGE, w, s)},
+static void (*const group_table[WIDEST + 1][3][3])(OF_A_GROUP) = {SHAPES(BY_SIZE)};
+
+/* One window of fewer channels than a vector has. */
+static void weigh_narrow(const ss_windows *a, const uint64_t *runs, const TAP *weights, int64_t step, SUM *restrict c) {
+    const int64_t channels = a->channels & (CHANNELS - 1);
+    SUM sums[CHANNELS] = {0};
+    for (int64_t line = 0; line < a->lines; line++, runs += a->positions)
+        for (int64_t k = 0; k < a->width; k++, weights += step)
+            for (int64_t j = 0; j < channels; j++) sums[j] += SS_RUN(PIXEL, runs[k])[j] * weights[j];
+    memcpy(c, sums, sizeof sums);
 }
+
+void DEPTHWISE(int64_t count, ss_windows a, const TAP *weights, int64_t step, SUM *c, int64_t pitch) {
+    for (int64_t i = 0; a.channels < CHANNELS && i < count; i++)
+        weigh_narrow(&a, a.runs + i * a.stride, weights, step, c + i * pitch);
+    for (int64_t i = 0, size; a.channels >= CHANNELS && i < count; i += size) {
+        /* A last group overlaps the one before it. */
+        const int kind = count - i == 1 || count < SMALL_GROUP ? 0 : count - i <= SMALL_GROUP || count < LARGE_GROUP ? 1 : 2;
+        size = kind == 2 ? LARGE_GROUP : kind == 1 ? SMALL_GROUP : LONE_GROUP;
+        i = ss_min(i, count - size);
+        group_table[a.width][a.stride][kind](&a, a.runs + i * a.stride, weights, step, c + i * pitch, pitch);
+    }
+}
+
+#undef DEPTHWISE
+#undef PIXEL
+#undef TAP
+#undef SUM
+#undef CHANNELS
+#undef LOAD_PIXEL
+#undef LOAD_TAP
+#undef ADD_WEIGHTED

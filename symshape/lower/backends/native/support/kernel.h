@@ -10,7 +10,7 @@
 #define SS_FUSED_MULTIPLY_ADDS _Pragma("GCC optimize(\"fp-contract=fast\")")
 /* gcc would unroll a short loop whole, and then shuffle its way through the loop around it. */
 #define SS_SHORT _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
-#define SS_EACH(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++) /* written out */
+#define SS_EACH(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++) /* written out */
 #endif
 /* A file that is included once for each dtype puts the dtype's function before its own names. */
 #define SS_JOINED(a, b) a##_##b
@@ -109,7 +109,11 @@ SS_INLINE float ss_sum(const float *x, int64_t n) { return ss_total(SS_NO_SUMS, 
 
 /* Matrix products: see multiply.c. */
 #define SS_PANEL 16
-typedef struct { int64_t rows, columns, row_tiles, column_tiles; } ss_tiling;
+/* The rows are cut into `strips` of `strip` rows each, which are dealt out evenly to the tiles. */
+typedef struct { int64_t strip, columns, row_tiles, column_tiles, strips; } ss_tiling;
+SS_INLINE int64_t ss_top(ss_tiling tiles, int64_t down) {
+    return tiles.strip * ((down * tiles.strips + tiles.row_tiles / 2) / tiles.row_tiles);
+}
 /* Row i is `taps` runs of `run` elements, and run t starts at the address rows[i*taps + t]. */
 typedef struct { const uint64_t *rows; int64_t taps, run; } ss_left;
 /* Panels of SS_PANEL columns, `panel` elements apart. The last is whole. Unless the microkernel's
@@ -140,13 +144,16 @@ void ss_multiply_before(int64_t rows, int64_t columns, ss_left a, ss_right b, vo
 void ss_winograd_inputs(int64_t squares, ss_left a, float *planes);
 void ss_winograd(int64_t squares, int64_t columns, ss_left a, ss_right b, const float *planes,
                  float *sums, float *c, int64_t pitch);
-/* Element (i, j) of `c` is the sum over the taps t of element j of run t, times weights[t*step + j]. */
-void ss_depthwise(int64_t rows, ss_left a, const float *weights, int64_t step, float *c,
+/* Windows side by side, each of `lines` by `width` taps. The channels under tap k of line l of
+   window i are at the address runs[l*positions + i*stride + k]. */
+typedef struct { const uint64_t *runs; int64_t positions, lines, width, stride, channels; } ss_windows;
+/* Element (i, j) of `c` is the sum over window i's taps t of channel j, times weights[t*step + j]. */
+void ss_depthwise(int64_t count, ss_windows a, const float *weights, int64_t step, float *c,
                   int64_t pitch);
-void ss_depthwise_bytes(int64_t rows, ss_left a, const int16_t *weights, int64_t step, int32_t *c,
+void ss_depthwise_bytes(int64_t count, ss_windows a, const int16_t *weights, int64_t step, int32_t *c,
                         int64_t pitch);
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
-                  int64_t most_rows, int64_t most_columns);
+                  int64_t strip, int64_t most_rows, int64_t most_columns);
 void ss_transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
                   int64_t rows, int64_t columns);
 void ss_clear_edge(float *matrix, int64_t pitch, int64_t rows, int64_t columns);

@@ -41,7 +41,7 @@ void ss_release_threads(void);
 
 #define SS_UNBOUND INT64_MIN /* a symbol that has no size yet */
 
-typedef struct { uint8_t *data; int64_t bytes; void *allocation; } ss_block;
+typedef struct { uint8_t *data; int64_t bytes; void *allocation, *contents; } ss_block;
 /* Whether the block holds so many bytes now. What it held may be lost. */
 int ss_grow(ss_block *block, int64_t bytes);
 

@@ -74,7 +74,9 @@ static int launch(ss_call *call, ss_team *team, const ss_step *step) {
     int64_t sizes[step->size_count];
     for (int k = 0; k < step->buffer_count; k++) buffers[k] = call->buffers[step->arguments[k]];
     for (int k = 0; k < step->size_count; k++) sizes[k] = size_of(call, step, k);
-    const posting job = {call->kernels[step->kernel], buffers, sizes + 2, call->scratch.data, scratch};
+    /* Each thread has the same part for every kernel, or its lines would move between the cores. */
+    const int64_t part = call->scratch.bytes / team->count & -64;
+    const posting job = {call->kernels[step->kernel], buffers, sizes + 2, call->scratch.data, part};
     const int64_t start = call->options & SS_TIMED ? now() : 0;
     run_kernel(team, &job, work >= WORTH_SHARING);
     if (team->faulty) return call->details[4] = team->fault, fail(call, SS_BAD_DATA, step->node, team->found, team->size);
@@ -85,10 +87,13 @@ static int launch(ss_call *call, ss_team *team, const ss_step *step) {
     return poll_after(call, work);
 }
 
+/* Threads divide most buffers by their outer axis. In the middle of its slot, a buffer's halves lie
+   where those of the last one did, which each core still has in its own cache. */
 static int place(ss_call *call, const ss_step *step, int64_t bytes, int64_t kept) {
     ss_block *block = &call->slots[step->slot];
     if (!reserve(block, bytes, kept, 2 + step->slot)) return fail(call, SS_NO_MEMORY, step->node, bytes, 0);
-    call->buffers[step->arguments[0]] = block->data;
+    const int64_t margin = step->action == SS_APPEND ? 0 : (block->bytes - bytes) / 2 & -64;
+    call->buffers[step->arguments[0]] = block->contents = block->data + margin;
     return SS_DONE;
 }
 
@@ -97,7 +102,7 @@ static int move(ss_call *call, const ss_step *step) {
     ss_block *target = &call->slots[step->slot], *source = &call->slots[size_of(call, step, 0)];
     const ss_block filled = *source;
     *source = *target, *target = filled;
-    call->buffers[step->arguments[0]] = filled.data;
+    call->buffers[step->arguments[0]] = filled.contents;
     return SS_DONE;
 }
 

@@ -1,26 +1,25 @@
 /* What products of every dtype share: the choice of tiles, and copies of their operands. */
 
-#define STRIP_ROWS 6                         /* rows of a register tile */
 #define NARROWEST (SS_LANES == 16 ? 64 : 32) /* columns of a tile */
 #define TILES_FOR_A_THREAD 8
-/* Tiles of one size, as large as allowed while each thread gets enough of them to even out the
-   load. `most_columns` is 0 where a tile must hold whole rows. */
+/* Tiles of about one size, as large as allowed while each thread gets enough of them to even out the
+   load. Their rows are a multiple of `strip`. `most_columns` is 0 where a tile must hold whole rows. */
 ss_tiling ss_tile(const ss_thread *t, int64_t batches, int64_t rows, int64_t columns,
-                  int64_t most_rows, int64_t most_columns) {
+                  int64_t strip, int64_t most_rows, int64_t most_columns) {
     const int64_t wanted = t->count == 1 ? 1 : TILES_FOR_A_THREAD * t->count;
     rows = ss_max(rows, 1), columns = ss_max(columns, 1);
-    int64_t down = ss_ceildiv(rows, most_rows), width = columns;
+    int64_t down = ss_ceildiv(rows, most_rows / strip * strip), width = columns;
     if (most_columns) {
         const int64_t across = ss_max(ss_ceildiv(columns, most_columns), ss_ceildiv(wanted, batches * down));
         width = ss_ceildiv(ss_ceildiv(columns, across), NARROWEST) * NARROWEST;
     }
     const int64_t across = ss_ceildiv(columns, width);
-    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / ((most_columns ? 3 : 1) * STRIP_ROWS));
+    const int64_t enough = ss_min(ss_ceildiv(wanted, batches * across), rows / ((most_columns ? 3 : 1) * strip));
     down = ss_max(ss_max(down, enough), ss_ceildiv(t->count, batches * across));
     /* A thread that has the same rows in each layer finds them in its own cache. */
     if (batches == 1 && down > 1) down = ss_ceildiv(down, t->count) * t->count;
-    const int64_t height = ss_ceildiv(ss_ceildiv(rows, down), STRIP_ROWS) * STRIP_ROWS;
-    return (ss_tiling){height, width, ss_ceildiv(rows, height), across};
+    const int64_t strips = ss_ceildiv(rows, strip);
+    return (ss_tiling){strip, width, ss_min(down, strips), across, strips};
 }
 
 void ss_list_runs(uint64_t *table, int64_t taps, ss_range all, ss_range inside, uint64_t first,

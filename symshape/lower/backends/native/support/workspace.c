@@ -21,7 +21,7 @@ static int reserve(ss_block *block, int64_t bytes, int64_t kept, int colour) {
     if (bytes >= WORTH_HUGE_PAGES) madvise(allocation, bytes, MADV_HUGEPAGE);
 #endif
     if (kept) memcpy((uint8_t *)allocation + shift, block->data, kept), free(block->allocation);
-    *block = (ss_block){(uint8_t *)allocation + shift, bytes, allocation};
+    *block = (ss_block){(uint8_t *)allocation + shift, bytes, allocation, 0};
     return 1;
 }
 
