@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from symshape.ir.dtypes import INT32
 from symshape.lower.backends.native.items import TOGETHER, ItemScheduler
-from symshape.lower.backends.native.loops import ItemScope, Span
+from symshape.lower.backends.native.loops import ItemScope, Span, VectorLoop
 from symshape.lower.backends.native.routine import THREAD
 from symshape.lower.code import tree as c
 from symshape.lower.code.scalar_ops import identity, operation
@@ -49,13 +49,15 @@ class Item(ItemScheduler):
         one_block = len(reduction.loops) == 1 and d.le(count, _BLOCK) is True
         dtype = "float64" if _is_float_sum(reduction) and not one_block else reduction.dtype
         scope.body.append(Let(total, dtype, identity(reduction.op, reduction.dtype), mutable=True))
+        counts = {x: self.routine.fresh("total") for x in self._counts_beside(reduction, scope)}
+        scope.body += (Let(name, "int64", c.ZERO, mutable=True) for name in counts.values())
         *outer, inner = self._spans(reduction, scope)
         wanted_outside = self.worth_keeping
         with self.loops(scope, outer) as row:
             self.prepare([term], row, [inner.variable])
             self.worth_keeping = set() if outer else _needed_again(self.roots, reduction)
             if _is_float_sum(reduction):
-                self._sum_in_blocks(term, row, inner, total)
+                self._sum_in_blocks(term, row, inner, total, counts)
             elif dtype == "float32" and reduction.op in _EXTREMES:
                 self._extreme_by_bits(reduction, row, inner, total)
             elif _is_count(reduction):
@@ -66,7 +68,22 @@ class Item(ItemScheduler):
                     loop.body.append(Assign(total, _combined(reduction, total, element)))
         self.worth_keeping = wanted_outside
         self._combine_threads(reduction, scope, dtype, c.address(total), c.ONE, 1)
+        for counted, name in counts.items():
+            self._combine_threads(counted, scope, "int64", c.address(name), c.ONE, 1)
+            scope.values[counted] = name
         return total
+
+    def _counts_beside(self, reduction: Reduce, scope: ItemScope) -> list[Reduce]:
+        """Counts of what a sum tests anyway, such as logsumexp's ties. They share its pass."""
+        if not _is_float_sum(reduction):
+            return []
+        parts = set(cost_model.outside_reductions([reduction.term]))
+        return [
+            x
+            for x in reductions_in(self.roots)
+            if _is_count(x) and x.term.children[0] in parts and x not in scope.values
+            if (x.loops, x.free) == (reduction.loops, reduction.free)
+        ]
 
     def _spans(self, reduction: Reduce, scope: ItemScope) -> list[Span]:
         first, *rest = map(self.whole, reduction.loops)
@@ -93,18 +110,22 @@ class Item(ItemScheduler):
         scope.body.append(For(start, span.first, span.end, tuple(inner.body), c.Number(length)))
 
     def _count_in_blocks(self, term: Expr, scope: ItemScope, span: Span, total: Name) -> None:
-        """In int32, whose lanes match those of a comparison of floats."""
-        with self._blocks(scope, span, _COUNTED_BLOCK) as (inner, block):
-            inner.body.append(
-                Let(count := self.routine.fresh("count"), "int32", c.ZERO, mutable=True)
-            )
-            with self.vector_loop(inner, block) as loop:
-                loop.body.append(
-                    Assign(count, count + self.value(replace(term, dtype=INT32), loop))
-                )
-            inner.body.append(Assign(total, total + count))
+        with (
+            self._blocks(scope, span, _COUNTED_BLOCK) as (inner, block),
+            self.vector_loop(inner, block) as loop,
+        ):
+            self._count(term, loop, total)
 
-    def _sum_in_blocks(self, term: Expr, scope: ItemScope, span: Span, total: Name) -> None:
+    def _count(self, term: Expr, loop: VectorLoop, total: Name) -> None:
+        """In int32, whose lanes match those of a comparison of floats."""
+        count, flag = self.routine.fresh("count"), self.value(replace(term, dtype=INT32), loop)
+        loop.outside.body.append(Let(count, "int32", c.ZERO, mutable=True))
+        loop.body.append(Assign(count, count + flag))
+        loop.after.append(Assign(total, total + count))
+
+    def _sum_in_blocks(
+        self, term: Expr, scope: ItemScope, span: Span, total: Name, counts: Mapping[Reduce, Name]
+    ) -> None:
         variable = span.variable
         with self._blocks(scope, span, _BLOCK) as (inner, block):
             if (
@@ -114,22 +135,25 @@ class Item(ItemScheduler):
             ):
                 offset = self.index(term.offset, term, inner, {variable: block.first})
                 found = c.call("ss_sum", self.routine.buffer(term.buffer) + offset, block.length)
-            elif self._is_cheap(term, inner, variable):
+            elif not counts and self._is_cheap(term, inner, variable):
                 found = self._sum_in_registers(term, inner, block)
             else:
-                found = c.call("ss_sum", self._terms(term, inner, block, _BLOCK), block.length)
+                with self.vector_loop(inner, block) as loop:
+                    terms = self._terms(term, loop, _BLOCK)
+                    for counted, name in counts.items():
+                        self._count(counted.term, loop, name)
+                found = c.call("ss_sum", terms, block.length)
             inner.body.append(Assign(total, total + found))
 
-    def _terms(self, term: Expr, scope: ItemScope, span: Span, most: int) -> Code:
+    def _terms(self, term: Expr, loop: VectorLoop, most: int) -> Code:
         """They are stored, as a compiler may not reorder a sum of floats to vectorise it."""
-        with self.vector_loop(scope, span) as loop:
-            element = self.value(term, loop)
-            if term in loop.kept:
-                return loop.kept[term] + span.first
-            terms = self.routine.fresh("terms")
-            scope.body.append(LocalArray(terms, "float32", most))
-            loop.body.append(Assign(terms[loop.name - span.first], element))
-            return terms
+        element, first = self.value(term, loop), loop.span.first
+        if term in loop.kept:
+            return loop.kept[term] + first
+        terms = self.routine.fresh("terms")
+        loop.outside.body.append(LocalArray(terms, "float32", most))
+        loop.body.append(Assign(terms[loop.name - first], element))
+        return terms
 
     def _is_cheap(self, term: Expr, scope: ItemScope, variable: Variable) -> bool:
         """Whether storing the terms would cost about as much as their plain arithmetic does."""
@@ -153,8 +177,9 @@ class Item(ItemScheduler):
             Do(c.call("ss_accumulate", c.address(sums), few)),
         )
         scope.body.append(For(base, span.first, rest, step, _TERMS))
-        last = Span(span.variable, rest, span.end)
-        return c.call("ss_total", sums, self._terms(term, scope, last, _MOST_TERMS), last.length)
+        with self.vector_loop(scope, Span(span.variable, rest, span.end)) as last:
+            terms = self._terms(term, last, _MOST_TERMS)
+        return c.call("ss_total", sums, terms, last.span.length)
 
     def at_every_lane(self, expr: Expr, scope: ItemScope) -> Code:
         if not isinstance(expr, Reduce):
