@@ -33,6 +33,7 @@ from symshape.symbolic.dims import Dim
 
 # A tile, with the operands that it copies, stays in the second-level cache.
 _ROWS, _COLUMNS, _COPIED_DEPTH = 144, 192, 256
+_COLUMNS_OF_BYTES = 256  # whose operands take less room
 _MOST_RUNS = 8192
 _STRIP = 6  # rows of a register tile
 _NARROWEST = 32  # `ss_tile` gives multiples of so many columns
@@ -95,7 +96,7 @@ class Tiles:
         self.runs = runs_of(product)
         self.taps = self.runs.taps if self.runs else 1
         self.most_rows = min(_ROWS, _MOST_RUNS // self.taps)
-        self.most_columns = _COLUMNS
+        self.most_columns = _COLUMNS_OF_BYTES if product.accumulator == "int32" else _COLUMNS
         self.item = Item(routine, [kernel.products[-1].left])
         self.item.scope.counters[kernel.batch] = _BATCH
         self.rows = Span(kernel.row, _TOP, _BOTTOM)
