@@ -168,8 +168,10 @@ def convolutions(rng, x, pool):
         return x
     image = ss.pad(x[None, None] if len(x.shape) == 2 else x[:, None], [(0, 0)] * 2 + [(0, 1)] * 2)
     image = ss.tanh(ss.conv(image, _weight(rng, channels, 1, 1, 1)))
-    filters = _weight(rng, 17 if groups == 1 else channels, channels // groups, 3, 3) / 4
-    result = ss.conv(image, filters, stride=rng.choice([1, 1, 2]), padding=1, groups=groups)
+    reach, stride = rng.choice([1, 1, 2, 3]) if groups == channels else 1, rng.choice([1, 1, 2])
+    taps = 3, 2 * reach + 1
+    filters = _weight(rng, 17 if groups == 1 else channels, channels // groups, *taps) / 4
+    result = ss.conv(image, filters, stride=stride, padding=(1, reach), groups=groups)
     return ss.mean(result, axis=rng.choice([0, 2, 3]))
 
 
