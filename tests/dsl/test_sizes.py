@@ -229,3 +229,11 @@ def test_a_value_computed_from_sizes_keeps_its_formula_as_a_size():
     assert isinstance(few, ss.Value)
     for y in (x[:few], ss.zeros(few), ss.arange(few), ss.top_k(x, few)[0], ss.resize(x, few)):
         assert [sympy.sympify(y.shape[0]).subs(N, n) for n in (0, 1, 9)] == [0, 1, 5]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_a_size_that_is_an_operand_wraps_as_integers_do(backend):
+    program = ss.compile(ss.trace(lambda x: x.astype("int64") + x.shape[0] * 2**61, (N,)), backend)
+    for n in 1, 3, 4, 9:
+        want = np.full(n, n) * 2**61
+        np.testing.assert_array_equal(program(np.zeros(n, "float32")), want)

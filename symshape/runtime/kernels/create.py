@@ -30,7 +30,8 @@ def fill(*, shape: tuple[int, ...], value: float, dtype: str) -> Array:
 
 @kernel("Sizes")
 def sizes(*, values: tuple[int, ...], shape: tuple[int, ...], dtype: str) -> Array:
-    return np.array(values, dtype).reshape(shape)
+    """They wrap around, as the results of integer ops do."""
+    return np.array([value % 2**64 for value in values], np.uint64).astype(dtype).reshape(shape)
 
 
 @kernel("Shape")
