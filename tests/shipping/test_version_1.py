@@ -1,0 +1,32 @@
+"""A folder that was stored in format 1 still loads.
+
+The archive is never rewritten: a change that breaks it needs a new version. It is what `ss.build`
+wrote for `demo`, without the library, which its Makefile rebuilds.
+"""
+
+import platform
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+from support import assert_same
+
+import symshape as ss
+
+ARCHIVE = Path(__file__).parents[1] / "data" / "built_version_1.tar.xz"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it was built for x86-64")
+def test_it_runs_refuses_and_keeps_state(tmp_path, reference, feed):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    subprocess.run(["make", "-s", "CFLAGS=-O0"], cwd=tmp_path, check=True)
+    program = ss.load_program(tmp_path)
+    for inputs in feed(), feed(batch=0), feed(past=0, new=1):
+        assert_same(program.run(inputs), reference.run(inputs))
+    with pytest.raises(ss.Error, match="index 5 is out of range"):
+        program.run(feed(at=5))
+    streams = program.start(), reference.start()
+    for new in 3, 1:
+        assert_same(*(stream(feed(new=new)["x"], [0]) for stream in streams))
