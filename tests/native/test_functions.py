@@ -75,3 +75,11 @@ def test_reductions_keep_nan_and_infinity(reductions, special):
     wanted = (op(x, axis) for op in (np.sum, np.max, np.min) for axis in (0, 1, None))
     for got, want in zip(reductions(x), wanted, strict=True):
         np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_compiler_does_not_merge_functions_and_lose_a_nan(dtype):
+    graph = ss.trace(lambda x: (np.sin(np.arctan(x)), np.cos(np.arctan(-x))), (n,), dtype=dtype)
+    x = np.array([np.nan, 2, -0.5], dtype)
+    want = np.sin(np.arctan(x)), np.cos(np.arctan(-x))
+    np.testing.assert_allclose(ss.compile(graph, "native")(x), want, rtol=1e-6)

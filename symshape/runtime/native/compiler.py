@@ -21,6 +21,7 @@ from symshape.runtime.native import cache as disk
 FLAGS = (
     *("-std=gnu11", "-O3", "-fPIC", "-fwrapv", "-ffp-contract=off"),
     *("-fno-math-errno", "-fno-trapping-math", "-fno-semantic-interposition"),
+    *("-fno-builtin-atan", "-fno-builtin-atanf"),  # gcc's own sin(atan(x)) is 1 for a NaN
 )
 OPENMP = "-fopenmp"
 _HOST = dict.fromkeys(("x86_64", "amd64"), ("-march=native", "-mprefer-vector-width=512"))
