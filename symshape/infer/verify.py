@@ -162,10 +162,10 @@ class _TypeChecker:
 
     def _compare_results(self, node: Node, expected: Sequence[Type], source: str) -> None:
         own = frozenset(binding.symbol for binding in node.binds)
-        for value, type_ in zip(node.outputs, expected, strict=False):
+        for index, (value, type_) in enumerate(zip(node.outputs, expected, strict=False)):
             if (value.dtype, value.shape) != (type_.dtype, getattr(type_, "shape", None)):
                 subject = f"{node.origin}: its result {value.name!r}"
-                self.compare(subject, value.type, type_, source, own)
+                self.compare(subject, _as_bound(node, index), type_, source, own)
 
     def compare(
         self,
@@ -210,6 +210,15 @@ def _on_trip(type_: Type, trip: Symbol | None, number: Dim) -> Type:
     if trip is None or not isinstance(type_, TensorType) or type_.shape is None:
         return type_
     return TensorType(type_.dtype, tuple(d.substitute(x, {trip: number}) for x in type_.shape))
+
+
+def _as_bound(node: Node, index: int) -> Type:
+    """A result with the symbols that its node binds, which a later requirement may have settled."""
+    type_ = node.outputs[index].type
+    bound = {b.axis: b.symbol for b in node.binds if b.index == index}
+    if not isinstance(type_, TensorType) or type_.shape is None:
+        return type_
+    return TensorType(type_.dtype, tuple(bound.get(axis, x) for axis, x in enumerate(type_.shape)))
 
 
 def _output_types(body: Graph) -> list[Type]:

@@ -73,6 +73,13 @@ class Writer(Generic[Owner]):
             return self.constant(dims, "int64")
         return self.Sizes(values=Dims(dims), shape=(len(dims),))
 
+    def positions(self, count: Dim) -> Value:
+        """0, 1 and so on, along an axis of this size."""
+        limit = self.scalar(count, "int64")
+        if (known := limit.tensor.contents) is None or known.item() is None:
+            limit = self.Size(self.fill((count,), 0, "bool"))  # a number may wrap, but no size does
+        return self.Range(0, limit, 1)
+
     def fill(self, shape: Sequence[Dim], value: float, dtype: str) -> Value:
         return self.Fill(shape=Dims(shape), value=value, dtype=dtype)
 

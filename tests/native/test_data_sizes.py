@@ -147,3 +147,18 @@ def test_no_kernel_reads_a_size_before_it_is_bound():
         y = Slice(steps, down, end, first, down) }""")
     for x in ([], [2], [-1], [-3, -2]):
         assert twins.agree(x=np.int64(x)) is not None
+
+
+def test_a_range_whose_length_might_wrap_as_a_number(verified_passes):
+    """The limit's elements are dropped, and a Reshape then tells the length."""
+    twins = Twins("""g (float[a] x) => (y) {
+        n = Shape(x)
+        many = Constant<value_ints = [4000]>()
+        shape = Concat<axis = 0>(n, n, n, many)
+        count = ReduceProd<keepdims = 0>(shape)
+        zero = Constant<value_int = 0>()
+        one = Constant<value_int = 1>()
+        all = Range(zero, count, one)
+        y = Reshape<allowzero = 1>(all, shape) }""")
+    for a in 0, 1, 3:
+        assert twins.agree(x=numbered(a)) is not None

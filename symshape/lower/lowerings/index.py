@@ -31,7 +31,7 @@ def scatter_elements(
     ):
         return None
     unowned = w.fill((length,), -1, INT64)
-    owners = w.ScatterElements(unowned, w.reshape(places, (count,)), w.Range(0, count, 1))
+    owners = w.ScatterElements(unowned, w.reshape(places, (count,)), w.positions(count))
     some = w.Conform(updates, shape=(*others[:axis], d.maximum(count, 1), *others[axis + 1 :]))
     written = w.reshape(w.GreaterOrEqual(owners, 0), (length, *column[axis + 1 :]))
     return w.Where(written, w.Gather(some, w.Max(owners, 0), axis=axis), x)

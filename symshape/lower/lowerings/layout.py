@@ -105,7 +105,7 @@ def tile(w: W, node: Node, x: Value, repeats: Value) -> Replacement:
         y = x
         for axis, (size, tiled) in enumerate(zip(x.dims, node.output.dims, strict=True)):
             if size != tiled:
-                y = w.Gather(y, w.Mod(w.Range(0, tiled, 1), d.maximum(size, 1)), axis=axis)
+                y = w.Gather(y, w.Mod(w.positions(tiled), d.maximum(size, 1)), axis=axis)
         return y
 
     return sized(w, node, [w.Mul(*pair) for pair in pairs], checks, build)
@@ -121,7 +121,7 @@ def split(w: W, node: Node, x: Value, sizes: Value | None = None, *, axis: int, 
     if node.binds:
         bind(w, node, lambda part, _: lengths[part], checks)
     return [
-        w.Gather(x, w.Add(w.Range(0, part.dims[axis], 1), checked(w, start, checks)), axis=axis)
+        w.Gather(x, w.Add(w.positions(part.dims[axis]), checked(w, start, checks)), axis=axis)
         for part, start in zip(node.outputs, starts, strict=True)
     ]
 
@@ -157,7 +157,7 @@ def slice_(w: W, node: Node, x: Value, starts: Value, ends: Value, *_: Value | N
     def build() -> Value:
         y = x
         for axis, (first, step, _) in windows.items():
-            positions = w.Add(w.Mul(w.Range(0, node.output.dims[axis], 1), step), first)
+            positions = w.Add(w.Mul(w.positions(node.output.dims[axis]), step), first)
             y = w.Gather(y, positions, axis=axis)
         return y
 
@@ -166,7 +166,7 @@ def slice_(w: W, node: Node, x: Value, starts: Value, ends: Value, *_: Value | N
 
 def _padded(w: W, x: Value, axis: int, size: Dim, pads: Sequence[Value], node: Node) -> Value:
     before, after = pads
-    mode, steps = node.attrs["mode"], w.Range(0, size, 1)
+    mode, steps = node.attrs["mode"], w.positions(size)
     if mode == "constant":  # one more element holds the constant
         at, end = w.Sub(steps, before), x.dims[axis]
         longer = w.Pad(x, [0, 1], node.operand(2), [axis])
@@ -240,7 +240,7 @@ def range_(w: W, node: Node, *operands: Value, **_: Any) -> Replacement:
     checks = [(w.Not(still), Fault.ZERO_STEP), is_small(w, w.Max(rough, 0))]
 
     def build() -> Value:
-        return w.cast(w.Add(w.Mul(w.cast(w.Range(0, y.dims[0], 1), dtype), delta), start), y.dtype)
+        return w.cast(w.Add(w.Mul(w.cast(w.positions(y.dims[0]), dtype), delta), start), y.dtype)
 
     return sized(w, node, [w.Max(length, 0)], checks, build)
 

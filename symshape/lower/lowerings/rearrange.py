@@ -15,7 +15,7 @@ def trilu(w: W, node: Node, x: Value, k: Value | None = None, *, upper: int) -> 
     if k is not None and k.tensor.size != 1:
         return None
     rows, columns = x.dims[-2:]
-    diagonals = w.Sub(w.Range(0, columns, 1), w.reshape(w.Range(0, rows, 1), (rows, 1)))
+    diagonals = w.Sub(w.positions(columns), w.reshape(w.positions(rows), (rows, 1)))
     edge = 0 if k is None else w.reshape(k, ())
     return w.Where((w.GreaterOrEqual if upper else w.LessOrEqual)(diagonals, edge), x, 0)
 
@@ -26,7 +26,7 @@ def one_hot(w: W, node: Node, x: Value, depth: Value, values: Value, *, axis: in
         return None
     shape, axis = node.output.dims, axis % len(node.output.dims)
     chosen = w.reshape(w.cast(x, INT64), (*shape[:axis], 1, *shape[axis + 1 :]))
-    classes = w.reshape(w.Range(0, shape[axis], 1), (shape[axis], *[1] * (len(shape) - 1 - axis)))
+    classes = w.reshape(w.positions(shape[axis]), (shape[axis], *[1] * (len(shape) - 1 - axis)))
     hot = w.Equal(w.Where(w.Less(chosen, 0), w.Add(chosen, shape[axis]), chosen), classes)
     return w.Where(hot, w.slice(values, 0, 1, 2), w.slice(values, 0, 0, 1))
 

@@ -136,7 +136,7 @@ def _layer(
         lengths = w.reshape(w.cast(lengths, INT64), (batch, 1))
         valid = w.And(w.GreaterOrEqual(lengths, 0), w.LessOrEqual(lengths, steps))
         lengths = checked(w, lengths, [(valid, Fault.BAD_LENGTHS)])
-        running = [w.Less(w.reshape(w.Range(0, steps, 1), (steps, 1, 1)), lengths)]
+        running = [w.Less(w.reshape(w.positions(steps), (steps, 1, 1)), lengths)]
         begun = w.Greater(lengths, 0)
     columns = []
     for i in range(ways):

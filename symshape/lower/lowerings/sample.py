@@ -34,7 +34,7 @@ def affine_grid(w: W, node: Node, theta: Value, size: Value, *, align_corners: i
 
     grid = column(len(sizes))
     for axis, count in enumerate(sizes):
-        steps = w.Mul(w.cast(w.Range(0, count, 1), FLOAT64), 2)
+        steps = w.Mul(w.cast(w.positions(count), FLOAT64), 2)
         if align_corners:  # a lone pixel is at 1
             line = w.Add(
                 w.Div(w.Sub(steps, d.mul(2, d.sub(count, 1))), d.maximum(d.sub(count, 1), 1)), 1

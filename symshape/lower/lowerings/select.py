@@ -27,7 +27,7 @@ def arg_extreme(
     axis, x = axis % len(x.dims), w.cast(x, x.dtype.compute)
     length, extreme = x.dims[axis], (w.ReduceMax if node.op == "ArgMax" else w.ReduceMin)(x, [axis])
     found = w.Or(w.Equal(x, extreme), w.IsNaN(x)) if x.dtype.is_float else w.Equal(x, extreme)
-    places = w.reshape(w.Range(0, length, 1), (length, *[1] * (len(x.dims) - 1 - axis)))
+    places = w.reshape(w.positions(length), (length, *[1] * (len(x.dims) - 1 - axis)))
     if select_last_index:
         place = w.ReduceMax(w.Where(found, places, 0), [axis])
     else:

@@ -42,10 +42,6 @@ def appended(w: W, past: Value | None, new: Value) -> Value:
     return new if past is None else w.Concat(past, new, axis=2)
 
 
-def counting(w: W, count: Dim) -> Value:
-    return w.Range(w.scalar(0, "int64"), count, 1)
-
-
 def broadcasts(w: W, own: Sequence[Dim], full: Sequence[Dim]) -> bool:
     """Whether one shape is sure to broadcast to another."""
     pairs = zip(reversed(own), reversed(full), strict=False)
@@ -113,7 +109,7 @@ def per_sequence(w: W, x: Value) -> Value:
 def window(w: W, start: Value | Dim, length: Dim, keys: Dim, left: int, right: int) -> Value | None:
     """Which keys each query sees, the first query being at `start`. A negative reach is endless."""
     first = per_sequence(w, start) if isinstance(start, Value) else start
-    places, key = w.Add(w.reshape(counting(w, length), (length, 1)), first), counting(w, keys)
+    places, key = w.Add(w.reshape(w.positions(length), (length, 1)), first), w.positions(keys)
     return both(
         w,
         w.GreaterOrEqual(w.Sub(key, places), -left) if left >= 0 else None,
@@ -122,7 +118,7 @@ def window(w: W, start: Value | Dim, length: Dim, keys: Dim, left: int, right: i
 
 
 def keys_below(w: W, ends: Value, keys: Dim) -> Value:
-    return w.Less(counting(w, keys), per_sequence(w, ends))
+    return w.Less(w.positions(keys), per_sequence(w, ends))
 
 
 @composite("Attention")

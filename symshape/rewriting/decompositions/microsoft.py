@@ -7,7 +7,6 @@ from typing import Any
 
 from symshape.ir.graph import Node, Value
 from symshape.ir.ops import OPS, Trait
-from symshape.rewriting.decompositions.attention import counting
 from symshape.rewriting.decompositions.norm import root_normalized
 from symshape.rewriting.decompositions.registry import Function, composite
 from symshape.rewriting.formulas import W, rounds_once, widened
@@ -175,7 +174,7 @@ def skip_simplified_norm(
 
 def places_of(w: W, ids: Value) -> Value:
     """In the shape of the ids, so that an empty batch looks up no position."""
-    return w.Expand(counting(w, ids.dims[1]), list(ids.dims))
+    return w.Expand(w.positions(ids.dims[1]), list(ids.dims))
 
 
 @contrib("EmbedLayerNormalization")

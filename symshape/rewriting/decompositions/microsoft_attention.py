@@ -14,7 +14,6 @@ from symshape.rewriting.decompositions.attention import (
     attend,
     both,
     broadcasts,
-    counting,
     keys_below,
     merge_heads,
     rotated,
@@ -74,7 +73,7 @@ def _masked_attention(
         bias = plus(w, w.Where(kept, w.scalar(0, widened(w, q).dtype), mask_filter_value), bias)
     visible = None
     if unidirectional == 1:  # the last query sees every key, however many there are
-        last = w.Equal(w.reshape(counting(w, length), (length, 1)), d.sub(length, 1))
+        last = w.Equal(w.reshape(w.positions(length), (length, 1)), d.sub(length, 1))
         visible = w.Or(window(w, start, length, keys, -1, 0), last)
     return attend(w, q, k, v, scale=scale or None, bias=bias, visible=visible)
 
@@ -174,11 +173,11 @@ def _angles(
     if cos is None or sin is None or cos.dims != sin.dims or len(cos.dims) != 2:
         return None
     if given is None:
-        places = w.Add(w.reshape(starts, (*starts.dims, 1)), counting(w, length))
+        places = w.Add(w.reshape(starts, (*starts.dims, 1)), w.positions(length))
     elif given.dims[-1:] == (length,) and broadcasts(w, given.dims, (*starts.dims, length)):
         flat = w.reshape(given, (given.tensor.size,))
         first = w.ReduceSum(w.slice(flat, 0, 0, 1), [0])  # there is none in an empty prompt
-        places = w.Where(is_prompt, w.Add(first, counting(w, length)), given)
+        places = w.Where(is_prompt, w.Add(first, w.positions(length)), given)
     else:
         return None
     return rows_of(w, cos, places), rows_of(w, sin, places)
@@ -233,7 +232,7 @@ def group_query_attention(
     kept = starts if has_new_keys else ends  # without new keys, the past has those of the queries
     # Looking the starts up refuses a bad one before any cache is written in place.
     places = d.add(d.minimum(cached, d.sub(room, k.dims[2])), 1)
-    kept = rows_of(w, counting(w, places), kept)
+    kept = rows_of(w, w.positions(places), kept)
     nothing = w.fill((batch, kv_num_heads, 0, width), 0, q.dtype)
     keys, values = (
         w.Append(past or nothing, kept, new, length=[room])
@@ -292,7 +291,7 @@ def rotary_embedding(
         used = rows, turned // 2
         cos, sin = (w.reshape(w.slice(table, 0, 0, d.prod(used)), used) for table in flat)
     if len(positions.dims) < 2:
-        positions = w.Add(w.reshape(positions, ()), counting(w, x.dims[-2]))
+        positions = w.Add(w.reshape(positions, ()), w.positions(x.dims[-2]))
     angles = rows_of(w, cos, positions), rows_of(w, sin, positions)
     y = rotated(w, heads, *angles, interleaved == 1)
     return merge_heads(w, y) if len(x.dims) == 3 else y

@@ -155,7 +155,7 @@ def _resized(w: W, x: Value, axis: _Axis, attrs: dict[str, Any]) -> tuple[Value,
     transformation, stays = attrs["coordinate_transformation_mode"], _stays(w, axis)
     nearest, inside = attrs["mode"] == "nearest", None
     # Which pixel is nearest must not depend on the dtype of the pixels.
-    steps = w.Cast(w.Range(0, axis.output, 1), to="float32" if nearest else x.dtype)
+    steps = w.Cast(w.positions(axis.output), to="float32" if nearest else x.dtype)
     positions = _positions(w, axis, transformation, steps)
     positions = w.Where(stays, steps, positions) if stays else positions
     if transformation == "tf_crop_and_resize":

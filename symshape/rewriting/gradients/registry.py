@@ -101,9 +101,6 @@ class Step(Writer[Builder]):
         """The node's own op, with other operands or some other attributes."""
         return self.results(1, self.node.op, *operands, **{**self.node.attrs, **attrs})[0]
 
-    def positions(self, count: Dim) -> Value:
-        return self.Range(0, count, 1)
-
     def spread(self, x: Value, shape: Sequence[Dim]) -> Value:
         return x if x.dims == tuple(shape) else self.Expand(x, list(shape))
 
