@@ -9,7 +9,6 @@ from symshape.infer.state import GraphState
 from symshape.ir.graph import Graph, Node
 from symshape.ir.operands import elements
 from symshape.ir.ops import OPS, Trait, has_trait
-from symshape.ir.types import TensorType
 from symshape.rewriting.rewriter import Replacement, Rewriter, rewrite
 from symshape.rewriting.writer import Writer
 
@@ -22,10 +21,8 @@ def cse(graph: Graph) -> Graph:
         if node.op not in OPS or node.bodies or has_trait(node, Trait.RANDOM):
             return None
         # Fusion needs some operands' elements, so a result that has them is kept apart.
-        unknown = tuple(
-            isinstance(x.type, TensorType) and elements(x) is None for x in node.outputs
-        )
-        work = node.op, node.inputs, unknown, *map(attribute_key, node.attrs.values())
+        known = tuple(x.shape is not None and elements(x) is not None for x in node.outputs)
+        work = node.op, node.inputs, known, *map(attribute_key, node.attrs.values())
         scope: GraphState | None = w.builder
         while scope is not None:
             if (earlier := seen.get((scope, work))) and not node.binds:
