@@ -10,6 +10,7 @@ import numpy as np
 from symshape.infer.builder import Builder
 from symshape.ir.dtypes import DTYPES, DType
 from symshape.ir.graph import Dims, Value
+from symshape.ir.operands import elements
 from symshape.ir.ops import OPS
 from symshape.ir.ops.registry import slot_at
 from symshape.ir.requirements import Origin
@@ -76,7 +77,7 @@ class Writer(Generic[Owner]):
     def positions(self, count: Dim) -> Value:
         """0, 1 and so on, along an axis of this size."""
         limit = self.scalar(count, "int64")
-        if (known := limit.tensor.contents) is None or known.item() is None:
+        if elements(limit) is None:
             limit = self.Size(self.fill((count,), 0, "bool"))  # a number may wrap, but no size does
         return self.Range(0, limit, 1)
 

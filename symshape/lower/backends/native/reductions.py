@@ -129,7 +129,8 @@ class Item(ItemScheduler):
         variable = span.variable
         with self._blocks(scope, span, _BLOCK) as (inner, block):
             if (
-                isinstance(term, Load)
+                not counts
+                and isinstance(term, Load)
                 and not term.guard
                 and cost_model.step_of(term, variable) == 1
             ):
